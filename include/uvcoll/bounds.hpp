@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace uvcoll {
+
+/// The half-open range of elements [begin, end).
+struct Bounds {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+
+  [[nodiscard]] constexpr std::size_t size() const noexcept { return end - begin; }
+  friend constexpr bool operator==(const Bounds&, const Bounds&) = default;
+};
+
+/// Cuts `n` elements into `world` contiguous chunks, the first `n % world` one element longer.
+/// Rank r owns chunk r.
+[[nodiscard]] std::vector<Bounds> chunk_bounds(std::size_t n, int world);
+
+}  // namespace uvcoll

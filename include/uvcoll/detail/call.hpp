@@ -1,0 +1,161 @@
+#pragma once
+
+// How the templates in comm.hpp describe a call to the compiled library.
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <ranges>
+#include <span>
+#include <uvcoll/types.hpp>
+
+namespace uvcoll::detail {
+
+enum class Kind : std::uint8_t {
+  all_reduce,
+  reduce_scatter,
+  all_gather,
+  broadcast,
+  barrier,
+  reduce,
+  gather,
+  scatter,
+  all_to_all,
+  exclusive_scan,
+  split,
+  close,
+  send,
+  recv,
+};
+
+/// A plain value that is no `Number`: only its size is known.
+inline constexpr DType opaque_type{12};
+/// Whichever type the sender's `Array` has.
+inline constexpr DType senders_type{13};
+/// The caller's own function, as a `Combiner`.
+inline constexpr Op custom_op{8};
+
+struct Element {
+  std::uint32_t bytes = 1;
+  DType type = opaque_type;
+
+  friend bool operator==(const Element&, const Element&) = default;
+};
+
+template <class T>
+constexpr Element element_of() {
+  static_assert(sizeof(T) <= UINT32_MAX);
+  if constexpr (Number<T>) {
+    return {sizeof(T), dtype_of<T>};
+  } else {
+    return {sizeof(T), opaque_type};
+  }
+}
+
+inline Element element_of(DType type) { return {static_cast<std::uint32_t>(size_of(type)), type}; }
+
+template <class Pointer>
+struct Memory {
+  Pointer data = nullptr;
+  std::size_t count = 0;
+};
+
+/// The caller's own reduction.
+class Combiner {
+ public:
+  /// out[i] = f(left[i], right[i]). The pointers may be misaligned, and `out` may be an input.
+  virtual void combine(std::byte* out, const std::byte* left, const std::byte* right,
+                       std::size_t count) = 0;
+
+ protected:
+  ~Combiner() = default;
+};
+
+struct Call {
+  Kind kind = Kind::barrier;
+  Element element{};
+  Memory<const void*> in{};
+  Memory<void*> out{};
+  Op op = Op::sum;
+  int peer = 0;  // The root, the destination or the source.
+  int tag = 0;
+  Combiner* combiner = nullptr;
+};
+
+/// The lists that only some calls have. The library copies them before the call returns.
+struct CallLists {
+  const std::span<const std::size_t>* send_counts = nullptr;
+  const std::span<const std::size_t>* recv_counts = nullptr;
+  const std::span<const std::size_t>* shape = nullptr;
+  std::span<const std::span<std::byte>> pieces{};
+};
+
+/// What an owning call needs room for, once it knows.
+struct Extent {
+  Element element{};
+  std::size_t count = 0;
+  std::span<const std::size_t> shape{};
+  std::span<const std::size_t> parts{};  // The count from each sender.
+};
+
+/// Holds an owning call's input, and then its result.
+class Storage {
+ public:
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  /// Makes room for a result. Calls that work in place never ask.
+  virtual void* allocate(const Extent& /*extent*/) { return nullptr; }
+};
+
+template <class T>
+class Result : public Storage {
+ public:
+  virtual T take() = 0;
+};
+
+/// One count for each rank, from a contiguous range of `std::size_t` or a braced list.
+struct Counts : std::span<const std::size_t> {
+  using span::span;
+  Counts(std::initializer_list<std::size_t> counts) : span(counts.begin(), counts.size()) {}
+};
+
+template <class Range>
+using ValueOf = std::ranges::range_value_t<Range>;
+
+/// Contiguous plain values that outlive the call: a container by name, or a span.
+template <class Range>
+concept Borrowable = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
+                     std::ranges::borrowed_range<Range> && Plain<ValueOf<Range>>;
+
+template <class Range>
+concept Writable = Borrowable<Range> && std::ranges::output_range<Range, ValueOf<Range>>;
+
+template <class Out, class In>
+concept WritableLike = Writable<Out> && std::same_as<ValueOf<Out>, ValueOf<In>>;
+
+template <class Range>
+concept BorrowableNumbers = Borrowable<Range> && Number<ValueOf<Range>>;
+
+/// What an owning call's vector may hold; `std::vector<bool>` has no array of elements.
+template <class T>
+concept Ownable = Plain<T> && !std::same_as<T, bool>;
+
+template <class Range>
+Memory<const void*> input(Range& range) {
+  return {std::ranges::data(range), std::ranges::size(range)};
+}
+
+template <class Range>
+Memory<void*> output(Range& range) {
+  return {std::ranges::data(range), std::ranges::size(range)};
+}
+
+template <class In, class Out>
+Call borrowing(Kind kind, In& in, Out& out, Op op = Op::sum, int root = 0) {
+  return {kind, element_of<ValueOf<In>>(), input(in), output(out), op, root};
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,119 @@
+#pragma once
+
+// The untyped half of a future, which the compiled library implements.
+
+#include <chrono>
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <utility>
+#include <uvcoll/detail/call.hpp>
+
+namespace uvcoll::detail {
+
+struct State;
+class Continuation;
+
+struct Outcome {
+  std::unique_ptr<Storage> storage;
+  std::size_t count = 0;  // The result of `recv_into`, which must not allocate.
+};
+
+/// The reading end of one result.
+class Pending {
+ public:
+  Pending() = default;
+  explicit Pending(State* state) noexcept : state_(state) {}
+  Pending(Pending&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+  Pending& operator=(Pending&& other) noexcept {
+    const Pending replaced(std::exchange(state_, std::exchange(other.state_, nullptr)));
+    return *this;
+  }
+  ~Pending() {
+    if (state_ != nullptr) drop();
+  }
+
+  [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
+  /// Advances the calls a little, and says whether this one has finished.
+  [[nodiscard]] bool poll() const;
+  void wait() const;
+  [[nodiscard]] bool wait_for(std::chrono::duration<double> limit) const;
+  /// Waits, spends this end, and returns the result or throws the error.
+  Outcome take();
+  /// Spends this end. `next` runs once the result is there: at once, if it already is.
+  void then(std::unique_ptr<Continuation> next);
+  /// The same, but never at once, so that a chain of any length needs no stack.
+  void then_later(std::unique_ptr<Continuation> next);
+
+ private:
+  friend class Promise;
+
+  [[nodiscard]] State& state() const;
+  void drop() noexcept;
+
+  State* state_ = nullptr;
+};
+
+/// The writing end of a result that is derived from others. It must be fulfilled exactly once.
+class Promise {
+ public:
+  /// A result that waits for `source`, and borrows if that does.
+  explicit Promise(const Pending& source);
+  /// A result with no source yet.
+  explicit Promise(bool borrows);
+  Promise(Promise&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+  Promise& operator=(Promise&&) = delete;
+  ~Promise();
+
+  /// The reading end; call it once.
+  [[nodiscard]] Pending pending() const noexcept { return Pending(state_); }
+  /// Notes that this result waits for `source` too.
+  void depend_on(const Pending& source);
+  void fulfil(Outcome outcome) noexcept;
+  void fail(std::exception_ptr error) noexcept;
+  /// Passes on whatever `source` yields.
+  void forward(Pending source) &&;
+
+ private:
+  State* state_;
+};
+
+class Continuation {
+ public:
+  Continuation() = default;
+  Continuation(const Continuation&) = delete;
+  Continuation& operator=(const Continuation&) = delete;
+  virtual ~Continuation() = default;
+
+  virtual void run(Pending settled) noexcept = 0;
+};
+
+template <class F>
+std::unique_ptr<Continuation> make_continuation(F function) {
+  struct Holder final : Continuation {
+    explicit Holder(F&& given) : held(std::move(given)) {}
+    void run(Pending settled) noexcept override { held(std::move(settled)); }
+    F held;
+  };
+  return std::make_unique<Holder>(std::move(function));
+}
+
+/// A result that is already there, and carries no value.
+[[nodiscard]] Pending ready_now();
+
+/// Lets the library's templates reach inside a future.
+struct Access {
+  template <class Future>
+  static Pending& pending(Future& future) noexcept {
+    return future.pending_;
+  }
+
+  template <class Future>
+  static Future make(Pending pending) noexcept {
+    Future future;
+    future.pending_ = std::move(pending);
+    return future;
+  }
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace uvcoll {
+
+/// The base of every error that uvcoll throws. All but `UsageError` fail the whole job.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A bad argument, thrown by the call itself before anything is sent. The group stays usable.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Ranks posted different calls.
+class MismatchError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Writes under `Mode::send_first` provably block each other.
+class DeadlockError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A call went without progress for `op_timeout`, or a `spawn` outlasted `run_timeout`.
+class TimeoutError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Another rank died, left or failed while this call needed it.
+class PeerError : public Error {
+ public:
+  PeerError(int rank, const std::string& what) : Error(what), rank_(rank) {}
+
+  /// That rank, numbered as in the whole job.
+  [[nodiscard]] int rank() const noexcept { return rank_; }
+
+ private:
+  int rank_;
+};
+
+/// Thrown by `spawn` when a rank fails.
+class RankError : public Error {
+ public:
+  RankError(int rank, const std::string& what, std::exception_ptr cause = nullptr)
+      : Error(what), rank_(rank), cause_(std::move(cause)) {}
+
+  /// The rank that failed first.
+  [[nodiscard]] int rank() const noexcept { return rank_; }
+
+  /// The error that the other ranks' calls failed with, such as a `DeadlockError`.
+  [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
+
+ private:
+  int rank_;
+  std::exception_ptr cause_;
+};
+
+}  // namespace uvcoll

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+struct uv_loop_s;
+
+namespace uvcoll {
+
+/// How a rank orders the writes and reads of one step. The last two are for comparison.
+enum class Mode : std::uint8_t {
+  concurrent,  ///< Both at once. Cannot deadlock.
+  even_odd,    ///< Even ranks send first, odd ranks receive first. Cannot deadlock.
+  send_first,  ///< Everyone sends first. Deadlocks once a chunk outgrows the pipe.
+};
+
+enum class Algorithm : std::uint8_t { automatic, ring, direct, halving_doubling, tree };
+
+enum class Transport : std::uint8_t { automatic, pipe, shm };
+
+/// Who advances calls that nobody is waiting for.
+enum class Progress : std::uint8_t {
+  thread,  ///< A library thread.
+  caller,  ///< Nobody: calls advance inside waits and `Comm::poll`.
+};
+
+[[nodiscard]] std::string_view to_string(Mode mode) noexcept;
+[[nodiscard]] std::string_view to_string(Algorithm algorithm) noexcept;
+[[nodiscard]] std::string_view to_string(Transport transport) noexcept;
+
+/// Every rank of a job must use the same `mode`, `algorithm` and `transport`.
+struct Options {
+  Mode mode = Mode::concurrent;
+  Algorithm algorithm = Algorithm::automatic;
+  Transport transport = Transport::automatic;
+  /// Each pipe's capacity, or 0 to let the library choose.
+  std::size_t pipe_bytes = 0;
+  /// How long a call may go without progress; zero for no limit.
+  std::chrono::milliseconds op_timeout = std::chrono::minutes(30);
+  /// How long the whole of a `spawn` may take; zero for no limit.
+  std::chrono::milliseconds run_timeout = std::chrono::seconds(60);
+  Progress progress = Progress::thread;
+  /// For `init`: the application's own `uv_loop_t`, which then advances calls.
+  uv_loop_s* loop = nullptr;
+  /// Whether pipes may lend large payloads with `vmsplice` instead of copying them.
+  bool zero_copy = true;
+  /// How long a call may go without progress before a warning; zero for none.
+  std::chrono::milliseconds stall_warning = std::chrono::minutes(1);
+
+  /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
+  [[nodiscard]] static Options from_env();
+};
+
+}  // namespace uvcoll
