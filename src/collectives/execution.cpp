@@ -1,0 +1,242 @@
+#include "collectives/execution.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace uvcoll::detail {
+
+namespace {
+
+/// How much one fold may move before the other transfers, and the caller, get a turn.
+constexpr std::size_t bytes_per_turn = 1 * MiB;
+
+/// Under `even_odd`, ranks receive in turn: the odd ones, then the even ones. Everyone keeps to
+/// this one order, so no cycle can form, whoever talks to whom. On a ring it is the classic rule.
+bool receives_earlier(int rank, int other) {
+  return std::pair(rank % 2 == 0, rank) < std::pair(other % 2 == 0, other);
+}
+
+}  // namespace
+
+void Routine::prepare(const Planner& chosen, const Shape& given, std::size_t bytes_per_element) {
+  planner = &chosen;
+  shape = given;
+  element_bytes = bytes_per_element;
+  stages = chosen.stages(shape);
+  plan_stage(0);
+}
+
+void Routine::plan_stage(std::size_t stage) {
+  shape.stage = stage;
+  plan.clear();
+  planner->plan(plan, shape);
+}
+
+Execution::Execution(Links& links, int world, Mode mode) : mode_(mode) {
+  const auto ranks = static_cast<std::size_t>(world);
+  conduits_.reserve(ranks);
+  for (int peer = 0; peer != world; ++peer) conduits_.emplace_back(links, peer, progress_);
+  operands_.resize(ranks);
+  waits_.reserve(2 * ranks);
+}
+
+void Execution::start(const Signature& call, Routine& routine, const std::byte* in,
+                      std::byte* out) {
+  call_ = call;
+  routine_ = &routine;
+  in_ = in;
+  out_ = out;
+  enter_stage(0);
+}
+
+void Execution::enter_stage(std::size_t stage) {
+  if (routine_->shape.stage != stage) routine_->plan_stage(stage);
+  const std::size_t needed = routine_->plan.scratch_count() * routine_->element_bytes;
+  if (scratch_.size() < needed) scratch_.resize(needed);
+  enter_round(0);
+}
+
+void Execution::enter_round(std::size_t index) {
+  round_index_ = index;
+  round_ = routine_->plan.round(index);
+  const std::size_t transfers = round_.sends.size() + round_.folds.size();
+  if (cursors_.size() < transfers) cursors_.resize(transfers);
+  std::fill_n(cursors_.begin(), transfers, Cursor{});
+}
+
+bool Execution::advance() {
+  while (advance_round()) {
+    ++progress_;
+    if (round_index_ + 1 != routine_->plan.rounds()) {
+      enter_round(round_index_ + 1);
+      continue;
+    }
+    const std::size_t next_stage = routine_->shape.stage + 1;
+    if (next_stage == routine_->stages) return true;
+    enter_stage(next_stage);
+    break;
+  }
+  return false;
+}
+
+bool Execution::advance_round() {
+  waits_.clear();
+  const auto all = [](int) { return true; };
+  const auto earlier = [this](int peer) { return receives_earlier(peer, routine_->shape.rank); };
+  switch (mode_) {
+    case Mode::even_odd: return advance_sends(earlier) && advance_folds() && advance_sends(all);
+    case Mode::send_first: return advance_sends(all) && advance_folds();
+    case Mode::concurrent: break;
+  }
+  const bool sent = advance_sends(all);
+  const bool folded = advance_folds();
+  return sent && folded && loans_returned();
+}
+
+template <class Which>
+bool Execution::advance_sends(Which which) {
+  bool finished = true;
+  Cursor* cursor = cursors_.data();
+  for (const Send& send : round_.sends) {
+    if (!cursor->done && which(send.peer)) {
+      cursor->done = try_send(send, *cursor);
+      finished = finished && cursor->done;
+    }
+    ++cursor;
+  }
+  return finished;
+}
+
+bool Execution::advance_folds() {
+  bool finished = true;
+  Cursor* cursor = cursors_.data() + round_.sends.size();
+  for (const Fold& fold : round_.folds) {
+    if (!cursor->done) {
+      cursor->done = try_fold(fold, *cursor);
+      finished = finished && cursor->done;
+    }
+    ++cursor;
+  }
+  return finished;
+}
+
+bool Execution::loans_returned() {
+  for (const Send& send : round_.sends) {
+    if (conduit(send.peer).on_loan()) waits_.push_back({send.peer, Wait::For::loan});
+  }
+  return waits_.empty();
+}
+
+bool Execution::try_send(const Send& send, Cursor& cursor) {
+  Conduit& to = conduit(send.peer);
+  const Bytes body = readable(send.region);
+  // A loan waits for the reader, which would hide the rule that the other modes are there to show.
+  const Lending lending = mode_ == Mode::concurrent ? Lending::allowed : Lending::forbidden;
+  cursor.bytes +=
+      to.write(header_for(send.peer, routine_->shape.chunks), body.subspan(cursor.bytes), lending);
+  if (cursor.bytes != body.size() || !to.has_greeted(call_)) {
+    waits_.push_back({send.peer, Wait::For::room});
+    return false;
+  }
+  if (routine_->is_payload) bytes_sent_ += body.size();
+  return true;
+}
+
+bool Execution::try_fold(const Fold& fold, Cursor& cursor) {
+  const auto operands = routine_->plan.operands(fold);
+  const MutableBytes into = writable(fold.into);
+  bool heard_all = true;
+  for (const Operand& operand : operands) {
+    if (operand.remote() && !hear_header(operand.peer, into.size())) {
+      waits_.push_back({operand.peer, Wait::For::data});
+      heard_all = false;
+    }
+  }
+  if (!heard_all) return false;
+
+  const std::size_t turn_ends = cursor.bytes + bytes_per_turn;
+  while (cursor.bytes != into.size()) {
+    if (cursor.bytes >= turn_ends) return false;
+    const std::size_t moved = operands.size() == 1 ? copy_some(operands[0], into, cursor.bytes)
+                                                   : reduce_some(fold, into, cursor.bytes);
+    if (moved == 0) return false;
+    cursor.bytes += moved;
+    progress_ += moved;
+  }
+  for (const Operand& operand : operands) {
+    if (operand.remote()) conduit(operand.peer).acknowledge();
+  }
+  return true;
+}
+
+bool Execution::hear_header(int peer, std::size_t payload_bytes) {
+  Conduit& source = conduit(peer);
+  if (source.has_heard(call_)) return true;
+  const Signature* received = source.read_header(payload_bytes);
+  if (received == nullptr) return false;
+  const Signature expected = header_for(peer, routine_->shape.received);
+  if (*received != expected) {
+    if (!disagreement_) disagreement_ = {peer, expected, *received};
+    return false;
+  }
+  source.accept_header();
+  return true;
+}
+
+std::size_t Execution::copy_some(const Operand& source, MutableBytes into, std::size_t done) {
+  const MutableBytes rest = into.subspan(done);
+  if (source.remote()) {
+    const std::size_t count = conduit(source.peer).read(rest);
+    if (count == 0) waits_.push_back({source.peer, Wait::For::data});
+    return count;
+  }
+  const Bytes local = readable(source.region).subspan(done);
+  if (local.data() != rest.data()) copy_bytes(rest.data(), local);
+  return rest.size();
+}
+
+std::size_t Execution::reduce_some(const Fold& fold, MutableBytes into, std::size_t done) {
+  const auto operands = routine_->plan.operands(fold);
+  const std::size_t element_bytes = routine_->element_bytes;
+  const std::size_t rest = into.size() - done;
+  std::size_t bytes = rest;
+  const std::byte** next = operands_.data();
+  // Every peer is asked even after one has nothing, so that `waits_` names them all.
+  for (const Operand& operand : operands) {
+    const Bytes shown = operand.remote() ? conduit(operand.peer).peek(rest, element_bytes)
+                                         : readable(operand.region).subspan(done);
+    if (shown.empty()) waits_.push_back({operand.peer, Wait::For::data});
+    bytes = std::min(bytes, shown.size());
+    *next++ = shown.data();
+  }
+  if (bytes == 0) return 0;
+
+  const std::size_t count = bytes == into.size() ? fold.into.count : bytes / element_bytes;
+  routine_->reduction.apply(into.data() + done, std::span(operands_).first(operands.size()), count,
+                            fold.sum == Sum::complete);
+  for (const Operand& operand : operands) {
+    if (operand.remote()) conduit(operand.peer).consume(count * element_bytes);
+  }
+  return count * element_bytes;
+}
+
+Signature Execution::header_for(int peer, const Chunks& chunks) const {
+  Signature header = call_;
+  if (header.count == Signature::pairwise_count && header.kind != Kind::close) {
+    header.count = chunks[peer].size();
+  }
+  return header;
+}
+
+Bytes Execution::readable(Region region) const {
+  const std::byte* base = in_;
+  if (region.buffer != Buffer::in) base = region.buffer == Buffer::out ? out_ : scratch_.data();
+  return {base + (region.begin * routine_->element_bytes), region.count * routine_->element_bytes};
+}
+
+MutableBytes Execution::writable(Region region) {
+  std::byte* base = region.buffer == Buffer::out ? out_ : scratch_.data();
+  return {base + (region.begin * routine_->element_bytes), region.count * routine_->element_bytes};
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "collectives/conduit.hpp"
+#include "collectives/link.hpp"
+#include "collectives/plan.hpp"
+#include "collectives/planners.hpp"
+#include "collectives/reduction.hpp"
+#include "collectives/signature.hpp"
+
+namespace uvcoll::detail {
+
+/// One run of a planner, for any buffers. Calls that are alike reuse it, plan and all.
+struct Routine {
+  void prepare(const Planner& chosen, const Shape& given, std::size_t bytes_per_element);
+  void plan_stage(std::size_t stage);
+
+  const Planner* planner = nullptr;
+  Shape shape;
+  std::size_t element_bytes = 1;
+  std::size_t stages = 1;
+  Plan plan;  // Of `shape.stage`.
+  Reduction reduction;
+  bool is_payload = true;  // False while lengths are traded, which `bytes_sent` leaves out.
+};
+
+/// The state machine that runs every plan, for one rank of one group.
+class Execution {
+ public:
+  /// A peer whose header is not the one that this call expects.
+  struct Disagreement {
+    int peer;
+    Signature expected;
+    Signature received;
+  };
+
+  Execution(Links& links, int world, Mode mode);
+
+  /// `routine` and the buffers must stay until `advance` has returned true.
+  void start(const Signature& call, Routine& routine, const std::byte* in, std::byte* out);
+
+  /// Does what can be done without waiting, up to the end of a stage. True once finished.
+  bool advance();
+
+  /// Grows whenever anything moves.
+  [[nodiscard]] std::uint64_t progress() const noexcept { return progress_; }
+  [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
+
+  /// What the latest `advance` stopped at.
+  [[nodiscard]] std::span<const Wait> waits() const noexcept { return waits_; }
+
+  /// Once there is one, nothing more is read.
+  [[nodiscard]] const std::optional<Disagreement>& disagreement() const noexcept {
+    return disagreement_;
+  }
+
+ private:
+  /// How far a send or fold of the current round has come.
+  struct Cursor {
+    std::size_t bytes = 0;
+    bool done = false;
+  };
+
+  void enter_stage(std::size_t stage);
+  void enter_round(std::size_t index);
+  bool advance_round();
+  template <class Which>
+  bool advance_sends(Which which);
+  bool advance_folds();
+  bool loans_returned();
+
+  bool try_send(const Send& send, Cursor& cursor);
+  bool try_fold(const Fold& fold, Cursor& cursor);
+  bool hear_header(int peer, std::size_t payload_bytes);
+  std::size_t copy_some(const Operand& source, MutableBytes into, std::size_t done);
+  std::size_t reduce_some(const Fold& fold, MutableBytes into, std::size_t done);
+
+  [[nodiscard]] Signature header_for(int peer, const Chunks& chunks) const;
+  [[nodiscard]] Bytes readable(Region region) const;
+  [[nodiscard]] MutableBytes writable(Region region);
+  Conduit& conduit(int peer) { return conduits_[static_cast<std::size_t>(peer)]; }
+
+  Mode mode_;
+  std::vector<Conduit> conduits_;
+
+  Signature call_;
+  Routine* routine_ = nullptr;
+  const std::byte* in_ = nullptr;
+  std::byte* out_ = nullptr;
+  std::vector<std::byte> scratch_;
+
+  std::size_t round_index_ = 0;
+  Plan::Round round_;
+  std::vector<Cursor> cursors_;  // The sends', then the folds'.
+  std::vector<const std::byte*> operands_;
+  std::vector<Wait> waits_;
+  std::optional<Disagreement> disagreement_;
+
+  std::uint64_t progress_ = 0;
+  std::uint64_t bytes_sent_ = 0;
+};
+
+}  // namespace uvcoll::detail

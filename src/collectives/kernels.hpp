@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <uvcoll/types.hpp>
+
+namespace uvcoll::detail {
+
+/// out = ((operands[0] op operands[1]) op ...) / divisor, for two or more operands at any
+/// alignment, one of which may be `out`.
+///
+/// 16-bit floats are accumulated in `float` and rounded once. Any NaN comes out as the one positive
+/// quiet NaN, which makes every op exactly commutative, on every instruction set.
+using Kernel = void (*)(std::byte* out, std::span<const std::byte* const> operands,
+                        std::size_t count, int divisor);
+
+/// The kernel for this CPU's widest vectors. `op` must suit `type`.
+Kernel find_kernel(DType type, Op op);
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,131 @@
+#include "collectives/selection.hpp"
+
+#include <algorithm>
+
+#include "collectives/bytes.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+// docs/algorithms.md has the measurements behind these.
+
+/// Up to here, a link between every two ranks costs less than the steps that it saves.
+constexpr int few_ranks = 8;
+/// The same for large arrays, where the alternative is a ring's many steps.
+constexpr int several_ranks = 16;
+/// Up to this many bytes received, fetching whole arrays beats a second round.
+constexpr std::size_t gathered_limit = 16 * KiB;
+constexpr std::size_t log_step_limit = 256 * KiB;
+constexpr std::size_t recursive_doubling_limit = 16 * KiB;
+constexpr std::size_t slice_bytes = 128 * KiB;
+constexpr std::size_t pipe_slice_bytes = 256 * KiB;
+
+struct Problem {
+  Algorithm algorithm;
+  int world;
+  std::size_t bytes;
+  bool rounds_once;  // 16-bit floats, whose partial sums must not travel.
+
+  [[nodiscard]] bool asks(Algorithm wanted) const { return algorithm == wanted; }
+  [[nodiscard]] bool asks_log_steps() const {
+    return asks(Algorithm::tree) || asks(Algorithm::halving_doubling);
+  }
+  [[nodiscard]] bool fetches_at_most(std::size_t limit) const {
+    return bytes <= limit / static_cast<std::size_t>(world - 1);
+  }
+  /// For large arrays, of the two algorithms that keep ring order.
+  [[nodiscard]] bool wants_ring() const {
+    return asks(Algorithm::ring) ||
+           (asks(Algorithm::automatic) && world > several_ranks && !rounds_once);
+  }
+};
+
+const Planner& for_all_reduce(const Problem& problem) {
+  if (problem.asks(Algorithm::ring)) return ring::all_reduce;
+  if (problem.asks(Algorithm::tree)) return tree::all_reduce;
+  if (problem.asks(Algorithm::halving_doubling)) {
+    return problem.bytes <= recursive_doubling_limit ? halving_doubling::recursive_doubling
+                                                     : halving_doubling::all_reduce;
+  }
+  if (problem.world > few_ranks) {
+    if (problem.fetches_at_most(log_step_limit)) return gathered::log_step_all_reduce;
+  } else if (problem.fetches_at_most(gathered_limit)) {
+    // Two ranks have only one order, since every op commutes exactly.
+    return problem.world == 2 ? halving_doubling::recursive_doubling : gathered::all_reduce;
+  }
+  return problem.wants_ring() ? ring::all_reduce : direct::all_reduce;
+}
+
+const Planner& for_all_gather(const Problem& problem) {
+  if (problem.asks(Algorithm::ring)) return ring::all_gather;
+  const bool log_steps =
+      problem.asks_log_steps() || (problem.asks(Algorithm::automatic) && problem.world > few_ranks);
+  if (log_steps && problem.bytes <= log_step_limit) return dissemination::all_gather;
+  return problem.wants_ring() ? ring::all_gather : direct::all_gather;
+}
+
+const Planner& for_broadcast(const Problem& problem) {
+  if (problem.asks(Algorithm::ring)) return ring::broadcast;
+  if (problem.asks(Algorithm::direct)) return direct::broadcast;
+  if (problem.asks_log_steps()) return tree::broadcast;
+  if (problem.world <= few_ranks && problem.fetches_at_most(log_step_limit)) {
+    return direct::broadcast;
+  }
+  // A chain sends the least, and wins once there are enough slices to fill it.
+  const bool fills_chain = problem.bytes / slice_bytes >= static_cast<std::size_t>(problem.world);
+  return fills_chain ? ring::broadcast : tree::broadcast;
+}
+
+const Planner& for_reduce(const Problem& problem) {
+  if (problem.asks(Algorithm::ring)) return ring::reduce;
+  if (problem.asks_log_steps() || problem.world == 2) return tree::reduce;
+  if (problem.fetches_at_most(log_step_limit)) return gathered::reduce;
+  return problem.wants_ring() ? ring::reduce : direct::reduce;
+}
+
+const Planner& for_exclusive_scan(const Problem& problem) {
+  const bool small = problem.world <= few_ranks && problem.fetches_at_most(gathered_limit);
+  const bool direct = problem.asks(Algorithm::direct) ||
+                      (problem.asks(Algorithm::automatic) && (small || problem.rounds_once));
+  return direct ? direct::exclusive_scan : ring::exclusive_scan;
+}
+
+const Planner& choose(Kind kind, const Problem& problem) {
+  if (problem.world == 1)
+    return kind == Kind::exclusive_scan ? direct::exclusive_scan : direct::solo;
+  switch (kind) {
+    case Kind::all_reduce: return for_all_reduce(problem);
+    case Kind::reduce_scatter:
+      return problem.wants_ring() ? ring::reduce_scatter : direct::reduce_scatter;
+    case Kind::all_gather:
+    case Kind::split: return for_all_gather(problem);
+    case Kind::broadcast: return for_broadcast(problem);
+    case Kind::reduce: return for_reduce(problem);
+    case Kind::exclusive_scan: return for_exclusive_scan(problem);
+    case Kind::gather: return direct::gather;
+    case Kind::scatter: return direct::scatter;
+    case Kind::all_to_all: return direct::all_to_all;
+    default:
+      return problem.world <= few_ranks && problem.asks(Algorithm::automatic)
+                 ? direct::barrier
+                 : dissemination::barrier;
+  }
+}
+
+}  // namespace
+
+Selection select_planner(Kind kind, Element element, std::size_t count, int world, Tuning tuning) {
+  const bool comparing = tuning.mode != Mode::concurrent;
+  const Algorithm algorithm =
+      comparing && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
+  const bool rounds_once = element.type == DType::float16 || element.type == DType::bfloat16;
+  const Planner& planner = choose(kind, {algorithm, world, count * element.bytes, rounds_once});
+
+  // Slices would keep `send_first` from ever filling a pipe.
+  if (comparing || planner.slices == Planner::Slices::nothing) return {&planner, unsliced};
+  const std::size_t bytes = tuning.transport == Transport::pipe ? pipe_slice_bytes : slice_bytes;
+  return {&planner, std::max<std::size_t>(1, bytes / element.bytes)};
+}
+
+}  // namespace uvcoll::detail
