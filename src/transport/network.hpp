@@ -1,0 +1,52 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "collectives/link.hpp"
+
+namespace uvcoll::detail {
+
+using GroupId = std::uint64_t;
+
+/// Messages have links of their own, so that neither they nor collectives hold up the other.
+enum class Lane : std::uint8_t { collectives, messages };
+
+struct LinkId {
+  GroupId group;
+  Lane lane;
+  int peer;  // Numbered as in the whole job, like every rank in this interface.
+
+  friend auto operator<=>(const LinkId&, const LinkId&) = default;
+};
+
+struct LinkWait {
+  LinkId link;
+  Wait::For what;
+};
+
+/// All that a rank needs from the outside world. The simulator has its own.
+class Network {
+ public:
+  /// Whoever started the ranks, as the address of a notice.
+  static constexpr int supervisor = -1;
+
+  /// Makes the link on first use.
+  virtual Outlet& outlet(const LinkId& link) = 0;
+  /// Null until the peer has made the link.
+  virtual Inlet* inlet(const LinkId& link) = 0;
+  virtual void release(GroupId group) = 0;
+  /// Ends every loan, for good: the job has failed.
+  virtual void take_back_loans() = 0;
+
+  /// Sends a small notice, which is always read whatever the rank is doing. It arrives after every
+  /// link that was made before it.
+  virtual void tell(int rank, Bytes notice) = 0;
+  /// Whether earlier notices to this rank are still queued.
+  [[nodiscard]] virtual bool backed_up(int rank) const = 0;
+
+ protected:
+  ~Network() = default;
+};
+
+}  // namespace uvcoll::detail

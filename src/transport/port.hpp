@@ -1,0 +1,34 @@
+#pragma once
+
+// The ends of real links: besides moving bytes, they let a loop sleep until they can.
+
+#include <memory>
+#include <vector>
+
+#include "collectives/link.hpp"
+#include "transport/descriptor.hpp"
+
+namespace uvcoll::detail {
+
+class OutletPort : public Outlet {
+ public:
+  /// Arranges for a wake-up once `what` has come. The caller must look once more before sleeping.
+  virtual void arm(Wait::For what, Interests& interests) = 0;
+
+  /// Makes sure that the reader never sees lent memory from now on. Nothing may be written after.
+  virtual void take_back_loans() {}
+};
+
+class InletPort : public Inlet {
+ public:
+  /// Arranges for a wake-up once there is data. The caller must look once more before sleeping.
+  virtual void arm(Interests& interests) = 0;
+};
+
+/// A new link: the writer's end, and what the reader needs to make its own.
+struct NewLink {
+  std::unique_ptr<OutletPort> outlet;
+  std::vector<SharedDescriptor> for_reader;
+};
+
+}  // namespace uvcoll::detail
