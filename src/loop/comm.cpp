@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <tuple>
+#include <uvcoll/comm.hpp>
+#include <uvcoll/errors.hpp>
+
+#include "loop/membership.hpp"
+
+namespace uvcoll {
+
+namespace {
+
+struct ArrayResult final : detail::ContainerResult<Array> {
+  using ContainerResult::ContainerResult;
+
+  void* allocate(const detail::Extent& extent) override {
+    out = Array::zeros(extent.element.type, {extent.shape.begin(), extent.shape.end()});
+    return out->bytes().data();
+  }
+};
+
+/// What each rank tells the others in a split.
+struct Wish {
+  int color;
+  int key;
+  int rank;
+  int job_rank;
+};
+
+std::vector<int> members_of(std::vector<Wish> wishes, int color) {
+  std::erase_if(wishes, [color](const Wish& wish) { return wish.color != color; });
+  std::ranges::sort(wishes, {}, [](const Wish& wish) { return std::pair(wish.key, wish.rank); });
+  std::vector<int> members;
+  members.reserve(wishes.size());
+  for (const Wish& wish : wishes) members.push_back(wish.job_rank);
+  return members;
+}
+
+}  // namespace
+
+Comm::Comm(std::unique_ptr<detail::Membership> membership) noexcept
+    : membership_(std::move(membership)) {}
+Comm::Comm(Comm&& other) noexcept = default;
+Comm& Comm::operator=(Comm&& other) noexcept = default;
+Comm::~Comm() = default;
+
+detail::Membership& Comm::membership() const {
+  if (!membership_) throw UsageError("this Comm has been moved from");
+  return *membership_;
+}
+
+int Comm::rank() const { return membership().group().circle().rank; }
+int Comm::world() const { return membership().group().circle().world(); }
+
+std::uint64_t Comm::bytes_sent() const {
+  const detail::Lock lock = membership().runtime()->lock();
+  return membership().group().bytes_sent();
+}
+
+detail::Pending Comm::submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage,
+                             const detail::CallLists& lists) {
+  const detail::Membership& member = membership();
+  return member.runtime()->post(member.group(), call, std::move(storage), lists).pending;
+}
+
+std::vector<std::span<std::byte>>& Comm::blank_list() {
+  static thread_local std::vector<std::span<std::byte>> list;
+  list.clear();
+  return list;
+}
+
+template <class R>
+Future<R> Comm::post_array(detail::Call call, Array x) {
+  auto storage = std::make_unique<ArrayResult>(std::move(x));
+  const Array& array = storage->in;
+  // An array that has been moved from has lost its shape too.
+  const std::size_t none = 0;
+  const auto shape =
+      array.size() == 0 && array.shape().empty() ? std::span(&none, 1) : std::span(array.shape());
+  call.element = call.kind == Kind::recv ? detail::Element{1, detail::senders_type}
+                                         : detail::element_of(array.dtype());
+  call.in = {array.bytes().data(), array.size()};
+  const bool keeps_shape = call.kind == Kind::send || call.kind == Kind::broadcast;
+  return post<R>(call, std::move(storage), {.shape = keeps_shape ? &shape : nullptr});
+}
+
+Future<Array> Comm::all_reduce(Array x, Op op) {
+  return post_array<Array>({.kind = Kind::all_reduce, .op = op}, std::move(x));
+}
+
+Future<Array> Comm::reduce_scatter(Array x, Op op) {
+  return post_array<Array>({.kind = Kind::reduce_scatter, .op = op}, std::move(x));
+}
+
+Future<Array> Comm::all_gather(Array x) {
+  return post_array<Array>({.kind = Kind::all_gather}, std::move(x));
+}
+
+Future<Array> Comm::broadcast(Array x, int root) {
+  return post_array<Array>({.kind = Kind::broadcast, .peer = root}, std::move(x));
+}
+
+Future<void> Comm::send(Array x, int dst, int tag) {
+  return post_array<void>({.kind = Kind::send, .peer = dst, .tag = tag}, std::move(x));
+}
+
+Future<Array> Comm::recv(int src, int tag) {
+  return post_array<Array>({.kind = Kind::recv, .peer = src, .tag = tag}, Array());
+}
+
+Future<void> Comm::barrier() { return post({.kind = Kind::barrier}); }
+
+Future<void> Comm::close() { return post({.kind = Kind::close}); }
+
+Future<Comm> Comm::split(int color, int key) {
+  const detail::Membership& parent = membership();
+  const detail::Circle& circle = parent.group().circle();
+  auto storage = std::make_unique<detail::VectorResult<Wish>>(
+      std::vector<Wish>{{color, key, circle.rank, circle.job_rank(circle.rank)}});
+  const detail::Call call{Kind::split, detail::element_of<Wish>(), detail::input(storage->in)};
+  auto child = std::make_unique<detail::Membership>(parent.runtime());
+  auto posted = parent.runtime()->post(parent.group(), call, std::move(storage), {});
+
+  // Every member derives the same id with no further round, even while other groups split too.
+  const detail::GroupId id = detail::mix(detail::mix(detail::mix(circle.id, 1), posted.sequence),
+                                         static_cast<std::uint32_t>(color));
+  return detail::Access::make<Future<std::vector<Wish>>>(std::move(posted.pending))
+      .then([child = std::move(child), id, color](std::vector<Wish> wishes) mutable {
+        child->open(id, members_of(std::move(wishes), color));
+        return Comm(std::move(child));
+      });
+}
+
+void Comm::poll() {
+  // A continuation may destroy this Comm.
+  const std::shared_ptr<detail::Runtime> runtime = membership().runtime();
+  detail::Lock lock = runtime->lock();
+  runtime->poll(lock);
+}
+
+}  // namespace uvcoll

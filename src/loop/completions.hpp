@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "loop/event_loop.hpp"
+#include "loop/fair_mutex.hpp"
+#include "loop/patience.hpp"
+#include "loop/state.hpp"
+
+namespace uvcoll::detail {
+
+/// Where results meet those who wait for them: sleeping threads, and continuations. These run one
+/// at a time, with the lock released. Every member needs the lock.
+class Completions {
+ public:
+  /// Whether this thread is running a continuation, and so must not wait.
+  static bool inside_continuation() noexcept { return depth != 0; }
+
+  void settle(State& state) noexcept {
+    state.ready = true;
+    if (state.continuation || state.dropped) due_.push(state);
+    wake_sleepers();
+  }
+
+  /// Queues the continuation of a state that is ready.
+  void defer(State& state) noexcept { due_.push(state); }
+
+  [[nodiscard]] bool can_run() const noexcept { return !due_.empty() && !running_; }
+  [[nodiscard]] bool idle() const noexcept { return due_.empty() && !running_; }
+
+  /// Runs the continuations that are due now.
+  void run_due(Lock& lock);
+  /// Runs one ready state's continuation on this thread, once no other thread is running any.
+  void run_now(Lock& lock, State& state);
+
+  /// Sleeps until something is settled, or for no reason.
+  void sleep(Lock& lock, std::optional<Clock::time_point> deadline);
+  [[nodiscard]] bool has_sleepers() const noexcept { return sleepers_ != 0; }
+  void wake_sleepers() noexcept {
+    if (has_sleepers()) changed_.notify_all();
+    if (sleeping_loop_ != nullptr) std::exchange(sleeping_loop_, nullptr)->wake();
+  }
+  /// With no library thread, a waiter sleeps in the loop instead, and must be woken there.
+  void set_sleeping_loop(EventLoop* loop) noexcept { sleeping_loop_ = loop; }
+
+ private:
+  void run(Lock& lock, RequestQueue states);
+
+  static inline thread_local constinit int depth = 0;
+  static inline thread_local constinit const Completions* running_here = nullptr;
+
+  RequestQueue due_;
+  bool running_ = false;
+  int sleepers_ = 0;
+  EventLoop* sleeping_loop_ = nullptr;
+  std::condition_variable_any changed_;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,170 @@
+#include "loop/engine/call_queue.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace uvcoll::detail {
+
+namespace {
+
+// Bounds on one `advance`.
+constexpr int calls_per_turn = 64;
+constexpr std::uint64_t bytes_per_turn = 128 * KiB;
+
+constexpr std::uint64_t calls_per_report = 64;
+
+}  // namespace
+
+CallQueue::CallQueue(Surroundings& surroundings, Circle& circle)
+    : Activity(circle), surroundings_(surroundings), runner_(surroundings, circle) {}
+
+Activity::Step CallQueue::advance() {
+  const std::uint64_t before = progress();
+  for (int calls = 0; calls != calls_per_turn && !queue_.empty() && advance_call(); ++calls) {
+    finish_call();
+    if (progress() - before >= bytes_per_turn) break;
+  }
+  return {progress() != before, !queue_.empty()};
+}
+
+bool CallQueue::advance_call() {
+  if (stage_ == Stage::between_calls) {
+    current_ = runner_.signature_of(queue_.front(), history_.size() + 1);
+    if (in_close()) current_.count = history_.digest();
+    history_.add(current_);
+    stage_ = Stage::awaiting_messages;
+  }
+  if (stage_ == Stage::awaiting_messages) {
+    if (in_close() && circle_.messages_in_flight != 0) return false;
+    runner_.start(queue_.front(), current_);
+    stage_ = Stage::running;
+  }
+  if (runner_.advance()) return true;
+  if (const auto& disagreement = runner_.execution().disagreement()) judge_header(*disagreement);
+  return false;
+}
+
+void CallQueue::finish_call() {
+  stage_ = Stage::between_calls;
+  ++finished_;
+  surroundings_.finish(queue_.pop());
+  if (in_close()) {
+    closed_ = true;
+    abandon(nullptr);  // Only further closes can have been posted.
+  }
+}
+
+void CallQueue::abandon(const SharedFailure& failure) {
+  stage_ = Stage::between_calls;
+  while (!queue_.empty()) surroundings_.finish(queue_.pop(), failure);
+}
+
+std::uint64_t CallQueue::progress() const { return runner_.execution().progress() + finished_; }
+
+void CallQueue::add_waits(std::vector<LinkWait>& waits) const {
+  if (!pending()) return;
+  for (const Wait& wait : runner_.execution().waits()) {
+    waits.push_back({circle_.link(Lane::collectives, wait.peer), wait.what});
+  }
+}
+
+bool CallQueue::waits_on(int peer) const {
+  return std::ranges::any_of(runner_.execution().waits(),
+                             [peer](const Wait& wait) { return wait.peer == peer; });
+}
+
+std::string CallQueue::describe() const {
+  return fmt::format("call {}{}, {}", current_.sequence, circle_.where(),
+                     detail::describe(current_));
+}
+
+void CallQueue::report(std::uint64_t sequence, GroupStatus& status) const {
+  status.in_close = in_close();
+  status.started = history_.size();
+  status.finished = finished_;
+  status.calls = history_.ending_at(sequence, calls_per_report);
+  status.progress = progress();
+  const auto waits = runner_.execution().waits();
+  if (surroundings_.tuning.mode == Mode::send_first && pending() && !waits.empty() &&
+      waits.front().what == Wait::For::room) {
+    status.blocked_on = circle_.job_rank(waits.front().peer);
+  }
+}
+
+void CallQueue::judge(int peer, const Status& status) {
+  if (!pending()) return;
+  for (const Signature& theirs : status.group.calls) {
+    const Signature* own = history_.find(theirs.sequence);
+    if (own != nullptr && *own != theirs) {
+      judge_difference(peer, own, &theirs, status.group.in_close);
+      return;
+    }
+  }
+  if (status.group.calls.empty() && status.query.sequence == sequence() &&
+      status.group.finished >= sequence()) {
+    outrun_ = {peer, sequence()};
+  }
+}
+
+void CallQueue::judge_header(const Execution::Disagreement& disagreement) const {
+  const auto& [peer, expected, received] = disagreement;
+  const bool they_close = received.kind == Kind::close;
+  // In these two cases the header does not say which call differed; the peer's history will.
+  if (received.sequence > sequence()) return;
+  if (received.sequence == sequence() && they_close && in_close()) return;
+  const Signature* own =
+      received.sequence == sequence() ? &expected : history_.find(received.sequence);
+  judge_difference(peer, own, &received, they_close);
+}
+
+/// One of `own` and `theirs` may be null, if it has been forgotten.
+void CallQueue::judge_difference(int peer, const Signature* own, const Signature* theirs,
+                                 bool they_are_in_close) const {
+  const int self = surroundings_.rank;
+  const int other = circle_.job_rank(peer);
+  const bool they_closed = theirs != nullptr && theirs->kind == Kind::close;
+  const bool we_closed = own != nullptr && own->kind == Kind::close;
+  if (they_closed && !in_close()) throw FailureFound(peer_has_left(other, self, describe()));
+  // Whether this rank has left too early or the peer has made a call too many is for it to say.
+  if (we_closed && !they_are_in_close) return;
+
+  const std::uint64_t number = (own != nullptr ? own : theirs)->sequence;
+  if (we_closed && they_closed) {
+    throw FailureFound({Failure::Type::mismatch, self,
+                        fmt::format("rank {} and rank {} each made {} calls{}, but not the same "
+                                    "ones; the difference lies too far back to show",
+                                    self, other, number - 1, circle_.where())});
+  }
+  const auto line = [](int rank, const Signature* call) {
+    return fmt::format("\n  rank {}: {}", rank,
+                       call ? detail::describe(*call) : "another call, too far back to show");
+  };
+  const std::string lines =
+      self < other ? line(self, own) + line(other, theirs) : line(other, theirs) + line(self, own);
+  throw FailureFound({Failure::Type::mismatch, self,
+                      fmt::format("ranks posted different calls as call {}{}:{}", number,
+                                  circle_.where(), lines)});
+}
+
+void CallQueue::reconsider() {
+  if (!pending()) return;
+  // Had it made the same call, all that this rank needs from it would be here by now.
+  if (outrun_.sequence == sequence() && waits_on(outrun_.peer)) {
+    judge_difference(outrun_.peer, &current_, nullptr, false);
+  }
+  for (int peer = 0; peer != circle_.world() && !surroundings_.departed.empty(); ++peer) {
+    const int other = circle_.job_rank(peer);
+    if (!surroundings_.departed.contains(other)) continue;
+    if (!in_close() && waits_on(peer)) {
+      throw FailureFound(peer_has_left(other, surroundings_.rank, describe()));
+    }
+    // A rank that calls `exit` does not close, and that alone is no failure.
+    if (in_close() && circle_.unflushed_outboxes == 0) {
+      finish_call();
+      return;
+    }
+  }
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,165 @@
+#include "loop/engine/watchdog.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace uvcoll::detail {
+
+namespace {
+
+constexpr Duration longest_query_gap{400};
+/// A longer gap between ticks means that this rank was stopped, or busy elsewhere. That is no
+/// reason to lose patience with the others.
+constexpr Duration longest_counted_gap{1000};
+
+std::vector<LinkWait> waits_of(const Activity& activity) {
+  std::vector<LinkWait> waits;
+  activity.add_waits(waits);
+  return waits;
+}
+
+}  // namespace
+
+Watchdog::Watchdog(int rank, int world, const Options& options, Hooks hooks)
+    : rank_(rank),
+      world_(world),
+      mode_(options.mode),
+      op_timeout_(options.op_timeout),
+      stall_warning_(options.stall_warning),
+      hooks_(std::move(hooks)) {}
+
+void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
+  if (census_) {
+    census_->waited += std::min(elapsed, 2 * period);
+    if (census_->waited >= patience) conclude(busy);
+  }
+  for (Activity* activity : busy) examine(*activity, std::min(elapsed, longest_counted_gap));
+}
+
+void Watchdog::examine(Activity& activity, Duration elapsed) {
+  Activity::Stall& stall = activity.stall;
+  if (stall.progress != activity.progress()) {
+    stall = {activity.progress()};
+    return;
+  }
+  activity.reconsider();
+  if (!activity.pending()) {
+    stall = {activity.progress()};
+    return;
+  }
+
+  stall.length += elapsed;
+  const Duration next_warning = std::max(stall_warning_, 2 * stall.last_warning);
+  if (op_timeout_ != Duration::zero() && stall.length >= op_timeout_) {
+    start_census(Purpose::timeout, activity);
+  } else if (stall_warning_ != Duration::zero() && stall.length >= next_warning) {
+    start_census(Purpose::warning, activity);
+  }
+  if (stall.length >= stall.next_query) {
+    stall.next_query = stall.length + std::min(stall.length, longest_query_gap);
+    ask_awaited(activity);
+  }
+}
+
+void Watchdog::ask_awaited(Activity& activity) {
+  bool writing = false;
+  for (const LinkWait& wait : waits_of(activity)) {
+    hooks_.ask(wait.link.peer, {0, activity.circle().id, activity.sequence()});
+    writing = wait.link.lane == Lane::collectives && wait.what == Wait::For::room;
+  }
+  if (mode_ == Mode::send_first && writing) start_census(Purpose::deadlock, activity);
+}
+
+void Watchdog::start_census(Purpose purpose, Activity& activity) {
+  if (census_ && census_->purpose >= purpose) return;
+  if (purpose == Purpose::warning) activity.stall.last_warning = activity.stall.length;
+  census_ = {purpose, &activity, activity.progress(), Answers(static_cast<std::size_t>(world_)),
+             world_};
+  const Query query{++censuses_, activity.circle().id, activity.sequence(),
+                    purpose == Purpose::warning};
+  for (int rank = 0; rank != world_; ++rank) hooks_.ask(rank, query);
+}
+
+/// One warning for the job is enough, so a rank that hears of another's keeps quiet this time.
+void Watchdog::on_query(int from, const Query& query, std::span<Activity* const> busy) {
+  if (!query.for_warning || from == rank_) return;
+  for (Activity* activity : busy) {
+    Activity::Stall& stall = activity->stall;
+    if (2 * stall.length >= stall_warning_) {
+      stall.last_warning = std::max(stall.length, stall_warning_);
+    }
+  }
+  if (census_ && census_->purpose == Purpose::warning && from < rank_) census_.reset();
+}
+
+void Watchdog::on_status(int from, Status status, std::span<Activity* const> busy) {
+  if (!census_ || status.query.census != censuses_) return;
+  std::optional<Status>& answer = census_->answers[static_cast<std::size_t>(from)];
+  if (!answer) --census_->missing;
+  answer = std::move(status);
+  if (census_->missing == 0) conclude(busy);
+}
+
+void Watchdog::conclude(std::span<Activity* const> busy) {
+  const std::optional<Census> census = std::exchange(census_, std::nullopt);
+  if (!census || std::ranges::find(busy, census->activity) == busy.end()) return;
+  const Activity& activity = *census->activity;
+  if (!activity.pending() || activity.progress() != census->progress) return;
+
+  switch (census->purpose) {
+    case Purpose::deadlock: look_for_deadlock(activity, census->answers); break;
+    case Purpose::warning:
+      hooks_.warn(account(activity, census->answers, activity.stall.last_warning));
+      break;
+    case Purpose::timeout:
+      throw FailureFound({Failure::Type::timeout, rank_,
+                          "timed out: " + account(activity, census->answers, op_timeout_)});
+  }
+}
+
+/// One census proves nothing, since its answers date from different moments. But if a later one
+/// finds the same cycle with no rank further on, then all were blocked at once, and none will read.
+void Watchdog::look_for_deadlock(const Activity& activity, const Answers& answers) {
+  const auto status_of = [&](int rank) {
+    const auto& answer = answers[static_cast<std::size_t>(rank)];
+    return answer ? answer->group : GroupStatus();
+  };
+  const std::vector<int> cycle = find_cycle(world_, [&](int rank) {
+    const int next = status_of(rank).blocked_on;
+    return next == GroupStatus::nobody ? std::vector<int>() : std::vector{next};
+  });
+  std::vector<Blocked> blocked;
+  blocked.reserve(cycle.size());
+  for (const int rank : cycle) blocked.push_back({rank, status_of(rank).progress});
+
+  if (!cycle.empty() && blocked == suspected_cycle_ && activity.circle().id == suspected_group_) {
+    throw FailureFound(
+        {Failure::Type::deadlock, rank_,
+         fmt::format(
+             "deadlock in {}: each rank is blocked writing to the next, which reads nothing "
+             "until its own write is done\n  {}",
+             activity.describe(), describe_cycle(cycle))});
+  }
+  suspected_group_ = activity.circle().id;
+  suspected_cycle_ = std::move(blocked);
+}
+
+std::string Watchdog::account(const Activity& activity, const Answers& answers,
+                              Duration length) const {
+  std::vector<int> absent;
+  std::vector<int> silent;
+  for (const int rank : activity.circle().members) {
+    const auto& answer = answers[static_cast<std::size_t>(rank)];
+    if (!answer) silent.push_back(rank);
+    if (answer && answer->group.started < activity.sequence()) absent.push_back(rank);
+  }
+  std::string text = fmt::format("rank {} has waited {} without progress in {}", rank_,
+                                 describe(length), activity.describe());
+  if (!absent.empty()) text += fmt::format("; not arrived: {}", list_ranks(absent));
+  if (!silent.empty()) text += fmt::format("; not answering: {}", list_ranks(silent));
+  return text + status_table(answers);
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,115 @@
+#include "loop/event_loop.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <uvcoll/errors.hpp>
+
+namespace uvcoll::detail {
+
+namespace {
+
+/// Made in advance, so that a rank's first sleep on a pipe, whenever it comes, allocates nothing.
+constexpr std::size_t handles_in_advance = 16;
+constexpr std::size_t descriptors_in_advance = 128;
+
+}  // namespace
+
+void check_uv(int status, std::string_view attempt) {
+  if (status < 0) throw Error(fmt::format("could not {}: {}", attempt, uv_strerror(status)));
+}
+
+void EventLoop::CloseLoop::operator()(uv_loop_t* loop) const noexcept {
+  const std::unique_ptr<uv_loop_t> memory(loop);
+  uv_run(loop, UV_RUN_DEFAULT);  // Every handle is closing; this lets them finish.
+  uv_loop_close(loop);
+}
+
+std::unique_ptr<uv_loop_t, EventLoop::CloseLoop> EventLoop::open_loop() {
+  auto memory = std::make_unique<uv_loop_t>();
+  check_uv(uv_loop_init(memory.get()), "open a libuv loop");
+  return std::unique_ptr<uv_loop_t, CloseLoop>(memory.release());
+}
+
+EventLoop::EventLoop()
+    : loop_(open_loop()),
+      waker_(
+          open_handle(std::make_unique<uv_async_t>(), this, uv_async_init, loop_.get(), nullptr)),
+      timer_(open_handle(std::make_unique<uv_timer_t>(), this, uv_timer_init, loop_.get())) {
+  watches_.reserve(descriptors_in_advance);
+  ready_.reserve(descriptors_in_advance);
+  spare_handles_.resize(handles_in_advance);
+  for (auto& handle : spare_handles_) handle = std::make_unique<uv_poll_t>();
+}
+
+std::span<const Descriptor* const> EventLoop::sleep(std::span<const Interest> interests,
+                                                    Timeout timeout) {
+  update_watches(interests);
+  ready_.clear();
+  const bool waits = !timeout || timeout->count() > 0;
+  if (timeout && waits) {
+    uv_update_time(loop_.get());
+    // libuv may run a timer before it polls, and would then sleep on with no limit.
+    const auto stop = [](uv_timer_t* timer) { uv_stop(timer->loop); };
+    uv_timer_start(timer_.get(), stop, static_cast<std::uint64_t>(timeout->count()), 0);
+  }
+  uv_run(loop_.get(), waits ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+  uv_timer_stop(timer_.get());
+  return ready_;
+}
+
+void EventLoop::wake() noexcept { uv_async_send(waker_.get()); }
+
+void EventLoop::catch_signal(int signal) {
+  auto& handle = signal_handles_.emplace_back(
+      open_handle(std::make_unique<uv_signal_t>(), this, uv_signal_init, loop_.get()));
+  const auto note = [](uv_signal_t* caught, int number) {
+    static_cast<EventLoop*>(caught->data)->signals_.push_back(number);
+  };
+  check_uv(uv_signal_start(handle.get(), note, signal), "catch a signal");
+}
+
+void EventLoop::update_watches(std::span<const Interest> interests) {
+  for (const Interest& interest : interests) {
+    watch_for(interest.descriptor).wanted |=
+        (interest.readable ? UV_READABLE : 0) | (interest.writable ? UV_WRITABLE : 0);
+  }
+  for (Watch& watch : watches_) {
+    const int wanted = std::exchange(watch.wanted, 0);
+    if (watch.descriptor.use_count() == 1) {  // Its owner is done with it.
+      watch.handle.reset();
+      watch = {};
+    } else if (wanted != watch.events) {  // Each change costs a system call.
+      watch.events = wanted;
+      check_uv(wanted == 0 ? uv_poll_stop(watch.handle.get())
+                           : uv_poll_start(watch.handle.get(), wanted, on_ready),
+               "watch a descriptor");
+    }
+  }
+}
+
+EventLoop::Watch& EventLoop::watch_for(const SharedDescriptor& descriptor) {
+  const auto number = static_cast<std::size_t>(descriptor->get());
+  if (number >= watches_.size()) watches_.resize(number + 1);
+  Watch& watch = watches_[number];
+  if (!watch.handle) {
+    if (spare_handles_.empty()) spare_handles_.push_back(std::make_unique<uv_poll_t>());
+    auto memory = std::move(spare_handles_.back());
+    spare_handles_.pop_back();
+    watch.handle =
+        open_handle(std::move(memory), this, uv_poll_init, loop_.get(), descriptor->get());
+    watch.descriptor = descriptor;
+  }
+  return watch;
+}
+
+void EventLoop::on_ready(uv_poll_t* handle, int status, int /*events*/) {
+  auto& self = *static_cast<EventLoop*>(handle->data);
+  uv_os_fd_t number = 0;
+  uv_fileno(reinterpret_cast<uv_handle_t*>(handle), &number);
+  Watch& watch = self.watches_[static_cast<std::size_t>(number)];
+  if (status < 0) watch.events = 0;  // On POLLERR libuv stops the handle; a read will say why.
+  self.ready_.push_back(watch.descriptor.get());
+}
+
+}  // namespace uvcoll::detail
