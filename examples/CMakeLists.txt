@@ -1,0 +1,5 @@
+foreach(example IN ITEMS worked_example overlap)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE uvcoll::uvcoll)
+  target_compile_options(${example} PRIVATE ${UVCOLL_WARNINGS})
+endforeach()

@@ -1,0 +1,98 @@
+add_library(uvcoll
+  collectives/bytes.cpp
+  collectives/chunks.cpp
+  collectives/direct.cpp
+  collectives/dissemination.cpp
+  collectives/execution.cpp
+  collectives/float16.cpp
+  collectives/gathered.cpp
+  collectives/halving_doubling.cpp
+  collectives/kernels.cpp
+  collectives/names.cpp
+  collectives/reduction.cpp
+  collectives/ring.cpp
+  collectives/selection.cpp
+  collectives/signature.cpp
+  collectives/tree.cpp
+  transport/channel.cpp
+  transport/descriptor.cpp
+  transport/host_network.cpp
+  transport/local_socket.cpp
+  transport/pipe_link.cpp
+  transport/shm_link.cpp
+  transport/shm_ring.cpp
+  transport/switchboard.cpp
+  loop/engine/call_queue.cpp
+  loop/engine/call_runner.cpp
+  loop/engine/circle.cpp
+  loop/engine/correspondent.cpp
+  loop/engine/engine.cpp
+  loop/engine/failure.cpp
+  loop/engine/inbox.cpp
+  loop/engine/message_stream.cpp
+  loop/engine/notices.cpp
+  loop/engine/outbox.cpp
+  loop/engine/request.cpp
+  loop/engine/status_table.cpp
+  loop/engine/validation.cpp
+  loop/engine/watchdog.cpp
+  loop/array.cpp
+  loop/attendant.cpp
+  loop/comm.cpp
+  loop/completions.cpp
+  loop/event_loop.cpp
+  loop/host_loop.cpp
+  loop/log.cpp
+  loop/patience.cpp
+  loop/pending.cpp
+  loop/runtime.cpp
+  launch/environment.cpp
+  launch/init.cpp
+  launch/process.cpp
+  launch/rank_report.cpp
+  launch/roster.cpp
+  launch/settings.cpp
+  launch/spawn.cpp
+  launch/supervisor.cpp
+  launch/throw_trace.cpp
+  launch/ticket.cpp)
+add_library(uvcoll::uvcoll ALIAS uvcoll)
+
+set(dependencies PkgConfig::uvcoll_libuv PkgConfig::uvcoll_highway spdlog::spdlog fmt::fmt)
+
+target_compile_features(uvcoll PUBLIC cxx_std_20)
+target_include_directories(uvcoll
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(uvcoll PUBLIC Threads::Threads PRIVATE ${dependencies} ${CMAKE_DL_LIBS})
+# A parent project's -ffast-math would change the bits of results.
+target_compile_options(uvcoll PRIVATE ${UVCOLL_WARNINGS} -fno-fast-math -ffp-contract=off
+                                      -fno-semantic-interposition)
+set_target_properties(uvcoll PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+if(UVCOLL_STACK_TRACES)
+  # libbacktrace comes with GCC, in a directory that Clang links from but does not include from.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libbacktrace.a
+                  OUTPUT_VARIABLE archive OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET archive PARENT_PATH archive_directory)
+  find_file(UVCOLL_BACKTRACE_HEADER backtrace.h HINTS ${archive_directory}/include)
+  if(UVCOLL_BACKTRACE_HEADER AND EXISTS ${archive})
+    set_source_files_properties(launch/throw_trace.cpp PROPERTIES COMPILE_DEFINITIONS
+      "UVCOLL_STACK_TRACES;UVCOLL_BACKTRACE_HEADER=\"${UVCOLL_BACKTRACE_HEADER}\"")
+    target_link_libraries(uvcoll PRIVATE backtrace)
+    set(UVCOLL_BACKTRACE_FLAG -lbacktrace PARENT_SCOPE)
+  else()
+    message(STATUS "uvcoll: libbacktrace was not found, so errors will have no stack traces")
+  endif()
+endif()
+
+# For the project's own programs, which may see the internal headers.
+add_library(uvcoll_internal INTERFACE)
+target_include_directories(uvcoll_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(uvcoll_internal INTERFACE uvcoll ${dependencies})
+target_compile_options(uvcoll_internal INTERFACE ${UVCOLL_WARNINGS})
+target_compile_definitions(uvcoll_internal INTERFACE UVCOLL_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,69 @@
+#include "launch/process.hpp"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+namespace uvcoll::detail {
+
+std::string describe_signal(int signal) {
+  const char* name = ::sigabbrev_np(signal);
+  return name ? fmt::format("signal {} (SIG{})", signal, name) : fmt::format("signal {}", signal);
+}
+
+std::string Exit::describe() const {
+  if (unknown) return "ended (with SIGCHLD ignored or handled, its status is lost)";
+  if (signal != 0) return "was killed by " + describe_signal(signal);
+  return fmt::format("exited with status {}", code);
+}
+
+Process::Process(pid_t pid, bool leads_group) : pid_(pid), leads_group_(leads_group) {
+  if (Descriptor pidfd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); pidfd) {
+    pidfd_ = share(std::move(pidfd));
+  }
+}
+
+Process::Process(Process&& other) noexcept
+    : pid_(std::exchange(other.pid_, 0)),
+      leads_group_(other.leads_group_),
+      pidfd_(std::move(other.pidfd_)) {}
+
+Process::~Process() {
+  if (!running()) return;
+  signal(SIGKILL);
+  while (::waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
+  }
+}
+
+std::optional<Exit> Process::reap() {
+  int status = 0;
+  const pid_t reaped = ::waitpid(pid_, &status, WNOHANG);
+  if (reaped == 0) return std::nullopt;
+  pid_ = 0;
+  pidfd_.reset();
+  if (reaped < 0) return Exit{.unknown = true};
+  return WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{.code = WEXITSTATUS(status)};
+}
+
+void Process::signal(int number) const noexcept {
+  if (!running() || (leads_group_ && ::kill(-pid_, number) == 0 && number != SIGKILL)) return;
+  // If the application has reaped it, its number may be another's by now; a pidfd never is.
+  const bool sent =
+      pidfd_ &&
+      (::syscall(SYS_pidfd_send_signal, pidfd_->get(), number, nullptr, 0) == 0 || errno == ESRCH);
+  if (!sent) ::kill(pid_, number);
+}
+
+void die_with_parent(pid_t parent) noexcept {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != parent) ::_exit(1);
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "transport/descriptor.hpp"
+
+namespace uvcoll::detail {
+
+/// How a process ended.
+struct Exit {
+  [[nodiscard]] bool clean() const noexcept { return code == 0 && signal == 0; }
+  /// As a shell reports it.
+  [[nodiscard]] int shell_status() const noexcept { return signal != 0 ? 128 + signal : code; }
+  /// "exited with status 3", "was killed by signal 9 (SIGKILL)".
+  [[nodiscard]] std::string describe() const;
+
+  int code = 0;
+  int signal = 0;
+  bool unknown = false;  // The application ignores SIGCHLD, or reaped the process itself.
+};
+
+/// "signal 9 (SIGKILL)".
+std::string describe_signal(int signal);
+
+/// A child process, which is killed and reaped if it is still there when this goes.
+class Process {
+ public:
+  /// `leads_group` makes signals go to its whole process group.
+  Process(pid_t pid, bool leads_group);
+  Process(Process&& other) noexcept;
+  Process& operator=(Process&&) = delete;
+  ~Process();
+
+  /// Readable once the process has ended, so no SIGCHLD handler is needed. Null on systems that
+  /// refuse pidfds, where `reap` must be polled instead.
+  [[nodiscard]] const SharedDescriptor& descriptor() const noexcept { return pidfd_; }
+
+  [[nodiscard]] bool running() const noexcept { return pid_ != 0; }
+  std::optional<Exit> reap();
+  void signal(int number) const noexcept;
+
+  /// For a sibling that has inherited this object by `fork`.
+  void disown() noexcept { pid_ = 0; }
+
+ private:
+  pid_t pid_;
+  bool leads_group_;
+  SharedDescriptor pidfd_;
+};
+
+/// For a child just after `fork`: die with `parent`, even if it is already dead.
+void die_with_parent(pid_t parent) noexcept;
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+// A spawned rank's last word to its parent: what it returned, or what it threw.
+
+#include <optional>
+#include <string>
+#include <uvcoll/detail/codec.hpp>
+
+#include "launch/throw_trace.hpp"
+#include "transport/descriptor.hpp"
+
+namespace uvcoll::detail {
+
+struct Thrown {
+  /// Of the exception that is being handled.
+  static Thrown current();
+
+  std::string type;
+  std::string what;
+  StackTrace trace;
+};
+
+void report_result(const Descriptor& pipe, const Encoded& result);
+void report_thrown(const Descriptor& pipe, const Thrown& thrown);
+
+/// False also for a report that was cut short.
+bool holds_result(const Encoded& report);
+Encoded result_in(Encoded report);
+std::optional<Thrown> thrown_in(const Encoded& report);
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "launch/roster.hpp"
+#include "loop/engine/notices.hpp"
+#include "loop/engine/status_table.hpp"
+#include "loop/event_loop.hpp"
+#include "loop/patience.hpp"
+
+namespace uvcoll::detail {
+
+/// What became of one rank.
+struct Ending {
+  Exit exit;
+  Encoded report;
+  std::optional<std::string> fault;  // "exited with status 3"; nothing if it ended well.
+  bool stopped_by_us = false;
+};
+
+/// What became of a job. At most one of the first three is set.
+struct Verdict {
+  std::optional<Failure> cause;
+  std::optional<std::string> timeout;  // With the table of ranks.
+  std::optional<int> interrupt;        // A signal.
+  std::vector<Ending> endings;
+};
+
+/// Watches a job's ranks from a libuv loop until all have ended. It tells them the first failure,
+/// so that all name the same cause, and ends those that do not end by themselves.
+class Supervisor {
+ public:
+  struct Policy {
+    std::chrono::milliseconds timeout;  // Zero for none.
+    /// How long a rank has between SIGTERM and SIGKILL; zero for no SIGTERM.
+    std::chrono::milliseconds time_to_terminate;
+    std::function<std::optional<std::string>(const Ending&)> find_fault;
+    std::function<void(int signal)> on_signal = {};
+  };
+
+  Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy);
+
+  Verdict run();
+
+  /// Ends the job: passes `signal` on, and kills what is left after a while or on a second call.
+  void interrupt(int signal);
+  void signal_all(int signal);
+  /// Asks the ranks what they are doing, and passes the table to `show`.
+  void take_census(std::function<void(const std::string&)> show);
+
+ private:
+  using Deadline = std::optional<Clock::time_point>;
+
+  struct Watched : RankProcess {
+    Ending ending{};
+    bool joined = false;
+    bool departed = false;
+    Deadline departs_at{};
+    Deadline terminate_at{};
+    Deadline kill_at{};
+  };
+
+  struct Census {
+    std::function<void(const std::string&)> show;
+    Answers answers;
+    Clock::time_point deadline;
+  };
+
+  [[nodiscard]] int world() const noexcept { return static_cast<int>(ranks_.size()); }
+  [[nodiscard]] bool decided() const noexcept;
+  Watched& at(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
+
+  std::span<const Descriptor* const> sleep();
+  void read_control(int rank);
+  void on_notice(int rank, Notice notice);
+  void reap(int rank);
+  void check_all_joined();
+  void announce_departure(int rank);
+  void fail(Failure failure);
+  void tell_all(const Notice& notice);
+  void end_at(Watched& rank, Clock::time_point when) const;
+  void meet_deadlines();
+  void conclude_census();
+
+  EventLoop& loop_;
+  Policy policy_;
+  std::vector<Watched> ranks_;
+  Verdict verdict_;
+  Deadline times_out_at_;
+  std::optional<Census> census_;
+  std::uint64_t censuses_ = 0;
+};
+
+}  // namespace uvcoll::detail
