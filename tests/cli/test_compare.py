@@ -1,0 +1,66 @@
+"""bench/compare and bench/plot, with whichever peers are installed."""
+
+import json
+import os
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+from command import Result, output_of, run, run_program
+
+BENCH = Path(__file__).resolve().parents[2] / "bench"
+
+
+def compare(arguments: str, build_dir: str = os.environ["COMPARE_BUILD_DIR"]) -> Result:
+    command = [sys.executable, "-B", str(BENCH / "compare"), "--no-build", "--build-dir", build_dir]
+    return run_program([*command, "--ranks", "2", "--budget", "1", *arguments.split()])
+
+
+class CompareTest(unittest.TestCase):
+    def test_every_collective_runs_and_ratios_are_against_the_fastest_peer(self) -> None:
+        report = json.loads(output_of(compare("--collectives all --sizes 1K --rounds 2 --json")))
+        ours = [figure for figure in report["figures"] if figure["library"] == "uvcoll"]
+        peers = [figure for figure in report["figures"] if figure["library"] != "uvcoll"]
+        self.assertEqual(len({figure["collective"] for figure in ours}), 14)
+        self.assertEqual({len(figure["rounds"]) for figure in report["figures"]}, {2})
+
+        expected = {}
+        for figure in ours:
+            times = [min(p["rounds"]) for p in peers if p["collective"] == figure["collective"]]
+            if times:
+                expected[figure["collective"], figure["call"]] = min(times) / min(figure["rounds"])
+        ratios = {(r["collective"], r["call"]): r["of_best_rounds"] for r in report["ratios"]}
+        self.assertEqual(ratios, expected)
+
+    def test_a_peer_that_is_not_installed_is_skipped(self) -> None:
+        with tempfile.TemporaryDirectory(suffix=" $odd name") as directory:
+            ours = Path("bench", "contender_uvcoll")
+            (directory / ours).parent.mkdir()
+            (directory / ours).symlink_to(os.environ["COMPARE_BUILD_DIR"] / ours)
+            result = compare("--sizes 8 --rounds 1", directory)
+        self.assertIn("uvcoll: all_reduce_into", output_of(result))
+        self.assertIn("skipping gloo", result.stderr)
+
+    def test_a_bad_flag_is_named(self) -> None:
+        result = compare("--sizes 1M..8")
+        self.assertEqual(result.returncode, 2)
+        self.assertIn("1M..8", result.stderr)
+
+    def test_plot_draws_each_commands_json_and_refuses_the_wrong_kind(self) -> None:
+        if "python3-matplotlib" in run_program([str(BENCH / "plot"), "--help"]).stderr:
+            self.skipTest("matplotlib is not installed")
+        pictures = {
+            "peers": (compare("--sizes 8..1K --rounds 1 --peers none --json"), "bus bandwidth"),
+            "algorithms": (run("bench -n 2 -e 64 --algorithm ring --iters 2 --json"), "ring"),
+            "modes": (run("deadlock -n 2 --pipe-bytes 4K --json"), "send_first deadlocks"),
+        }
+        with tempfile.TemporaryDirectory() as directory:
+            data, image = Path(directory, "data.json"), Path(directory, "image.svg")
+            for picture, (result, caption) in pictures.items():
+                data.write_text(output_of(result))
+                output_of(run_program([str(BENCH / "plot"), picture, str(data), "-o", str(image)]))
+                self.assertIn(f"<!-- {caption}", image.read_text())
+            refused = run_program([str(BENCH / "plot"), "peers", str(data), "-o", str(image)])
+        self.assertEqual(refused.returncode, 1)
+        self.assertIn("is not the --json output of compare or bench", refused.stderr)
