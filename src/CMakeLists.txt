@@ -46,11 +46,16 @@ add_library(uvcoll
   loop/patience.cpp
   loop/pending.cpp
   loop/runtime.cpp
+  launch/descendants.cpp
   launch/environment.cpp
+  launch/exec_rank.cpp
   launch/init.cpp
+  launch/output_forwarder.cpp
   launch/process.cpp
   launch/rank_report.cpp
   launch/roster.cpp
+  launch/run.cpp
+  launch/run_summary.cpp
   launch/settings.cpp
   launch/spawn.cpp
   launch/supervisor.cpp

@@ -14,6 +14,7 @@ add_executable(uvcoll_cli
   main.cpp
   measure.cpp
   pattern.cpp
+  run_command.cpp
   text.cpp
   workload.cpp)
 target_link_libraries(uvcoll_cli PRIVATE uvcoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)

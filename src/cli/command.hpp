@@ -33,9 +33,12 @@ struct Command {
 inline constexpr int failure_status = 1;
 inline constexpr int usage_status = 2;
 
+Command run_command();
 Command bench_command();
 Command deadlock_command();
 
-inline std::vector<Command> all_commands() { return {bench_command(), deadlock_command()}; }
+inline std::vector<Command> all_commands() {
+  return {run_command(), bench_command(), deadlock_command()};
+}
 
 }  // namespace uvcoll::cli

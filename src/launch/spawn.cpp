@@ -100,9 +100,10 @@ std::vector<Encoded> spawn_ranks(int world, const Body& body, const Options& opt
   if (options.loop != nullptr) {
     throw UsageError("spawn: Options::loop is for init, since a libuv loop does not survive fork");
   }
+  const Supervisor::Policy policy{options.run_timeout, Clock::now(), {}, find_fault};
   std::vector<RankProcess> ranks = fork_ranks(world, body, options);
   EventLoop loop;
-  Verdict verdict = Supervisor(loop, std::move(ranks), {options.run_timeout, {}, find_fault}).run();
+  Verdict verdict = Supervisor(loop, std::move(ranks), policy).run();
 
   if (verdict.timeout) throw TimeoutError(*verdict.timeout);
   if (verdict.cause) {

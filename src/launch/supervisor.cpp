@@ -53,7 +53,7 @@ Supervisor::Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy p
   ranks_.reserve(ranks.size());
   for (RankProcess& rank : ranks) ranks_.push_back({std::move(rank)});
   if (policy_.timeout != 0ms && policy_.timeout < longest_timeout) {
-    times_out_at_ = Clock::now() + policy_.timeout;
+    times_out_at_ = policy_.started + policy_.timeout;
   }
 }
 
@@ -195,8 +195,7 @@ void Supervisor::end_at(Watched& rank, Clock::time_point when) const {
 
 void Supervisor::interrupt(int signal) {
   const bool insists = verdict_.interrupt.has_value();
-  verdict_ = {
-      .cause = {}, .timeout = {}, .interrupt = verdict_.interrupt.value_or(signal), .endings = {}};
+  verdict_.set_interrupt(signal);
   signal_all(insists ? SIGKILL : signal);
   signal_all(SIGCONT);
   for (Watched& rank : ranks_) {

@@ -26,6 +26,13 @@ struct Ending {
 
 /// What became of a job. At most one of the first three is set.
 struct Verdict {
+  /// The user's wish to stop outranks any other reason.
+  void set_interrupt(int signal) {
+    cause.reset();
+    timeout.reset();
+    interrupt = interrupt.value_or(signal);
+  }
+
   std::optional<Failure> cause;
   std::optional<std::string> timeout;  // With the table of ranks.
   std::optional<int> interrupt;        // A signal.
@@ -38,6 +45,7 @@ class Supervisor {
  public:
   struct Policy {
     std::chrono::milliseconds timeout;  // Zero for none.
+    Clock::time_point started;
     /// How long a rank has between SIGTERM and SIGKILL; zero for no SIGTERM.
     std::chrono::milliseconds time_to_terminate;
     std::function<std::optional<std::string>(const Ending&)> find_fault;

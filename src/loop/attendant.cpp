@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "loop/signals_blocked.hpp"
+
 namespace uvcoll::detail {
 
 namespace {
@@ -30,24 +32,6 @@ EventLoop::Timeout sooner(EventLoop::Timeout a, EventLoop::Timeout b) {
   return a && (!b || *a < *b) ? a : b;
 }
 
-/// The application's signals should go to its own threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() noexcept {
-    sigset_t all;
-    ::sigfillset(&all);
-    // A fault in a continuation must still reach the application's crash handler.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) ::sigdelset(&all, fault);
-    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
 }  // namespace
 
 Attendant::Attendant(Core& core) : core_(core) {
@@ -62,7 +46,7 @@ void Attendant::start(const Options& options, const std::shared_ptr<void>& owner
       if (const auto alive = weak.lock()) run_hosted_turn();
     });
   } else if (options.progress == Progress::thread) {
-    const SignalsBlocked inherited;
+    const SignalsBlocked inherited;  // The application's signals are for its own threads.
     thread_ = std::thread([this, owner] { run_thread(); });
     has_thread_ = true;
     ::pthread_setname_np(thread_.native_handle(), "uvcoll loop");

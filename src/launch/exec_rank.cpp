@@ -1,0 +1,96 @@
+#include "launch/exec_rank.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <map>
+#include <string_view>
+#include <system_error>
+
+#include "launch/ticket.hpp"
+#include "loop/signals_blocked.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+std::vector<std::string> environment_for(const Placement& placement, int restart_count) {
+  const std::map<std::string_view, std::string> ours{
+      {"RANK", std::to_string(placement.rank)},
+      {"LOCAL_RANK", std::to_string(placement.rank)},
+      {"WORLD_SIZE", std::to_string(placement.world)},
+      {"UVCOLL_RESTART_COUNT", std::to_string(restart_count)},
+      {ticket_variable, write_ticket(placement)}};
+  std::vector<std::string> entries;
+  for (char** inherited = environ; *inherited != nullptr; ++inherited) {
+    const std::string_view entry = *inherited;
+    if (!ours.contains(entry.substr(0, entry.find('=')))) entries.emplace_back(entry);
+  }
+  for (const auto& [name, value] : ours) entries.push_back(fmt::format("{}={}", name, value));
+  return entries;
+}
+
+std::vector<char*> null_terminated(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+/// The launcher's handlers would pass a rank's signals off as its own.
+void drop_signal_handlers() noexcept {
+  for (int signal = 1; signal != NSIG; ++signal) {
+    struct sigaction action{};
+    if (::sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
+      (void)std::signal(signal, SIG_DFL);
+    }
+  }
+}
+
+}  // namespace
+
+CannotExecute::CannotExecute(const std::string& program, int error_number)
+    : Error(fmt::format("cannot run \"{}\": {}", program,
+                        std::generic_category().message(error_number))),
+      status_(error_number == ENOENT ? 127 : 126) {}
+
+Process exec_rank(const std::vector<std::string>& command, const Placement& placement,
+                  StandardStreams streams, int restart_count) {
+  const std::vector<std::string> environment = environment_for(placement, restart_count);
+  const std::vector<char*> arguments = null_terminated(command);
+  const std::vector<char*> variables = null_terminated(environment);
+  Pipe verdict = Pipe::open(0);  // Closed by a successful exec; otherwise it carries `errno`.
+  const pid_t parent = ::getpid();
+
+  std::optional<SignalsBlocked> blocked(std::in_place);
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno(fmt::format("fork rank {} of {}", placement.rank, placement.world));
+  if (child == 0) {
+    die_with_parent(parent);
+    ::setpgid(0, 0);
+    ::dup2(streams.input, STDIN_FILENO);
+    ::dup2(streams.output, STDOUT_FILENO);
+    ::dup2(streams.error, STDERR_FILENO);
+    ::fcntl(placement.listener.get(), F_SETFD, 0);
+    ::fcntl(placement.supervisor.get(), F_SETFD, 0);
+    drop_signal_handlers();
+    blocked.reset();
+    ::execvpe(arguments[0], arguments.data(), variables.data());
+    const int error_number = errno;
+    ::_exit(::write(verdict.write_end.get(), &error_number, sizeof(error_number)) < 0 ? 1 : 127);
+  }
+
+  Process process(child, true);
+  verdict.write_end = {};
+  int error_number = 0;
+  if (::read(verdict.read_end.get(), &error_number, sizeof(error_number)) > 0) {
+    throw CannotExecute(command[0], error_number);
+  }
+  return process;
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,139 @@
+#include "launch/output_forwarder.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <exception>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+#include "collectives/bytes.hpp"
+#include "loop/event_loop.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+/// A longer line is passed on in pieces, between which other ranks' lines may come.
+constexpr std::size_t longest_line = 1 * MiB;
+
+}  // namespace
+
+class OutputForwarder::Pump {
+ public:
+  explicit Pump(std::vector<Source> sources) {
+    for (Source& source : sources) {
+      ::fcntl(source.pipe.get(), F_SETFL, O_NONBLOCK);
+      streams_.push_back(
+          {share(std::move(source.pipe)), source.destination, std::move(source.tag)});
+    }
+  }
+
+  void run() {
+    while (!stopping_) {
+      Interests interests;
+      for (const Stream& stream : streams_) {
+        if (stream.pipe) interests.push_back({stream.pipe});
+      }
+      const auto ready = loop_.sleep(interests, std::nullopt);
+      for (Stream& stream : streams_) {
+        if (std::ranges::find(ready, stream.pipe.get()) != ready.end()) read_once(stream);
+      }
+    }
+    for (Stream& stream : streams_) {
+      while (stream.pipe && read_once(stream)) {
+      }
+      end(stream);
+    }
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  void stop() {
+    stopping_ = true;
+    loop_.wake();
+  }
+
+ private:
+  struct Stream {
+    SharedDescriptor pipe;
+    int destination;
+    std::string tag;
+    std::string held{};  // The start of a line.
+  };
+
+  bool read_once(Stream& stream) {
+    const ssize_t count = ::read(stream.pipe->get(), buffer_.data(), buffer_.size());
+    if (count <= 0) {
+      if (count == 0 || (errno != EAGAIN && errno != EINTR)) end(stream);
+      return false;
+    }
+    const std::string_view fresh(buffer_.data(), static_cast<std::size_t>(count));
+    const std::size_t whole = fresh.rfind('\n') + 1;
+    stream.held += fresh.substr(0, whole);
+    if (whole != 0) forward(stream);
+    stream.held += fresh.substr(whole);
+    if (stream.held.size() >= longest_line) forward(stream);
+    return true;
+  }
+
+  void end(Stream& stream) {
+    if (!stream.held.empty() || mid_line(stream) == &stream) {
+      stream.held += '\n';
+      forward(stream);
+    }
+    stream.pipe.reset();
+  }
+
+  void forward(Stream& stream) {
+    const Stream*& unfinished = mid_line(stream);
+    std::string text = unfinished != nullptr && unfinished != &stream ? "\n" : "";
+    bool starts_line = unfinished != &stream;
+    for (std::string_view rest = stream.held; !rest.empty(); starts_line = true) {
+      const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
+      if (starts_line) text += stream.tag;
+      text += line;
+      rest.remove_prefix(line.size());
+    }
+    unfinished = text.ends_with('\n') ? nullptr : &stream;
+    stream.held.clear();
+    try {
+      write_all(stream.destination, std::as_bytes(std::span(text)));
+    } catch (...) {
+      error_ = std::current_exception();  // Keep reading, or the ranks would wait for ever.
+    }
+  }
+
+  /// The stream, if any, whose line is unfinished where this one goes.
+  const Stream*& mid_line(const Stream& stream) {
+    return mid_line_[stream.destination == STDOUT_FILENO ? 0 : 1];
+  }
+
+  std::vector<Stream> streams_;
+  EventLoop loop_;
+  std::atomic<bool> stopping_ = false;
+  std::array<const Stream*, 2> mid_line_{};
+  std::array<char, 64 * KiB> buffer_{};
+  std::exception_ptr error_;
+};
+
+OutputForwarder::OutputForwarder(std::vector<Source> sources)
+    : pump_(std::make_shared<Pump>(std::move(sources))) {
+  std::packaged_task<void()> task([pump = pump_] { pump->run(); });
+  done_ = task.get_future();
+  std::thread(std::move(task)).detach();
+}
+
+OutputForwarder::~OutputForwarder() { pump_->stop(); }
+
+bool OutputForwarder::finish(std::chrono::milliseconds limit) {
+  pump_->stop();
+  if (done_.wait_for(limit) != std::future_status::ready) return false;
+  done_.get();
+  return true;
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,157 @@
+#include "launch/run.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <string_view>
+
+#include "launch/descendants.hpp"
+#include "launch/exec_rank.hpp"
+#include "launch/output_forwarder.hpp"
+#include "launch/run_summary.hpp"
+#include "launch/supervisor.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto time_to_terminate = 2s;
+
+void say(int fd, std::string_view text) { write_all(fd, std::as_bytes(std::span(text))); }
+
+bool ends_job(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
+
+/// Or the next descriptors to be opened would be taken for them.
+void fill_closed_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) < 0) throw_errno("open /dev/null");
+  }
+}
+
+class Launcher {
+ public:
+  explicit Launcher(const RunSettings& settings) : settings_(settings), ranks_(settings.ranks) {
+    (void)std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the ranks' statuses would be lost.
+    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGTSTP, SIGCONT}) {
+      loop_.catch_signal(signal);
+    }
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) loop_.catch_signal(SIGHUP);  // Honours nohup.
+  }
+
+  int run() {
+    for (int restarts = 0;; ++restarts) {
+      const Verdict verdict = attempt(restarts);
+      if (output_is_stuck_) return status_of(verdict);
+      say(STDERR_FILENO, summary_of(verdict));
+      if (!verdict.cause || restarts == settings_.max_restarts) return status_of(verdict);
+      ranks_ = std::max(ranks_ - 1, settings_.min_ranks.value_or(ranks_));
+      say(STDERR_FILENO, fmt::format("uvcoll run: restart {} of {}, with {} rank{}\n", restarts + 1,
+                                     settings_.max_restarts, ranks_, ranks_ == 1 ? "" : "s"));
+    }
+  }
+
+ private:
+  Verdict attempt(int restarts) {
+    // The supervisor's own words go through the forwarder too, so that they never block it.
+    Pipe own_words = Pipe::open(O_NONBLOCK);
+    std::vector<OutputForwarder::Source> sources;
+    sources.push_back({std::move(own_words.read_end), STDERR_FILENO, ""});
+    std::vector<RankProcess> ranks = start_ranks(restarts, sources);
+    OutputForwarder forwarder(std::move(sources));
+
+    Supervisor supervisor(
+        loop_, std::move(ranks),
+        {.timeout = settings_.timeout,
+         .started = started_,
+         .time_to_terminate = time_to_terminate,
+         .find_fault = [](const Ending& ending) -> std::optional<std::string> {
+           return ending.exit.clean() ? std::nullopt : std::optional(ending.exit.describe());
+         },
+         .on_signal = [&](int signal) { on_signal(signal, supervisor, own_words.write_end); }});
+    Verdict verdict = supervisor.run();
+    descendants_.kill_all();
+    finish_output(forwarder, verdict);
+    return verdict;
+  }
+
+  std::vector<RankProcess> start_ranks(int restarts,
+                                       std::vector<OutputForwarder::Source>& sources) {
+    const Descriptor nothing =
+        Descriptor::checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+    Roster roster(ranks_);
+    while (!roster.complete()) {
+      const Placement placement = roster.place_next();
+      Pipe output = Pipe::open(0);
+      Pipe error = Pipe::open(0);
+      // Ranks are not the terminal's foreground group, so reading it would stop them.
+      const bool reads_input = placement.rank == 0 && ::isatty(STDIN_FILENO) == 0;
+      const StandardStreams streams{reads_input ? STDIN_FILENO : nothing.get(),
+                                    output.write_end.get(), error.write_end.get()};
+      roster.add(exec_rank(settings_.command, placement, streams, restarts));
+      const std::string tag = settings_.tag_output ? fmt::format("[{}] ", placement.rank) : "";
+      sources.push_back({std::move(output.read_end), STDOUT_FILENO, tag});
+      sources.push_back({std::move(error.read_end), STDERR_FILENO, tag});
+    }
+    return roster.take();
+  }
+
+  static void on_signal(int signal, Supervisor& supervisor, const Descriptor& own_words) {
+    if (ends_job(signal)) {
+      supervisor.interrupt(signal);
+    } else if (signal == SIGUSR1) {
+      supervisor.take_census([&own_words](const std::string& table) {
+        const std::string text = fmt::format("uvcoll run: the ranks now:{}\n", table);
+        [[maybe_unused]] const auto written = ::write(own_words.get(), text.data(), text.size());
+      });
+    } else if (signal == SIGTSTP) {
+      supervisor.signal_all(SIGSTOP);
+      (void)std::raise(SIGSTOP);
+    } else {
+      supervisor.signal_all(signal);
+    }
+  }
+
+  /// Waits for a slow reader, unless the job is meant to be over.
+  void finish_output(OutputForwarder& forwarder, Verdict& verdict) {
+    const auto give_up = Clock::now() + time_to_terminate;
+    while (!output_is_stuck_ && !forwarder.finish(50ms)) {
+      loop_.sleep({}, 0ms);
+      for (const int signal : loop_.take_signals()) {
+        if (ends_job(signal)) verdict.set_interrupt(signal);
+      }
+      output_is_stuck_ = (verdict.interrupt || verdict.timeout) && Clock::now() >= give_up;
+    }
+  }
+
+  const RunSettings& settings_;
+  int ranks_;
+  const Clock::time_point started_ = Clock::now();
+  EventLoop loop_;
+  Descendants descendants_;
+  bool output_is_stuck_ = false;
+};
+
+}  // namespace
+
+int run_job(const RunSettings& settings) {
+  if (settings.min_ranks && (*settings.min_ranks < 1 || *settings.min_ranks > settings.ranks)) {
+    throw UsageError(fmt::format("--min-ranks is {}, but must be 1 to the number of ranks, {}",
+                                 *settings.min_ranks, settings.ranks));
+  }
+  fill_closed_standard_streams();
+  try {
+    return Launcher(settings).run();
+  } catch (const CannotExecute& error) {
+    say(STDERR_FILENO, fmt::format("uvcoll run: {}\n", error.what()));
+    return error.status();
+  }
+}
+
+}  // namespace uvcoll::detail

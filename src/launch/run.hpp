@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace uvcoll::detail {
+
+struct RunSettings {
+  std::vector<std::string> command;
+  int ranks = 1;
+  std::chrono::milliseconds timeout{};  // For the whole job, restarts included; zero for none.
+  bool tag_output = false;
+  int max_restarts = 0;
+  std::optional<int> min_ranks;  // If given, each restart has one rank fewer, down to this.
+};
+
+/// Runs a job of fresh processes to its end, and returns the status to exit with. It takes over
+/// this process's signals and children, so it is for a command's `main` only.
+int run_job(const RunSettings& settings);
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "launch/supervisor.hpp"
+
+namespace uvcoll::detail {
+
+inline constexpr int timed_out_status = 124;
+
+/// The first cause's status, as a shell would give it; 0 if the job succeeded.
+int status_of(const Verdict& verdict);
+
+/// Lines that tell the cause from its consequences; none if the job succeeded.
+std::string summary_of(const Verdict& verdict);
+
+}  // namespace uvcoll::detail
