@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# What the other scripts share. Source it; it leaves them in the project's top directory.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+build_packages=(g++ cmake ninja-build pkg-config libuv1-dev libspdlog-dev libhwy-dev libcli11-dev
+  nlohmann-json3-dev)
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu; assuming that these are installed: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    # shellcheck disable=SC2016  # The format is dpkg's to expand.
+    dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2>/dev/null |
+      grep -qx installed || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# configure DIRECTORY [CMAKE ARGUMENTS]. A directory that exists keeps its generator.
+configure() {
+  local directory=$1 generator=()
+  shift
+  if [[ ! -e $directory/CMakeCache.txt ]] && command -v ninja >/dev/null; then
+    generator=(-G Ninja)
+  fi
+  cmake -S . -B "$directory" "${generator[@]}" --log-level=WARNING "$@"
+}
+
+# build DIRECTORY [TARGETS]
+build() {
+  local directory=$1
+  shift
+  cmake --build "$directory" --parallel "$(nproc)" ${1:+--target} "$@"
+}

@@ -1,0 +1,116 @@
+"""Uses uvcoll as an outside project does: installed, fetched, and by the manual's own code."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SOURCE = HERE.parents[1]
+CONSUMER = HERE / "consumer"
+CMAKE = os.environ["CMAKE"]
+CXX = os.environ["CXX"]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          stdin=subprocess.DEVNULL, **options)
+    if done.returncode != 0:
+        raise AssertionError(f"{command} ended with {done.returncode}:\n{done.stdout}")
+    return done.stdout
+
+
+class Outside(unittest.TestCase):
+    def setUp(self):
+        directory = tempfile.TemporaryDirectory()
+        self.addCleanup(directory.cleanup)
+        self.work = Path(directory.name)
+        self.prefix = self.work / "a prefix"
+
+    def install(self):
+        run(CMAKE, "--install", os.environ["BUILD_UNDER_TEST"], "--prefix", self.prefix)
+
+    def pkg_config(self, *what):
+        path = next(self.prefix.rglob("uvcoll.pc")).parent
+        flags = run("pkg-config", *what, "uvcoll", env={**os.environ, "PKG_CONFIG_PATH": str(path)})
+        return shlex.split(flags) + ([f"-Wl,-rpath,{path.parent}"] if "--libs" in what else [])
+
+    def compile(self, source, *flags):
+        program = self.work / "program"
+        run(CXX, "-std=c++20", *flags, source, "-o", program,
+            *self.pkg_config("--cflags", "--libs"))
+        return program
+
+    def build_consumer(self, *settings):
+        build = self.work / "build"
+        run(CMAKE, "-S", CONSUMER, "-B", build, *settings)
+        run(CMAKE, "--build", build, "--parallel", str(os.cpu_count()))
+        return build
+
+    def check_consumer(self, program):
+        lines = run(program).splitlines()
+        self.assertEqual(lines[:4], ["6", "6", "6", "rank 0 threw std::runtime_error: on purpose"])
+
+
+class Installed(Outside):
+    def test_find_package(self):
+        self.install()
+        self.check_consumer(self.build_consumer(f"-DCMAKE_PREFIX_PATH={self.prefix}") / "consumer")
+
+    def test_pkg_config(self):
+        self.install()
+        self.check_consumer(self.compile(CONSUMER / "main.cpp"))
+
+    def test_static_libstdcxx(self):
+        self.install()
+        self.check_consumer(self.compile(CONSUMER / "main.cpp", "-static-libstdc++"))
+
+    def test_command(self):
+        self.install()
+        self.assertRegex(run(self.prefix / "bin/uvcoll", "--version"), r"^uvcoll \d+\.\d+\.\d+\n")
+
+
+class FetchContent(Outside):
+    def test_builds_only_the_library(self):
+        # A repository of the sources as they are now, committed or not.
+        origin = self.work / "origin"
+        shutil.copytree(SOURCE, origin, ignore=shutil.ignore_patterns(".*", "build*"))
+        git = ["git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        run(*git, "init", "--initial-branch=main")
+        run(*git, "add", ".")
+        run(*git, "commit", "--no-gpg-sign", "--message=Snapshot")
+
+        build = self.build_consumer(f"-DUVCOLL_GIT_URL={origin.as_uri()}")
+        self.check_consumer(build / "consumer")
+        targets = {path.name for path in (build / "_deps/uvcoll-build").rglob("*.dir")}
+        self.assertEqual(targets, {"uvcoll.dir"})
+
+
+class Manual(Outside):
+    def test_every_program_compiles_and_runs(self):
+        self.install()
+        for page in ("README.md", "docs/guide.md"):
+            programs = re.findall(r"```cpp\n(.*?)```", (SOURCE / page).read_text(), re.DOTALL)
+            self.assertTrue(programs, page)
+            for number, text in enumerate(programs, 1):
+                with self.subTest(page=page, block=number):
+                    source = self.work / "block.cpp"
+                    source.write_text(text)
+                    program = self.compile(source, "-Wall", "-Wextra", "-Werror")
+                    launcher = [self.prefix / "bin/uvcoll", "run", "-n", "3", "--"]
+                    run(*(launcher if "uvcoll::init(" in text else []), program, timeout=120)
+
+    def test_a_wrong_element_type_is_named(self):
+        self.install()
+        source = self.work / "wrong.cpp"
+        source.write_text("""
+            #include <uvcoll/uvcoll.hpp>
+            auto f(uvcoll::Comm& comm) { return comm.all_reduce(std::vector<std::string>()); }
+            auto g(uvcoll::Comm& comm) { return comm.send(std::vector<int*>(), 0); }
+        """)
+        with self.assertRaisesRegex(AssertionError, r"(?s)Number<.*Plain<"):
+            run(CXX, "-std=c++20", "-fsyntax-only", source, *self.pkg_config("--cflags"))
