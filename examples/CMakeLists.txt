@@ -1,5 +1,9 @@
-foreach(example IN ITEMS worked_example overlap)
-  add_executable(${example} ${example}.cpp)
+foreach(source IN ITEMS worked_example.cpp overlap.cpp event_loop.cpp resume/resume.cpp
+                        training/data_parallel.cpp training/zero.cpp)
+  cmake_path(GET source STEM example)
+  add_executable(${example} ${source})
   target_link_libraries(${example} PRIVATE uvcoll::uvcoll)
   target_compile_options(${example} PRIVATE ${UVCOLL_WARNINGS})
 endforeach()
+
+target_link_libraries(event_loop PRIVATE PkgConfig::uvcoll_libuv)
