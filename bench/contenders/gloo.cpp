@@ -116,7 +116,7 @@ class Contender {
   }
 
   template <class Function, class Options>
-  static Call call(std::string name, Function* function, std::shared_ptr<Options> options) {
+  static Call call(std::string name, Function* function, const std::shared_ptr<Options>& options) {
     return {std::move(name), true, [function, options](Gap&) { function(*options); }};
   }
 

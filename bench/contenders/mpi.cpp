@@ -32,6 +32,7 @@ std::vector<Call> both(const std::string& name, Arguments... arguments) {
              MPI_Request request = MPI_REQUEST_NULL;
              Nonblocking(arguments..., MPI_COMM_WORLD, &request);
              gap();
+             // NOLINTNEXTLINE(*MPI-Checker): it knows only some of the non-blocking calls.
              MPI_Wait(&request, MPI_STATUS_IGNORE);
            }}};
 }
@@ -87,7 +88,6 @@ Call split(const Trial& trial) {
           [group] { MPI_Comm_free(group.get()); }};
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
 void add(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
   const auto* addends = static_cast<const float*>(in);
   auto* sums = static_cast<float*>(in_out);

@@ -20,7 +20,7 @@ using harness::Trial;
 using uvcoll::Comm;
 
 template <class Post>
-Call posted(std::string name, Post post) {
+Call posted(std::string name, const Post& post) {
   return {std::move(name), false, [post](Gap& gap) {
             auto pending = post();
             gap();

@@ -64,7 +64,7 @@ class Trial {
 
  private:
   struct Free {
-    void operator()(float* memory) const { std::free(memory); }  // NOLINT(*-no-malloc)
+    void operator()(float* memory) const { std::free(memory); }
   };
 
   std::span<float> allocate(std::size_t elements);

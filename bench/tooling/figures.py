@@ -83,7 +83,6 @@ def _draw_latency(
         axes.fill_between(sizes, times, typical, color=styles[name]["color"], alpha=0.15, lw=0)
     _dress(axes, panel.title, "time (µs), lower is better", _sizes(curves))
     _log_times(axes)
-    _legend(axes)
 
 
 def _draw_bandwidth(
@@ -118,6 +117,7 @@ def peers(paths: Sequence[Path]) -> Any:
     for (left, right), (panel, curves) in zip(rows, panels.items()):
         _draw_latency(left, panel, curves, styles)
         _draw_bandwidth(right, panel, curves, styles)
+        _legend(right)  # A slow peer's latency would run through it on the left.
     return figure
 
 
@@ -134,6 +134,7 @@ def algorithms(paths: Sequence[Path]) -> Any:
     for (left, right), (panel, curves) in zip(rows, panels.items()):
         _draw_latency(left, panel, curves, styles)
         _draw_slowdown(right, curves, styles)
+        _legend(left)
     return figure
 
 
@@ -157,6 +158,7 @@ def modes(paths: Sequence[Path]) -> Any:
     """the three modes with the deadlock region, from uvcoll deadlock"""
     studies = [load(path, ("deadlock",)) for path in paths]
     styles = _styles(_MODES)
+    styles["even_odd"]["color"] = _COLOURS[2]
     styles["send_first"]["color"] = _DANGER
     figure, (row,) = _grid(1, len(studies))
     for axes, path, study in zip(row, paths, studies):
