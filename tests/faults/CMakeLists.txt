@@ -1,0 +1,12 @@
+uvcoll_add_tests(faults hangs.cpp spawning.cpp surroundings.cpp)
+
+add_executable(uvcoll_scenario scenario.cpp)
+target_link_libraries(uvcoll_scenario PRIVATE uvcoll_internal)
+
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+foreach(topic IN ITEMS Starting Output Failing Signals Restarting)
+  add_test(NAME run.${topic} COMMAND Python3::Interpreter -B -m unittest test_run.${topic}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(run.${topic} PROPERTIES LABELS faults TIMEOUT 300 ENVIRONMENT
+    "CLI_UNDER_TEST=$<TARGET_FILE:uvcoll_cli>;SCENARIO=$<TARGET_FILE:uvcoll_scenario>")
+endforeach()

@@ -1,0 +1,72 @@
+// A rank for the tests of launchers: `uvcoll_scenario NAME [RANK]` does one thing, or has that rank
+// do one thing wrong.
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <string>
+#include <uvcoll/uvcoll.hpp>
+#include <vector>
+
+namespace {
+
+using uvcoll::Comm;
+
+void say(const std::string& line) { std::cout << line + "\n" << std::flush; }
+
+void sum(Comm& comm) {
+  const int total = comm.all_reduce(comm.rank()).get();
+  say("rank " + std::to_string(comm.rank()) + " of " + std::to_string(comm.world()) + ": " +
+      std::to_string(total));
+}
+
+[[noreturn]] void idle() {
+  say("idle " + std::to_string(::getpid()));
+  while (true) ::pause();
+}
+
+[[noreturn]] void exit_with(int status) { std::exit(status); }  // NOLINT(concurrency-mt-unsafe)
+
+/// What the odd rank does after a first barrier, while the others go on to `sum`.
+const std::map<std::string, std::function<void(Comm&)>>& scenarios() {
+  static const std::map<std::string, std::function<void(Comm&)>> all{
+      {"sum", sum},
+      {"throw", [](Comm&) { throw std::runtime_error("bad batch"); }},
+      {"kill", [](Comm&) { (void)std::raise(SIGKILL); }},
+      {"return", [](Comm&) {}},
+      {"exit0", [](Comm&) { exit_with(0); }},
+      {"exit7", [](Comm&) { exit_with(7); }},
+      {"mismatch", [](Comm& comm) { comm.all_reduce(1.0F).get(); }},
+      {"idle", [](Comm&) { idle(); }},
+      {"sum_then_exit", [](Comm& comm) { sum(comm), exit_with(0); }},
+      {"init_again", [](Comm&) { (void)uvcoll::init(); }},
+      {"await_input", [](Comm& comm) { say("waiting"), std::cin.get(), sum(comm); }},
+  };
+  return all;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.at(0) == "static") {
+    static Comm comm = uvcoll::init();
+    comm.barrier().get();
+    if (comm.rank() == 0) exit_with(7);
+    idle();
+  }
+  Comm comm = uvcoll::init();
+  comm.barrier().get();
+  const bool odd = words.size() > 1 && comm.rank() == std::stoi(words[1]);
+  scenarios().at(odd ? words[0] : "sum")(comm);
+} catch (const uvcoll::Error& error) {
+  std::cerr << error.what() + std::string("\n");
+  return 4;
+} catch (const std::exception& error) {
+  std::cerr << error.what() + std::string("\n");
+  return 3;
+}

@@ -1,0 +1,176 @@
+// Sandboxes, crowded cores and uninvited guests.
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+#include <numeric>
+#include <vector>
+
+#include "faults/fault.hpp"
+
+namespace fault {
+namespace {
+
+/// Makes one system call fail from now on, as a container's profile would.
+void deny(unsigned call) {
+  std::array<sock_filter, 4> rules{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog program{rules.size(), rules.data()};
+  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+      ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
+    throw std::runtime_error("could not install a seccomp filter");
+  }
+}
+
+bool sums_correctly(Comm& comm, std::size_t count) {
+  std::vector<int> x(count);
+  std::iota(x.begin(), x.end(), 0);
+  std::vector<int> expected = x;
+  for (int& value : expected) value *= comm.world();
+  return comm.all_reduce(x).get() == expected;
+}
+
+TEST_CASE("denied system calls change no result") {
+  const Options options = on_every_transport();
+  const auto calls = GENERATE(
+      std::vector<unsigned>{SYS_memfd_create}, std::vector<unsigned>{SYS_fallocate, SYS_pidfd_open},
+      std::vector<unsigned>{SYS_memfd_create, SYS_vmsplice, SYS_process_vm_readv});
+  CHECK(in_isolation([&] {
+          for (const unsigned call : calls) deny(call);
+          const auto right =
+              spawn(3, [](Comm& comm) { return sums_correctly(comm, 1'000'000); }, options);
+          return std::string(right == std::vector(3, true) ? "right" : "wrong");
+        }) == "right");
+}
+
+TEST_CASE("a job has no file that could be left behind") {
+  const auto seen = spawn(
+      2,
+      [](Comm& comm) {
+        const std::string before = contents_of("/proc/self/maps");
+        sums_correctly(comm, 1000);
+        std::istringstream maps(contents_of("/proc/self/maps"));
+        std::string new_files;
+        for (std::string line; std::getline(maps, line);) {
+          const std::size_t path = line.find('/');
+          if (path != std::string::npos && before.find(line.substr(path)) == std::string::npos) {
+            new_files += line.substr(path) + "\n";
+          }
+        }
+        return new_files;
+      },
+      {.transport = Transport::shm, .progress = Progress::caller});
+  CHECK(seen[0] == "/memfd:uvcoll (deleted)\n/memfd:uvcoll (deleted)\n");
+}
+
+double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+// These two bound processor time, which a busy machine does not inflate, and with a wide margin.
+
+TEST_CASE("ranks that share a core do not spin through their time slices") {
+  constexpr int calls = 2000;
+  const auto spent = spawn(
+      8,
+      [](Comm& comm) {
+        cpu_set_t one{};
+        CPU_SET(comm.broadcast(std::vector{static_cast<std::size_t>(::sched_getcpu())}, 0).get()[0],
+                &one);
+        ::sched_setaffinity(0, sizeof(one), &one);
+        const double before = cpu_seconds();
+        for (int i = 0; i != calls; ++i) comm.barrier().get();
+        return cpu_seconds() - before;
+      },
+      on_every_transport());
+  CHECK(spent[0] / calls < 1e-3);
+}
+
+TEST_CASE("a rank that waits uses next to no processor time") {
+  Options options = on_every_transport();
+  options.progress = GENERATE(Progress::thread, Progress::caller);
+  const auto spent = spawn(
+      2,
+      [](Comm& comm) {
+        comm.barrier().get();
+        if (comm.rank() == 1) std::this_thread::sleep_for(1s);
+        const double before = cpu_seconds();
+        comm.barrier().get();
+        return cpu_seconds() - before;
+      },
+      options);
+  CHECK(spent[0] < 0.1);
+}
+
+TEST_CASE("writing to a rank that has gone is an error and not SIGPIPE") {
+  Options options = on_every_transport();
+  options.progress = Progress::caller;  // So that the writes come before the news.
+  const Blackboard board;
+  const auto error = failure_of(2, options, [&](Comm& comm) {
+    comm.barrier().get();
+    if (comm.rank() == 1) {
+      board.await(0);
+      board[1] = ::getpid();
+      ::_exit(9);
+    }
+    board[0] = 1;
+    board.await(1);
+    while (state_of(board[1]) != 0) std::this_thread::sleep_for(1ms);
+    const auto over_a_new_link = comm.send(std::vector<int>(10), 1);
+    board[2] = blamed_by(comm.broadcast(std::vector<int>(1'000'000), 0));
+  });
+  CHECK(board[2] == 1);
+  CHECK_THAT(error.what(), contains("rank 1 exited with status 9"));
+}
+
+/// Connects to the listener that this very rank has open.
+detail::Descriptor call_own_listener() {
+  for (int fd = 0; fd != 1024; ++fd) {
+    int listening = 0;
+    socklen_t size = sizeof(listening);
+    if (::getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) != 0 || listening == 0)
+      continue;
+    sockaddr_storage address{};
+    size = sizeof(address);
+    ::getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size);
+    detail::Descriptor socket(::socket(address.ss_family, SOCK_STREAM, 0));
+    if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), size) == 0) return socket;
+  }
+  throw std::runtime_error("found no listener");
+}
+
+TEST_CASE("callers that close or send junk or stay silent are dropped") {
+  const auto right = spawn(
+      2,
+      [](Comm& comm) {
+        call_own_listener();
+        const detail::Descriptor junk = call_own_listener();
+        const std::string noise(300, 'x');
+        ::send(junk.get(), noise.data(), noise.size(), MSG_NOSIGNAL);
+        std::vector<detail::Descriptor> silent(100);
+        for (auto& socket : silent) socket = call_own_listener();
+
+        const auto is_dropped = [](const detail::Descriptor& socket) {
+          std::array<char, 256> ignored{};
+          ssize_t count = 1;
+          while (count > 0) count = ::recv(socket.get(), ignored.data(), ignored.size(), 0);
+          return count == 0 || errno == ECONNRESET;
+        };
+        return is_dropped(junk) && is_dropped(silent[0]) && sums_correctly(comm, 1000);
+      },
+      on_every_transport());
+  CHECK(right == std::vector{true, true});
+}
+
+}  // namespace
+}  // namespace fault

@@ -1,0 +1,267 @@
+"""`uvcoll run` with real programs."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+import unittest
+from pathlib import Path
+
+UVCOLL = os.environ["CLI_UNDER_TEST"]
+SCENARIO = os.environ["SCENARIO"]
+HANG = 120  # Seconds; only a guard.
+
+
+def run(*words, env=None, **options):
+    options.setdefault("input", "")
+    return subprocess.run([UVCOLL, "run", *map(str, words)], capture_output=True, text=True,
+                          timeout=HANG, env={**os.environ, **(env or {})}, **options)
+
+
+def python(code):
+    return "--", sys.executable, "-c", "import os, sys, time\n" + code
+
+
+def shell(code):
+    return "--", "sh", "-c", code, SCENARIO
+
+
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return "gone"
+
+
+class Case(unittest.TestCase):
+    def start(self, *words):
+        job = subprocess.Popen([UVCOLL, "run", *map(str, words)], text=True, stdin=subprocess.PIPE,
+                               stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.addCleanup(job.__exit__, None, None, None)
+        self.addCleanup(job.kill)
+        return job
+
+    def eventually(self, pids, *states):
+        deadline = time.monotonic() + HANG
+        while any(state_of(pid) not in states for pid in pids):
+            self.assertLess(time.monotonic(), deadline, f"{pids} never became {states}")
+            time.sleep(0.01)
+
+
+def read_pids(job, count):
+    return [int(job.stdout.readline().split()[-1]) for _ in range(count)]
+
+
+class Starting(Case):
+    def test_ranks_join_one_job(self):
+        for transport in ("pipe", "shm"):
+            done = run("-n", 3, "--", SCENARIO, "sum", env={"UVCOLL_TRANSPORT": transport})
+            self.assertEqual((done.returncode, done.stderr), (0, ""))
+            self.assertEqual(sorted(done.stdout.splitlines()),
+                             [f"rank {rank} of 3: 3" for rank in range(3)])
+
+    def test_through_a_wrapper(self):
+        self.assertEqual(run("-n", 2, *shell('"$0" sum; true')).stdout.count("of 2: 1"), 2)
+
+    def test_no_launcher_is_a_world_of_one(self):
+        self.assertEqual(subprocess.check_output([SCENARIO, "sum"]), b"rank 0 of 1: 0\n")
+
+    def test_variables(self):
+        done = run("-n", 2, *shell("echo $RANK $LOCAL_RANK $WORLD_SIZE $UVCOLL_RESTART_COUNT $OWN"),
+                   env={"RANK": "9", "OWN": "kept"})
+        self.assertEqual(sorted(done.stdout.splitlines()), ["0 0 2 0 kept", "1 1 2 0 kept"])
+
+    def test_arguments_are_untouched(self):
+        words = ["", "a b", "$HOME", "; rm", "--", "-n", "--help", "run", "[x,y]", "é'\"", "++"]
+        for dashes in (["--"], []):
+            done = run("-n", 1, *dashes, sys.executable, "-c",
+                       "import json, sys; print(json.dumps(sys.argv[1:]))", *words)
+            self.assertEqual(json.loads(done.stdout), words)
+
+    def test_only_rank_0_reads_input(self):
+        done = run("-n", 2, "--tag-output", "--", "cat", input="hello\n")
+        self.assertEqual(done.stdout, "[0] hello\n")
+
+    def test_no_rank_reads_a_terminal(self):
+        leader, follower = pty.openpty()
+        self.addCleanup(os.close, leader)
+        self.addCleanup(os.close, follower)
+        self.assertEqual(run("-n", 2, "--", "cat", input=None, stdin=follower).returncode, 0)
+
+    def test_a_program_that_cannot_run(self):
+        done = run("-n", 2, "--max-restarts", 3, "--", "/no/such program")
+        self.assertEqual(done.returncode, 127)
+        self.assertEqual(done.stderr,
+                         'uvcoll run: cannot run "/no/such program": No such file or directory\n')
+        self.assertEqual(run("-n", 2, "--", "/dev/null").returncode, 126)
+
+    def test_a_rank_that_never_calls_init(self):
+        done = run("-n", 3, *shell('[ $RANK = 1 ] || exec "$0" sum'))
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("first cause: rank 1 exited without calling uvcoll::init()", done.stderr)
+
+    def test_bad_flags(self):
+        for words, cause in ((["-n", 2], "no program"), (["--", "true"], "--ranks"),
+                             (["-n", 0, "true"], "-n"), (["-n", 5000, "true"], "1 to 4096"),
+                             (["-n", 2, "--timeout", "soon", "true"], "not a time"),
+                             (["-n", 2, "--min-ranks", 3, "true"], "--min-ranks"),
+                             (["-n", 2, "--frobnicate", "true"], "--frobnicate")):
+            done = run(*words)
+            self.assertEqual(done.returncode, 2, words)
+            self.assertIn(cause, done.stderr)
+
+
+class Output(Case):
+    def test_half_lines_stay_whole(self):
+        done = run("-n", 4, "--tag-output", *python(
+            "for fd in [1, 2] * 20:\n"
+            "    os.write(fd, b'half '); time.sleep(0.001)\n"
+            "    os.write(fd, os.environ['RANK'].encode() + b'\\n')\n"
+            "os.write(1, b'last')"))
+        halves = [f"[{rank}] half {rank}" for rank in range(4) for _ in range(20)]
+        self.assertEqual(sorted(done.stderr.splitlines()), halves)
+        self.assertEqual(sorted(done.stdout.splitlines()),
+                         sorted(halves + [f"[{rank}] last" for rank in range(4)]))
+
+    def test_a_flood_loses_nothing_and_takes_no_memory(self):
+        job = self.start("-n", 2, *shell("head -c 300000000 /dev/zero"))
+        time.sleep(0.3)  # A reader that lags.
+        zeros = peak = 0
+        while piece := job.stdout.buffer.read(1 << 20):
+            zeros += piece.count(0)
+            status = Path(f"/proc/{job.pid}/status").read_text()
+            peak = max([peak] + [int(line.split()[1]) for line in status.splitlines()
+                                 if line.startswith("RssAnon")])
+        self.assertEqual((job.wait(HANG), zeros), (0, 600_000_000))
+        self.assertLess(peak, 100_000)
+
+    def test_output_that_cannot_be_written_is_an_error(self):
+        with open("/dev/full", "w") as full:
+            done = subprocess.run([UVCOLL, "run", "-n", "1", "echo", "x"], stdout=full,
+                                  stderr=subprocess.PIPE, text=True, timeout=HANG)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("No space left", done.stderr)
+
+
+class Failing(Case):
+    def check(self, scenario, status, cause):
+        for transport in ("pipe", "shm"):
+            done = run("-n", 4, "--", SCENARIO, scenario, 2, env={"UVCOLL_TRANSPORT": transport})
+            self.assertEqual(done.returncode, status, done.stderr)
+            summary = done.stderr[done.stderr.index("uvcoll run: first cause: "):]
+            self.assertRegex(summary, cause)
+            self.assertIn("as a consequence", summary)
+
+    def test_throw(self):
+        self.check("throw", 3, "first cause: rank 2 (.|\n)*rank 2 exited with status 3|"
+                               "first cause: rank 2 exited with status 3")
+
+    def test_kill(self):
+        self.check("kill", 137, r"first cause: rank 2 was killed by signal 9 \(SIGKILL\)")
+
+    def test_exit(self):
+        self.check("exit7", 7, "first cause: rank 2 exited with status 7")
+
+    def test_leaving_while_needed(self):
+        self.check("return", 1, "first cause: rank 2 left while rank . still needed it")
+        self.check("exit0", 1, "first cause: rank 2 left while rank . still needed it")
+
+    def test_mismatch(self):
+        self.check("mismatch", 4, r"different calls(.|\n)*rank 2: all_reduce\(1 float32")
+
+    def test_a_second_init(self):
+        self.assertIn("already joined", run("-n", 2, "--", SCENARIO, "init_again", 1).stderr)
+
+    def test_leaving_when_not_needed_is_fine(self):
+        done = run("-n", 4, "--", SCENARIO, "sum_then_exit", 2)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+
+    def test_a_static_comm_does_not_wait_in_exit(self):
+        self.assertEqual(run("-n", 2, "--", SCENARIO, "static").returncode, 7)
+
+    def test_timeout(self):
+        done = run("-n", 2, "--timeout", "2s", "--max-restarts", 5, "--", SCENARIO, "idle", 1)
+        self.assertEqual(done.returncode, 124)
+        self.assertRegex(done.stderr, r"within 2 s\n  rank 0: in call 2, all_reduce.*waits for "
+                                      r"rank 1\n  rank 1: in no call")
+
+
+class Signals(Case):
+    def test_signals_are_forwarded(self):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            job = self.start("-n", 2, *python(
+                f"import signal\nsignal.signal({int(number)}, lambda *_: sys.exit('got it'))\n"
+                "print(os.getpid(), flush=True)\nwhile True: time.sleep(0.01)"))
+            read_pids(job, 2)
+            job.send_signal(number)
+            self.assertEqual(job.wait(HANG), 128 + number)
+            self.assertEqual(job.stderr.read().count("got it"), 2)
+
+    def test_stubborn_ranks_and_grandchildren_are_killed(self):
+        job = self.start("-n", 2, *shell(
+            "trap '' TERM; setsid sleep 1000 & echo $!; echo $$; while :; do sleep 1; done"))
+        pids = read_pids(job, 4)
+        job.terminate()
+        self.assertEqual(job.wait(HANG), 143)
+        self.assertEqual([state_of(pid) for pid in pids], ["gone"] * 4)
+
+    def test_an_interrupt_while_ranks_wait_for_a_latecomer(self):
+        job = self.start("-n", 3, *shell('echo $$; [ $RANK = 0 ] && exec sleep 1000; exec "$0" sum'))
+        pids = read_pids(job, 3)
+        job.send_signal(signal.SIGINT)
+        self.assertEqual(job.wait(HANG), 130)
+        self.assertEqual([state_of(pid) for pid in pids], ["gone"] * 3)
+
+    def test_an_interrupt_while_nobody_reads_the_output(self):
+        job = self.start("-n", 1, *shell("echo $$; exec yes"))
+        self.eventually(read_pids(job, 1), "S")
+        job.terminate()
+        self.assertEqual(job.wait(HANG), 143)
+
+    def test_ranks_die_with_the_launcher_even_behind_a_wrapper(self):
+        job = self.start("-n", 2, *shell('echo $$; "$0" idle $RANK; true'))
+        pids = read_pids(job, 4)
+        job.kill()
+        self.eventually(pids, "gone", "Z")
+
+    def test_ranks_are_suspended_with_the_launcher(self):
+        job = self.start("-n", 2, *shell("echo $$; exec sleep 1000"))
+        pids = read_pids(job, 2) + [job.pid]
+        job.send_signal(signal.SIGTSTP)
+        self.eventually(pids, "T")
+        job.send_signal(signal.SIGCONT)
+        self.eventually(pids, "S")
+
+    def test_the_table_of_a_live_job(self):
+        job = self.start("-n", 2, "--", SCENARIO, "await_input", 0)
+        self.assertEqual(job.stdout.readline(), "waiting\n")
+        table = ""
+        while "waits for rank 0" not in table or "does not answer" in table:
+            job.send_signal(signal.SIGUSR1)
+            table = "".join(job.stderr.readline() for _ in range(3))
+        self.assertRegex(table, "ranks now:\n  rank 0: in no call.*\n  rank 1: in call 2, all_red")
+        output, _ = job.communicate("go\n", HANG)
+        self.assertEqual((job.returncode, output.count("of 2: 1")), (0, 2))
+
+
+class Restarting(Case):
+    def attempts(self, *flags, succeed_at):
+        done = run("-n", 4, *flags, *shell(
+            "[ $RANK = 0 ] || exit 0; echo $UVCOLL_RESTART_COUNT:$WORLD_SIZE; "
+            f"[ $UVCOLL_RESTART_COUNT = {succeed_at} ] || exit 5"))
+        return done.returncode, done.stdout.split()
+
+    def test_until_it_succeeds(self):
+        self.assertEqual(self.attempts("--max-restarts", 5, succeed_at=2),
+                         (0, ["0:4", "1:4", "2:4"]))
+
+    def test_until_the_limit(self):
+        self.assertEqual(self.attempts("--max-restarts", 1, succeed_at=9), (5, ["0:4", "1:4"]))
+        self.assertEqual(self.attempts(succeed_at=9), (5, ["0:4"]))
+
+    def test_with_fewer_ranks(self):
+        self.assertEqual(self.attempts("--max-restarts", 3, "--min-ranks", 2, succeed_at=3),
+                         (0, ["0:4", "1:3", "2:2", "3:2"]))
