@@ -46,6 +46,8 @@ add_library(uvcoll
   loop/patience.cpp
   loop/pending.cpp
   loop/runtime.cpp
+  loop/trace.cpp
+  loop/trace_file.cpp
   launch/descendants.cpp
   launch/environment.cpp
   launch/exec_rank.cpp

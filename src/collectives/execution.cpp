@@ -57,6 +57,7 @@ void Execution::enter_stage(std::size_t stage) {
 }
 
 void Execution::enter_round(std::size_t index) {
+  if (track_ != nullptr) track_->begin_step();
   round_index_ = index;
   round_ = routine_->plan.round(index);
   const std::size_t transfers = round_.sends.size() + round_.folds.size();
@@ -74,8 +75,9 @@ bool Execution::advance() {
     const std::size_t next_stage = routine_->shape.stage + 1;
     if (next_stage == routine_->stages) return true;
     enter_stage(next_stage);
-    break;
+    return false;
   }
+  if (track_ != nullptr) track_->blocked(waits_);
   return false;
 }
 
@@ -93,13 +95,22 @@ bool Execution::advance_round() {
   return sent && folded && loans_returned();
 }
 
+template <class Attempt>
+bool Execution::traced(Track::Work work, Attempt attempt) {
+  const std::uint64_t before = progress_;
+  const Track::Time since = track_ != nullptr ? track_->now() : 0;
+  const bool done = attempt();
+  if (track_ != nullptr && progress_ != before) track_->worked(work, since, progress_ - before);
+  return done;
+}
+
 template <class Which>
 bool Execution::advance_sends(Which which) {
   bool finished = true;
   Cursor* cursor = cursors_.data();
   for (const Send& send : round_.sends) {
     if (!cursor->done && which(send.peer)) {
-      cursor->done = try_send(send, *cursor);
+      cursor->done = traced(Track::Work::send, [&] { return try_send(send, *cursor); });
       finished = finished && cursor->done;
     }
     ++cursor;
@@ -112,7 +123,7 @@ bool Execution::advance_folds() {
   Cursor* cursor = cursors_.data() + round_.sends.size();
   for (const Fold& fold : round_.folds) {
     if (!cursor->done) {
-      cursor->done = try_fold(fold, *cursor);
+      cursor->done = traced(Track::Work::fold, [&] { return try_fold(fold, *cursor); });
       finished = finished && cursor->done;
     }
     ++cursor;

@@ -12,6 +12,7 @@
 #include "collectives/planners.hpp"
 #include "collectives/reduction.hpp"
 #include "collectives/signature.hpp"
+#include "collectives/track.hpp"
 
 namespace uvcoll::detail {
 
@@ -40,6 +41,9 @@ class Execution {
   };
 
   Execution(Links& links, int world, Mode mode);
+
+  /// Reports steps, work and waits to `track` from now on.
+  void trace_on(Track& track) noexcept { track_ = &track; }
 
   /// `routine` and the buffers must stay until `advance` has returned true.
   void start(const Signature& call, Routine& routine, const std::byte* in, std::byte* out);
@@ -73,6 +77,8 @@ class Execution {
   bool advance_sends(Which which);
   bool advance_folds();
   bool loans_returned();
+  template <class Attempt>
+  bool traced(Track::Work work, Attempt attempt);
 
   bool try_send(const Send& send, Cursor& cursor);
   bool try_fold(const Fold& fold, Cursor& cursor);
@@ -86,6 +92,7 @@ class Execution {
   Conduit& conduit(int peer) { return conduits_[static_cast<std::size_t>(peer)]; }
 
   Mode mode_;
+  Track* track_ = nullptr;
   std::vector<Conduit> conduits_;
 
   Signature call_;

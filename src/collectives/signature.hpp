@@ -59,6 +59,8 @@ constexpr bool reduces(Kind kind) noexcept {
          kind == Kind::exclusive_scan;
 }
 
+constexpr bool is_message(Kind kind) noexcept { return kind == Kind::send || kind == Kind::recv; }
+
 constexpr bool has_root(Kind kind) noexcept {
   return kind == Kind::broadcast || kind == Kind::reduce || kind == Kind::gather ||
          kind == Kind::scatter;

@@ -6,6 +6,7 @@
 #include <uvcoll/errors.hpp>
 
 #include "launch/settings.hpp"
+#include "loop/trace_file.hpp"
 #include "transport/pipe_link.hpp"
 
 namespace uvcoll {
@@ -44,11 +45,14 @@ std::optional<std::string_view> variable(const char* name) {
   return text;
 }
 
-LogLevel log_level_from_env() {
+Diagnostics diagnostics_from_env() {
   static constexpr auto levels =
       name_list("trace", "debug", "info", "warn", "error", "critical", "off");
-  return static_cast<LogLevel>(
-      parse_choice("UVCOLL_LOG", variable("UVCOLL_LOG").value_or("warn"), levels));
+  const std::size_t level =
+      parse_choice("UVCOLL_LOG", variable("UVCOLL_LOG").value_or("warn"), levels);
+  const std::string trace_path(variable("UVCOLL_TRACE").value_or(""));
+  if (!trace_path.empty()) TraceFile::open(trace_path);
+  return {static_cast<LogLevel>(level), trace_path};
 }
 
 void check_options(const Options& options) {

@@ -40,9 +40,9 @@ detail::Placement find_placement() {
 
 Comm init(const Options& options) {
   detail::check_options(options);
-  const detail::LogLevel log_level = detail::log_level_from_env();
+  const detail::Diagnostics diagnostics = detail::diagnostics_from_env();
   return detail::Membership::whole_job(
-      detail::Runtime::start(find_placement(), options, log_level));
+      detail::Runtime::start(find_placement(), options, diagnostics));
 }
 
 }  // namespace uvcoll

@@ -33,26 +33,28 @@ void flush_output() {
 }
 
 [[noreturn]] void be_rank(Placement placement, const Descriptor& report, const Body& body,
-                          const Options& options, LogLevel log_level) noexcept {
+                          const Options& options, const Diagnostics& diagnostics) noexcept {
   // Handlers run last in, first out, so this one ends a rank that calls `exit` before the others.
   (void)::on_exit([](int status, void*) { end_rank(status); }, nullptr);
   start_tracing_throws();
   // Never destroyed, so that an exception is reported before peers can hear that this rank left.
   std::optional<Comm> comm;
+  std::shared_ptr<Runtime> runtime;
   try {
-    const auto runtime = Runtime::start(std::move(placement), options, log_level);
+    runtime = Runtime::start(std::move(placement), options, diagnostics);
     const Encoded result = body(comm.emplace(Membership::whole_job(runtime)));
     runtime->finish();
     report_result(report, result);
     end_rank(0);
   } catch (...) {
     report_thrown(report, Thrown::current());
+    if (runtime) runtime->flush_trace();
     end_rank(1);
   }
 }
 
 std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& options) {
-  const LogLevel log_level = log_level_from_env();
+  const Diagnostics diagnostics = diagnostics_from_env();
   const pid_t parent = ::getpid();
   Roster roster(world);
   flush_output();  // Or each rank would write it again.
@@ -66,7 +68,7 @@ std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& 
       die_with_parent(parent);
       roster.disown();
       report.read_end = {};
-      be_rank(std::move(placement), report.write_end, body, options, log_level);
+      be_rank(std::move(placement), report.write_end, body, options, diagnostics);
     }
     roster.add(Process(child, false), std::move(report.read_end));
   }

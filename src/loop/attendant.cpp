@@ -200,6 +200,8 @@ EventLoop::Timeout Attendant::prepare_sleep(Lock& lock) {
   }
   Switchboard& switchboard = core_.network.switchboard();
   switchboard.watch(interests_);
+  // Often enough that a rank which is killed loses only its last moments.
+  if (core_.trace && !moved) core_.trace->flush();
 
   const auto now = Clock::now();
   if (std::exchange(visits_seen_, visits_) != visits_) last_visit_seen_ = now;

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <utility>
 #include <uvcoll/options.hpp>
 
 #include "loop/completions.hpp"
+#include "loop/diagnostics.hpp"
 #include "loop/engine/engine.hpp"
 #include "loop/fair_mutex.hpp"
-#include "loop/log.hpp"
+#include "loop/trace.hpp"
 #include "transport/host_network.hpp"
 
 namespace uvcoll::detail {
@@ -15,10 +17,13 @@ namespace uvcoll::detail {
 /// What a rank's drivers share: the posting thread, threads that wait, and the loop. Whoever holds
 /// the lock may drive.
 struct Core {
-  Core(Placement placement, const Options& options, LogLevel log_level)
+  Core(Placement placement, const Options& options, const Diagnostics& diagnostics)
       : rank(placement.rank),
         world(placement.world),
-        log(rank, log_level),
+        log(rank, diagnostics.log_level),
+        trace(diagnostics.trace_path.empty()
+                  ? nullptr
+                  : std::make_unique<Trace>(diagnostics.trace_path, placement.job, rank, log)),
         network(std::move(placement), options,
                 [this](int from, Bytes notice) { engine.receive(from, notice); }),
         engine(network, rank, world, options, [this](const std::string& text) { log.warn(text); }) {
@@ -27,7 +32,9 @@ struct Core {
   /// Settles the futures of the calls that have finished.
   void collect() noexcept {
     for (RequestQueue& finished = engine.finished(); !finished.empty(); --calls_in_flight) {
-      completions.settle(static_cast<State&>(finished.pop()));
+      Request& request = finished.pop();
+      if (trace && is_message(request.call.kind)) trace->end_message(request);
+      completions.settle(static_cast<State&>(request));
     }
   }
 
@@ -45,6 +52,7 @@ struct Core {
   const int rank;
   const int world;
   const Log log;
+  const std::unique_ptr<Trace> trace;  // Usually null.
   FairMutex mutex;
   HostNetwork network;
   Engine engine;

@@ -58,17 +58,17 @@ std::string what_of(const std::exception_ptr& error) {
 
 }  // namespace
 
-Runtime::Runtime(Placement placement, const Options& options, LogLevel log_level)
-    : core_(std::move(placement), options, log_level),
+Runtime::Runtime(Placement placement, const Options& options, const Diagnostics& diagnostics)
+    : core_(std::move(placement), options, diagnostics),
       attendant_(core_),
       frugal_(core_.world > 1 && exceeds_cpu_quota(core_.world)) {
   spare_states_.reserve(most_spare_states);
 }
 
 std::shared_ptr<Runtime> Runtime::start(Placement placement, const Options& options,
-                                        LogLevel log_level) {
+                                        const Diagnostics& diagnostics) {
   watch_for_exit();
-  auto runtime = std::make_shared<Runtime>(std::move(placement), options, log_level);
+  auto runtime = std::make_shared<Runtime>(std::move(placement), options, diagnostics);
   Core& core = runtime->core_;
   const Lock lock = runtime->lock();
   core.network.tell(Network::supervisor, encode_notice(Joined{}));
@@ -81,7 +81,7 @@ std::shared_ptr<Runtime> Runtime::start(Placement placement, const Options& opti
 
 std::shared_ptr<Runtime> Runtime::current() {
   if (auto latest = latest_runtime(nullptr)) return latest;
-  auto idle = std::make_shared<Runtime>(Placement(), Options(), LogLevel::warn);
+  auto idle = std::make_shared<Runtime>(Placement(), Options(), Diagnostics());
   idle->stopped_ = true;
   return latest_runtime(idle);
 }
@@ -96,7 +96,9 @@ void Runtime::join() {
 std::shared_ptr<Group> Runtime::open_group(GroupId id, std::vector<int> members) {
   const Lock lock = this->lock();
   core_.log.debug("opened a group of " + list_ranks(members));
-  return core_.engine.open_group(id, std::move(members));
+  auto group = core_.engine.open_group(id, std::move(members));
+  if (core_.trace) group->collectives().trace_on(core_.trace->open_track(group->circle()));
+  return group;
 }
 
 void Runtime::leave(std::shared_ptr<Group> group) noexcept {
@@ -133,6 +135,12 @@ void Runtime::finish() {
   wait_until_idle(lock);
   if (core_.engine.failure()) core_.engine.failure()->raise();
   attendant_.stop(lock);
+}
+
+void Runtime::flush_trace() {
+  if (!core_.trace) return;
+  const Lock lock = this->lock();
+  core_.trace->flush();
 }
 
 void Runtime::start_closing(Group& group) {
@@ -178,6 +186,7 @@ Runtime::Posted Runtime::post(Group& group, const Call& call, std::unique_ptr<St
   state.borrows = !state.owns() && call.kind != Kind::barrier && call.kind != Kind::close;
   const std::size_t bytes = std::max(state.call.in.count, call.out.count) * call.element.bytes;
   ++core_.calls_in_flight;
+  if (core_.trace && is_message(call.kind)) core_.trace->begin_message(state, circle);
   const std::uint64_t sequence = core_.engine.post(group, state);
   // Whoever runs a continuation drives on afterwards. And a wait inside one then fails every time,
   // not only when a peer happens to be late.

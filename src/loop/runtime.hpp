@@ -27,11 +27,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   };
 
   static std::shared_ptr<Runtime> start(Placement placement, const Options& options,
-                                        LogLevel log_level);
+                                        const Diagnostics& diagnostics);
   /// The latest to have started, for results that have no source to take theirs from.
   static std::shared_ptr<Runtime> current();
 
-  Runtime(Placement placement, const Options& options, LogLevel log_level);
+  Runtime(Placement placement, const Options& options, const Diagnostics& diagnostics);
 
   [[nodiscard]] Lock lock() { return Lock(core_.mutex); }
   [[nodiscard]] int world() const noexcept { return core_.world; }
@@ -44,6 +44,8 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   void leave(std::shared_ptr<Group> group) noexcept;
   /// Closes every group and stops. Throws if the job has failed.
   void finish();
+  /// For a process that is about to end with no destructors run.
+  void flush_trace();
 
   Posted post(Group& group, const Call& call, std::unique_ptr<Storage> storage,
               const CallLists& lists);

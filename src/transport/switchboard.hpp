@@ -15,7 +15,7 @@ namespace uvcoll::detail {
 
 /// What a launcher gives each rank. By default, a world of one.
 struct Placement {
-  JobId job = 0;
+  JobId job = new_job_id();
   int rank = 0;
   int world = 1;
   Descriptor listener;    // Every rank's is listening before any rank starts.

@@ -33,6 +33,7 @@ bool CallQueue::advance_call() {
     current_ = runner_.signature_of(queue_.front(), history_.size() + 1);
     if (in_close()) current_.count = history_.digest();
     history_.add(current_);
+    if (track_) track_->begin_call(name_of(current_.kind), describe());
     stage_ = Stage::awaiting_messages;
   }
   if (stage_ == Stage::awaiting_messages) {
@@ -46,6 +47,7 @@ bool CallQueue::advance_call() {
 }
 
 void CallQueue::finish_call() {
+  if (track_) track_->end_call({});
   stage_ = Stage::between_calls;
   ++finished_;
   surroundings_.finish(queue_.pop());
@@ -56,6 +58,7 @@ void CallQueue::finish_call() {
 }
 
 void CallQueue::abandon(const SharedFailure& failure) {
+  if (track_ && stage_ != Stage::between_calls) track_->end_call(failure->message);
   stage_ = Stage::between_calls;
   while (!queue_.empty()) surroundings_.finish(queue_.pop(), failure);
 }

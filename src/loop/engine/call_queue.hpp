@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "loop/engine/activity.hpp"
@@ -17,6 +19,11 @@ namespace uvcoll::detail {
 class CallQueue final : public Activity {
  public:
   CallQueue(Surroundings& surroundings, Circle& circle);
+
+  void trace_on(std::unique_ptr<Track> track) {
+    track_ = std::move(track);
+    runner_.trace_on(*track_);
+  }
 
   /// Returns the call's number.
   std::uint64_t post(Request& request) {
@@ -54,6 +61,7 @@ class CallQueue final : public Activity {
                         bool they_are_in_close) const;
 
   Surroundings& surroundings_;
+  std::unique_ptr<Track> track_;
   CallRunner runner_;
   History history_;
   RequestQueue queue_;

@@ -25,6 +25,7 @@ class CallRunner : Links {
   /// What the other ranks must have posted too.
   [[nodiscard]] Signature signature_of(const Request& request, std::uint64_t sequence) const;
 
+  void trace_on(Track& track) noexcept { execution_.trace_on(track); }
   void start(Request& request, const Signature& signature);
   /// True once the call has finished.
   bool advance();

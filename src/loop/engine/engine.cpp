@@ -39,7 +39,7 @@ std::uint64_t Engine::post(Group& group, Request& request) {
     surroundings_.finish(request);
   } else if (failure_) {
     surroundings_.finish(request, failure_);
-  } else if (kind == Kind::send || kind == Kind::recv) {
+  } else if (is_message(kind)) {
     Correspondent& correspondent = group.correspondent(request.call.peer);
     enlist(correspondent);
     guarded([&] { correspondent.post(request); });

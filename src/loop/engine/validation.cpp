@@ -25,7 +25,7 @@ class Validator {
   void check() const {
     if (reduces(call_.kind)) check_op();
     if (has_root(call_.kind)) check_rank("the root");
-    if (call_.kind == Kind::send || call_.kind == Kind::recv) {
+    if (is_message(call_.kind)) {
       check_rank(call_.kind == Kind::send ? "the destination" : "the source");
       if (call_.tag < 0) refuse("the tag is {}, and may not be negative", call_.tag);
     } else if (!owns_) {

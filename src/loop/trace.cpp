@@ -1,0 +1,151 @@
+#include "loop/trace.hpp"
+
+#include <fmt/format.h>
+
+#include <iterator>
+#include <utility>
+#include <vector>
+
+#include "collectives/names.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+constexpr std::size_t most_buffered = 1 * MiB;
+
+/// As a JSON string. Bytes beyond ASCII are replaced, since they need not be UTF-8.
+std::string quoted(std::string_view text) {
+  std::string json = "\"";
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    const bool plain = code >= ' ' && code <= '~' && c != '"' && c != '\\';
+    json += plain ? std::string(1, c) : fmt::format("\\u{:04x}", code > '~' ? 0xfffd : code);
+  }
+  return json + '"';
+}
+
+std::string error_field(std::string_view error) {
+  return error.empty() ? "" : fmt::format(R"(,"args":{{"error":{}}})", quoted(error));
+}
+
+double microseconds(Track::Time nanoseconds) { return static_cast<double>(nanoseconds) / 1000; }
+
+std::string message_fields(const Request& request) {
+  return fmt::format(R"(,"cat":"message","name":"{}","id2":{{"local":"{}"}})",
+                     name_of(request.call.kind), fmt::ptr(&request));
+}
+
+}  // namespace
+
+/// Calls hold steps, which hold work and waits. Beginnings are written at once, so a call that
+/// never ends still shows.
+class Trace::GroupTrack final : public Track {
+ public:
+  GroupTrack(Trace& trace, int thread, std::vector<int> members)
+      : trace_(trace), thread_(thread), members_(std::move(members)) {}
+
+  void begin_call(std::string_view name, std::string_view description) override {
+    steps_ = 0;
+    add('B', now(),
+        fmt::format(R"(,"cat":"call","name":"{}","args":{{"call":{}}})", name,
+                    quoted(description)));
+  }
+
+  void begin_step() override {
+    const Time time = end_step();
+    add('B', time, fmt::format(R"(,"cat":"step","name":"step {}")", steps_++));
+  }
+
+  void end_call(std::string_view error) override {
+    add('E', end_step(), error_field(error));
+    // The application is about to hear of the failure, and may not exit tidily.
+    if (!error.empty()) trace_.flush();
+  }
+
+  [[nodiscard]] Time now() const override { return trace_.now(); }
+
+  void worked(Work work, Time since, std::uint64_t bytes) override {
+    end_wait(since);
+    add('X', since,
+        fmt::format(R"(,"cat":"work","name":"{}","dur":{:.3f},"args":{{"bytes":{}}})",
+                    work == Work::send ? "send" : "receive", microseconds(now() - since), bytes));
+  }
+
+  void blocked(std::span<const Wait> waits) override {
+    if (waits.empty() || std::exchange(waiting_, true)) return;
+    const Wait& wait = waits.front();
+    add('B', now(),
+        fmt::format(R"(,"cat":"wait","name":"wait to {}","args":{{"rank":{}}})",
+                    wait.what == Wait::For::data ? "receive" : "send",
+                    members_[static_cast<std::size_t>(wait.peer)]));
+  }
+
+ private:
+  void add(char phase, Time time, std::string_view fields) {
+    trace_.add(phase, thread_, time, fields);
+  }
+
+  void end_wait(Time time) {
+    if (std::exchange(waiting_, false)) add('E', time, "");
+  }
+
+  Time end_step() {
+    const Time time = now();
+    end_wait(time);
+    if (steps_ != 0) add('E', time, "");
+    return time;
+  }
+
+  Trace& trace_;
+  int thread_;
+  std::vector<int> members_;
+  std::size_t steps_ = 0;
+  bool waiting_ = false;
+};
+
+Trace::Trace(const std::string& path, JobId job, int rank, const Log& log)
+    : file_(path, job),
+      rank_(rank),
+      log_(log),
+      epoch_(Clock::now() - (std::chrono::system_clock::now() - file_.epoch())) {
+  add('M', 0, 0, fmt::format(R"(,"name":"process_name","args":{{"name":"rank {}"}})", rank));
+  add('M', 0, 0, fmt::format(R"(,"name":"process_sort_index","args":{{"sort_index":{}}})", rank));
+  flush();
+}
+
+std::unique_ptr<Track> Trace::open_track(const Circle& circle) {
+  const int thread = ++threads_;
+  add('M', thread, 0,
+      fmt::format(R"(,"name":"thread_name","args":{{"name":"collectives{}"}})", circle.where()));
+  return std::make_unique<GroupTrack>(*this, thread, circle.members);
+}
+
+void Trace::begin_message(const Request& request, const Circle& circle) {
+  add('b', 0, now(),
+      fmt::format(R"({},"args":{{"rank":{},"tag":{}}})", message_fields(request),
+                  circle.job_rank(request.call.peer), request.call.tag));
+}
+
+void Trace::end_message(const Request& request) {
+  add('e', 0, now(),
+      message_fields(request) + error_field(request.failure ? request.failure->message : ""));
+  if (request.failure) flush();
+}
+
+void Trace::add(char phase, int thread, Track::Time time, std::string_view fields) {
+  fmt::format_to(std::back_inserter(events_),
+                 ",\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{:.3f}{}}}", phase, rank_, thread,
+                 microseconds(time), fields);
+  if (events_.size() >= most_buffered) flush();
+}
+
+void Trace::flush() {
+  if (!events_.empty() && !broken_ && !file_.append(events_)) {
+    broken_ = true;
+    log_.warn("UVCOLL_TRACE: the trace ends here; the disk is full, or another job took the file");
+  }
+  events_.clear();
+}
+
+}  // namespace uvcoll::detail

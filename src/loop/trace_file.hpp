@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+#include "transport/descriptor.hpp"
+#include "transport/local_socket.hpp"
+
+namespace uvcoll::detail {
+
+/// A Chrome trace that all the ranks of a job add to. It is whole JSON after every addition, so it
+/// needs nobody to finish it, and survives any failure.
+class TraceFile {
+ public:
+  /// Throws a `UsageError` unless `path` is, or can be made, a regular file to write.
+  static Descriptor open(const std::string& path);
+
+  /// The job's first rank to come replaces whatever the file held.
+  TraceFile(const std::string& path, JobId job);
+
+  /// What the job's timestamps count from.
+  [[nodiscard]] std::chrono::system_clock::time_point epoch() const noexcept { return epoch_; }
+
+  /// Adds events, each of which begins with ",\n". False if the file cannot take them.
+  bool append(std::string events);
+
+ private:
+  [[nodiscard]] std::string read(off_t offset, std::size_t most) const;
+  [[nodiscard]] bool write(off_t offset, std::string_view text) const;
+
+  Descriptor file_;
+  std::string signature_;  // How the file begins while it is this job's.
+  std::chrono::system_clock::time_point epoch_;
+};
+
+}  // namespace uvcoll::detail
