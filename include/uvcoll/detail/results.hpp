@@ -87,7 +87,7 @@ struct PartsResult final : Result<std::vector<std::vector<T>>> {
 template <class Base, class T, class F>
 struct Combining final : Base, Combiner {
   template <class Value>
-  Combining(Value value, F given) : Base(std::move(value)), function(std::move(given)) {}
+  Combining(Value input, F given) : Base(std::move(input)), function(std::move(given)) {}
 
   void combine(std::byte* into, const std::byte* left, const std::byte* right,
                std::size_t count) override {
