@@ -2,8 +2,10 @@
 
 #include <coroutine>
 #include <exception>
+#include <iterator>
 #include <utility>
 #include <uvcoll/future.hpp>
+#include <vector>
 
 namespace uvcoll {
 
@@ -100,6 +102,12 @@ class TaskPromise<void> : public TaskPromiseBase {
 };
 
 }  // namespace detail
+
+template <class T>
+auto when_all(std::vector<Task<T>> tasks) {
+  return when_all(
+      std::vector<Future<T>>(std::move_iterator(tasks.begin()), std::move_iterator(tasks.end())));
+}
 
 /// Inside a `Task`, awaits a future and spends it.
 template <class T>
