@@ -140,10 +140,11 @@ auto Future<T>::then(F f) {
   detail::Promise promise(pending_);
   auto next =
       detail::Access::make<Future<typename detail::Flattened<Returned>::type>>(promise.pending());
-  pending_.then(detail::make_continuation(
+  auto continuation = detail::make_continuation(
       [f = std::move(f), promise = std::move(promise)](detail::Pending settled) mutable {
         detail::settle(promise, [&] { return detail::call_with_value<T>(f, std::move(settled)); });
-      }));
+      });
+  pending_.then(std::move(continuation), detail::Access::pending(next));
   return next;
 }
 
@@ -158,10 +159,11 @@ Future<typename detail::Gathering<T>::Values> when_all(std::vector<Future<T>> fu
   gathering->inputs.resize(futures.size());
   gathering->missing = futures.size();
   for (std::size_t i = 0; i != futures.size(); ++i) {
-    Access::pending(futures[i]).then(detail::make_continuation([gathering, i](auto settled) {
+    auto continuation = detail::make_continuation([gathering, i](auto settled) {
       Access::pending(gathering->inputs[i]) = std::move(settled);
       gathering->count_down();
-    }));
+    });
+    Access::pending(futures[i]).then(std::move(continuation), Access::pending(all));
   }
   gathering->count_down();
   return all;

@@ -22,6 +22,7 @@ class Completions {
 
   void settle(State& state) noexcept {
     state.ready = true;
+    state.heir = nullptr;
     if (state.continuation || state.dropped) due_.push(state);
     wake_sleepers();
   }

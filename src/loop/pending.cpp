@@ -22,6 +22,31 @@ void with_runtime_of(const State& state, Action action) {
   action(*runtime, lock);
 }
 
+/// What a source was like when its heir was named.
+struct Legacy {
+  bool borrows;
+  bool ready;
+};
+
+Legacy name_heir(State& source, State& heir) {
+  const Lock lock = source.runtime->lock();
+  if (!source.ready) source.heir = &heir;
+  return {source.borrows, source.ready};
+}
+
+/// Marks an unsettled result as borrowing, with all that waits for it. None of those can settle
+/// before it does. False if one has already been dropped, and so cannot wait for the borrow.
+bool pass_borrow_down(State& first) {
+  bool all_held = true;
+  for (State* state = &first; state != nullptr;) {
+    const Lock lock = state->runtime->lock();
+    if (std::exchange(state->borrows, true)) break;
+    all_held = all_held && !state->dropped;
+    state = state->heir;
+  }
+  return all_held;
+}
+
 }  // namespace
 
 State& Pending::state() const {
@@ -79,6 +104,11 @@ void Pending::then(std::unique_ptr<Continuation> next) {
   });
 }
 
+void Pending::then(std::unique_ptr<Continuation> next, const Pending& heir) {
+  if (name_heir(state(), heir.state()).borrows) pass_borrow_down(heir.state());
+  then(std::move(next));
+}
+
 void Pending::then_later(std::unique_ptr<Continuation> next) {
   with_runtime_of(state(), [&](Runtime& runtime, Lock& lock) {
     runtime.attach(lock, *std::exchange(state_, nullptr), std::move(next), false);
@@ -91,9 +121,7 @@ void Pending::drop() noexcept {
   runtime.drop(lock, *state_);
 }
 
-Promise::Promise(const Pending& source) : state_(new_derived_state(*source.state().runtime)) {
-  depend_on(source);
-}
+Promise::Promise(const Pending& source) : state_(new_derived_state(*source.state().runtime)) {}
 
 Promise::Promise(bool borrows) : state_(new_derived_state(*Runtime::current())) {
   state_->borrows = borrows;
@@ -108,22 +136,6 @@ void Promise::depend_on(const Pending& source) {
   const State& input = source.state();
   // No other thread has seen this state yet.
   if (std::exchange(state_->sourceless, false)) state_->runtime = input.runtime;
-
-  bool borrows = false;
-  bool at_risk = false;
-  with_runtime_of(input, [&](Runtime&, Lock&) {
-    borrows = input.borrows;
-    at_risk = !input.ready;
-  });
-  if (!borrows) return;
-  with_runtime_of(*state_, [&](Runtime&, Lock&) {
-    state_->borrows = true;
-    at_risk = at_risk && state_->dropped;
-  });
-  if (!at_risk) return;
-  with_runtime_of(input, [](Runtime& runtime, Lock&) {
-    runtime.fail_for_dropped_borrow("before the continuation that posts it had run");
-  });
 }
 
 void Promise::fulfil(Outcome outcome) noexcept {
@@ -142,14 +154,21 @@ void Promise::fail(std::exception_ptr error) noexcept {
 }
 
 void Promise::forward(Pending source) && {
-  depend_on(source);
-  source.then_later(make_continuation([promise = std::move(*this)](Pending settled) mutable {
+  State& input = source.state();
+  State& heir = *state_;
+  auto relay = make_continuation([promise = std::move(*this)](Pending settled) mutable {
     try {
       promise.fulfil(settled.take());
     } catch (...) {
       promise.fail(std::current_exception());
     }
-  }));
+  });
+  const Legacy legacy = name_heir(input, heir);
+  if (legacy.borrows && !legacy.ready && !pass_borrow_down(heir)) {
+    const Lock lock = input.runtime->lock();
+    input.runtime->fail_for_dropped_borrow("before the continuation that posts it had run");
+  }
+  source.then_later(std::move(relay));
 }
 
 Pending ready_now() {

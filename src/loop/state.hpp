@@ -18,6 +18,7 @@ struct State : Request {
   std::shared_ptr<Runtime> runtime;
   std::unique_ptr<Continuation> continuation;
   std::exception_ptr error;  // What a continuation threw; a call fails with `failure` instead.
+  State* heir = nullptr;     // Until this is ready: the derived result that waits for it.
   bool ready = false;
   bool borrows = false;
   bool dropped = false;

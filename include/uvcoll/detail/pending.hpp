@@ -42,7 +42,9 @@ class Pending {
   Outcome take();
   /// Spends this end. `next` runs once the result is there: at once, if it already is.
   void then(std::unique_ptr<Continuation> next);
-  /// The same, but never at once, so that a chain of any length needs no stack.
+  /// The same, where `next` settles `heir`. That inherits any borrow, even one that comes later.
+  void then(std::unique_ptr<Continuation> next, const Pending& heir);
+  /// As the first, but never at once, so that a chain of any length needs no stack.
   void then_later(std::unique_ptr<Continuation> next);
 
  private:
@@ -57,7 +59,7 @@ class Pending {
 /// The writing end of a result that is derived from others. It must be fulfilled exactly once.
 class Promise {
  public:
-  /// A result that waits for `source`, and borrows if that does.
+  /// A result that will wait for `source`.
   explicit Promise(const Pending& source);
   /// A result with no source yet.
   explicit Promise(bool borrows);
@@ -67,7 +69,7 @@ class Promise {
 
   /// The reading end; call it once.
   [[nodiscard]] Pending pending() const noexcept { return Pending(state_); }
-  /// Notes that this result waits for `source` too.
+  /// Notes that this result will wait for `source`, which must be valid.
   void depend_on(const Pending& source);
   void fulfil(Outcome outcome) noexcept;
   void fail(std::exception_ptr error) noexcept;
