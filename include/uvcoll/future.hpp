@@ -50,6 +50,7 @@ class [[nodiscard]] Future {
   }
 
   /// A future for `f(value)`. An error skips `f`, and a future that `f` returns is flattened.
+  /// `f` lives until that has finished too, so it may lend out what it captured, or be a coroutine.
   template <class F>
   auto then(F f);
 
@@ -140,10 +141,11 @@ auto Future<T>::then(F f) {
   detail::Promise promise(pending_);
   auto next =
       detail::Access::make<Future<typename detail::Flattened<Returned>::type>>(promise.pending());
-  auto continuation = detail::make_continuation(
-      [f = std::move(f), promise = std::move(promise)](detail::Pending settled) mutable {
-        detail::settle(promise, [&] { return detail::call_with_value<T>(f, std::move(settled)); });
-      });
+  F& kept = promise.keep(std::move(f));
+  auto continuation = detail::make_continuation([&kept, promise = std::move(promise)](
+                                                    detail::Pending settled) mutable {
+    detail::settle(promise, [&] { return detail::call_with_value<T>(kept, std::move(settled)); });
+  });
   pending_.then(std::move(continuation), detail::Access::pending(next));
   return next;
 }

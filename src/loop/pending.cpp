@@ -139,6 +139,7 @@ void Promise::depend_on(const Pending& source) {
 }
 
 void Promise::fulfil(Outcome outcome) noexcept {
+  kept_.reset();
   with_runtime_of(*state_, [&](Runtime& runtime, Lock&) {
     state_->storage = std::move(outcome.storage);
     state_->received = outcome.count;
@@ -147,6 +148,7 @@ void Promise::fulfil(Outcome outcome) noexcept {
 }
 
 void Promise::fail(std::exception_ptr error) noexcept {
+  kept_.reset();
   with_runtime_of(*state_, [&](Runtime& runtime, Lock&) {
     state_->error = std::move(error);
     runtime.settle(*std::exchange(state_, nullptr));

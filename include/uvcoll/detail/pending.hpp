@@ -63,7 +63,8 @@ class Promise {
   explicit Promise(const Pending& source);
   /// A result with no source yet.
   explicit Promise(bool borrows);
-  Promise(Promise&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+  Promise(Promise&& other) noexcept
+      : state_(std::exchange(other.state_, nullptr)), kept_(std::move(other.kept_)) {}
   Promise& operator=(Promise&&) = delete;
   ~Promise();
 
@@ -71,6 +72,16 @@ class Promise {
   [[nodiscard]] Pending pending() const noexcept { return Pending(state_); }
   /// Notes that this result will wait for `source`, which must be valid.
   void depend_on(const Pending& source);
+  /// Keeps `value` at one address until just before the result is there.
+  template <class T>
+  T& keep(T value) {
+    struct Kept final : Storage {
+      explicit Kept(T&& given) : held(std::move(given)) {}
+      T held;
+    };
+    kept_ = std::make_unique<Kept>(std::move(value));
+    return static_cast<Kept&>(*kept_).held;
+  }
   void fulfil(Outcome outcome) noexcept;
   void fail(std::exception_ptr error) noexcept;
   /// Passes on whatever `source` yields.
@@ -78,6 +89,7 @@ class Promise {
 
  private:
   State* state_;
+  std::unique_ptr<Storage> kept_;
 };
 
 class Continuation {
