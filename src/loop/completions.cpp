@@ -7,15 +7,16 @@ namespace uvcoll::detail {
 void Completions::run_due(Lock& lock) { run(lock, std::exchange(due_, {})); }
 
 void Completions::run_now(Lock& lock, State& state) {
-  while (running_ && running_here != this) sleep(lock, std::nullopt);
+  ++next_runners_;
+  while (running() && runner_ != std::this_thread::get_id()) sleep(lock, std::nullopt);
+  --next_runners_;
   RequestQueue just_this;
   just_this.push(state);
   run(lock, just_this);
 }
 
 void Completions::run(Lock& lock, RequestQueue states) {
-  const bool was_running = std::exchange(running_, true);
-  const Completions* outer = std::exchange(running_here, this);
+  const std::thread::id outer_runner = std::exchange(runner_, std::this_thread::get_id());
   ++depth;
   lock.unlock();
   while (!states.empty()) {
@@ -27,8 +28,7 @@ void Completions::run(Lock& lock, RequestQueue states) {
   }
   lock.lock();
   --depth;
-  running_here = outer;
-  running_ = was_running;
+  runner_ = outer_runner;
   wake_sleepers();
 }
 

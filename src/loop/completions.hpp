@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "loop/event_loop.hpp"
@@ -30,8 +31,8 @@ class Completions {
   /// Queues the continuation of a state that is ready.
   void defer(State& state) noexcept { due_.push(state); }
 
-  [[nodiscard]] bool can_run() const noexcept { return !due_.empty() && !running_; }
-  [[nodiscard]] bool idle() const noexcept { return due_.empty() && !running_; }
+  [[nodiscard]] bool can_run() const noexcept { return !due_.empty() && unclaimed(); }
+  [[nodiscard]] bool idle() const noexcept { return due_.empty() && unclaimed(); }
 
   /// Runs the continuations that are due now.
   void run_due(Lock& lock);
@@ -49,13 +50,15 @@ class Completions {
   void set_sleeping_loop(EventLoop* loop) noexcept { sleeping_loop_ = loop; }
 
  private:
+  [[nodiscard]] bool running() const noexcept { return runner_ != std::thread::id(); }
+  [[nodiscard]] bool unclaimed() const noexcept { return !running() && next_runners_ == 0; }
   void run(Lock& lock, RequestQueue states);
 
   static inline thread_local constinit int depth = 0;
-  static inline thread_local constinit const Completions* running_here = nullptr;
 
   RequestQueue due_;
-  bool running_ = false;
+  std::thread::id runner_;
+  int next_runners_ = 0;  // In `run_now`. They go first, or a busy coroutine would starve them.
   int sleepers_ = 0;
   EventLoop* sleeping_loop_ = nullptr;
   std::condition_variable_any changed_;
