@@ -295,6 +295,9 @@ void Runtime::drop(Lock& lock, State& state) noexcept {
       wait(lock, state, std::nullopt);
     } else {
       fail_for_dropped_borrow(reason);
+      // What is left waits on no peer: continuations, which may use the caller's variables.
+      const auto over = [&] { return state.ready || core_.completions.idle(); };
+      if (!Completions::inside_continuation()) drive_until(lock, over, std::nullopt);
     }
   }
   if (!state.ready) {
