@@ -42,9 +42,7 @@ Attendant::Attendant(Core& core) : core_(core) {
 
 void Attendant::start(const Options& options, const std::shared_ptr<void>& owner) {
   if (options.loop != nullptr) {
-    host_.emplace(options.loop, loop_.descriptor(), [this, weak = std::weak_ptr(owner)] {
-      if (const auto alive = weak.lock()) run_hosted_turn();
-    });
+    host_.emplace(options.loop, loop_.descriptor(), owner, [this] { run_hosted_turn(); });
   } else if (options.progress == Progress::thread) {
     const SignalsBlocked inherited;  // The application's signals are for its own threads.
     thread_ = std::thread([this, owner] { run_thread(); });
@@ -127,7 +125,7 @@ void Attendant::run_thread() {
 void Attendant::run_hosted_turn() {
   Lock lock(core_.mutex);
   const EventLoop::Timeout quiet = lets_caller_turn() ? turn(lock, 0ms) : look_in_every;
-  if (!core_.has_work() && core_.network.switchboard().flushed()) {
+  if (!core_.engine.busy() && core_.completions.idle() && core_.network.switchboard().flushed()) {
     host_->disengage();
     if (stops_when_idle_) stop(lock);
     return;

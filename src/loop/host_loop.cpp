@@ -6,18 +6,22 @@
 
 namespace uvcoll::detail {
 
-HostLoop::HostLoop(uv_loop_t* host, int inner_descriptor, Turn turn)
-    : host_(host), inner_descriptor_(inner_descriptor), turn_(std::move(turn)) {}
+HostLoop::HostLoop(uv_loop_t* host, int inner_descriptor, std::weak_ptr<void> owner, Turn turn)
+    : host_(host),
+      inner_descriptor_(inner_descriptor),
+      owner_(std::move(owner)),
+      turn_(std::move(turn)) {}
 
 void HostLoop::call_in(std::chrono::milliseconds delay) {
   if (!on_host_thread()) return;
-  // A copy, since the turn may let go of the last reference to the rank.
   static constexpr auto take_turn = [](auto* handle, auto... /*events*/) {
-    const Turn turn = static_cast<HostLoop*>(handle->data)->turn_;
-    turn();
+    const auto& self = *static_cast<HostLoop*>(handle->data);
+    const auto alive = self.owner_.lock();  // The turn may let go of every other reference.
+    self.turn_();
   };
   if (!handles_) {
     handles_ = {
+        owner_.lock(),
         open_handle(std::make_unique<uv_poll_t>(), this, uv_poll_init, host_, inner_descriptor_),
         open_handle(std::make_unique<uv_timer_t>(), this, uv_timer_init, host_)};
     const uv_poll_cb on_news = [](uv_poll_t* handle, int, int) { take_turn(handle); };

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <thread>
 
@@ -19,8 +20,9 @@ class HostLoop {
   /// Does what can be done now, and then calls `call_in` or `disengage`.
   using Turn = std::function<void()>;
 
-  /// Made on the thread that runs `host`.
-  HostLoop(uv_loop_t* host, int inner_descriptor, Turn turn);
+  /// Made on the thread that runs `host`. Only that thread may close the handles, so they keep
+  /// `owner`, and with it this, alive.
+  HostLoop(uv_loop_t* host, int inner_descriptor, std::weak_ptr<void> owner, Turn turn);
 
   // These do nothing on any thread but the host's own.
 
@@ -30,6 +32,7 @@ class HostLoop {
 
  private:
   struct Handles {
+    std::shared_ptr<void> owner;
     UvHandle<uv_poll_t> inner;
     UvHandle<uv_timer_t> timer;
   };
@@ -38,6 +41,7 @@ class HostLoop {
 
   uv_loop_t* host_;
   int inner_descriptor_;
+  std::weak_ptr<void> owner_;
   Turn turn_;
   std::thread::id thread_ = std::this_thread::get_id();
   std::optional<Handles> handles_;
