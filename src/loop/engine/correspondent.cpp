@@ -91,14 +91,13 @@ std::string Correspondent::describe(const Call& call) const {
 
 void Correspondent::report(GroupStatus& status) const {
   status.messages_posted = outbox_.posted();
-  status.expects_message = inbox_.pending();
+  status.first_wanted = inbox_.first_wanted();
 }
 
 void Correspondent::judge(const GroupStatus& status) {
   if (!status.closing) return;
   if (status.messages_posted == inbox_.seen()) give_up_unmatched_receives();
-  const Request* send = outbox_.oldest_unmatched();
-  if (send != nullptr && !status.expects_message) {
+  if (const Request* send = outbox_.oldest_unmatched(status.first_wanted)) {
     throw FailureFound(left_before(describe(send->call)));
   }
 }

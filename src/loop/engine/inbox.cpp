@@ -152,6 +152,11 @@ const Request* Inbox::unmatched() const {
   return unmatched_.empty() ? nullptr : unmatched_.begin()->second;
 }
 
+std::uint64_t Inbox::first_wanted() const {
+  if (!granted_.empty()) return granted_.begin()->first;
+  return pending() ? seen_ + 1 : UINT64_MAX;
+}
+
 void Inbox::fail_unmatched(const SharedFailure& failure) {
   for (const auto& [tag, request] : unmatched_) finish(*request, failure);
   unmatched_.clear();

@@ -32,6 +32,8 @@ class Inbox {
   [[nodiscard]] const Request* unmatched() const;
   /// How many messages have arrived, or have been announced.
   [[nodiscard]] std::uint64_t seen() const noexcept { return seen_; }
+  /// No message before this one will be taken, unless another receive is posted.
+  [[nodiscard]] std::uint64_t first_wanted() const;
 
  private:
   /// A message that came before its receive.

@@ -21,7 +21,7 @@ auto fields(Status& s) {
   return std::tuple_cat(
       fields(s.query),
       std::tie(s.doing, s.waits_for, g.closing, g.in_close, g.started, g.finished, g.calls,
-               g.blocked_on, g.progress, g.messages_posted, g.expects_message));
+               g.blocked_on, g.progress, g.messages_posted, g.first_wanted));
 }
 
 template <class T>

@@ -37,7 +37,8 @@ struct GroupStatus {
   std::uint64_t progress = 0;
 
   std::uint64_t messages_posted = 0;  // To the asker.
-  bool expects_message = false;       // From the asker.
+  // The first message from the asker that the receives posted so far may yet take.
+  std::uint64_t first_wanted = UINT64_MAX;
 };
 
 struct Status {

@@ -96,9 +96,9 @@ void Outbox::abandon(const SharedFailure& failure) {
   awaiting_credit_.clear();
 }
 
-const Request* Outbox::oldest_unmatched() const {
+const Request* Outbox::oldest_unmatched(std::uint64_t end) const {
   for (const auto& [id, message] : announced_) {
-    if (message.request != nullptr) return message.request;
+    if (message.request != nullptr) return id < end ? message.request : nullptr;
   }
   return nullptr;
 }

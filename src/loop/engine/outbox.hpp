@@ -29,8 +29,8 @@ class Outbox {
   [[nodiscard]] bool pending() const noexcept { return unfinished_ != 0; }
   /// Whether the next small message might have to wait for credit.
   [[nodiscard]] bool low_on_credit() const noexcept { return credit_ < eager_limit; }
-  /// The oldest send that waits for its receive, or null.
-  [[nodiscard]] const Request* oldest_unmatched() const;
+  /// The oldest send that waits for its receive, or null if that is not before message `end`.
+  [[nodiscard]] const Request* oldest_unmatched(std::uint64_t end = UINT64_MAX) const;
   [[nodiscard]] std::uint64_t posted() const noexcept { return posted_; }
   [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 
