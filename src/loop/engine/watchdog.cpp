@@ -10,6 +10,7 @@ namespace uvcoll::detail {
 namespace {
 
 constexpr Duration longest_query_gap{400};
+constexpr Duration longest_search{2000};
 /// A longer gap between ticks means that this rank was stopped, or busy elsewhere. That is no
 /// reason to lose patience with the others.
 constexpr Duration longest_counted_gap{1000};
@@ -18,6 +19,14 @@ std::vector<LinkWait> waits_of(const Activity& activity) {
   std::vector<LinkWait> waits;
   activity.add_waits(waits);
   return waits;
+}
+
+std::vector<int> cycle_of_writers(const Answers& answers) {
+  return find_cycle(static_cast<int>(answers.size()), [&](int rank) {
+    const auto& answer = answers[static_cast<std::size_t>(rank)];
+    const int next = answer ? answer->group.blocked_on : GroupStatus::nobody;
+    return next == GroupStatus::nobody ? std::vector<int>() : std::vector{next};
+  });
 }
 
 }  // namespace
@@ -33,9 +42,23 @@ Watchdog::Watchdog(int rank, int world, const Options& options, Hooks hooks)
 void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
   if (census_) {
     census_->waited += std::min(elapsed, 2 * period);
-    if (census_->waited >= patience) conclude(busy);
+    if (census_->waited >= patience && !needs_late_answers(*census_)) conclude(busy);
   }
   for (Activity* activity : busy) examine(*activity, std::min(elapsed, longest_counted_gap));
+}
+
+/// A table with gaps is still worth showing. But where answers are always late, a search for a
+/// deadlock that never waited for them would never find it. Only the ranks that block this one,
+/// directly or not, are worth the wait.
+bool Watchdog::needs_late_answers(const Census& census) const {
+  if (census.purpose != Purpose::deadlock || census.waited >= longest_search) return false;
+  int rank = rank_;
+  for (int hops = 0; hops != world_ && rank != GroupStatus::nobody; ++hops) {
+    const auto& answer = census.answers[static_cast<std::size_t>(rank)];
+    if (!answer) return true;
+    rank = answer->group.blocked_on;
+  }
+  return false;
 }
 
 void Watchdog::examine(Activity& activity, Duration elapsed) {
@@ -122,17 +145,12 @@ void Watchdog::conclude(std::span<Activity* const> busy) {
 /// One census proves nothing, since its answers date from different moments. But if a later one
 /// finds the same cycle with no rank further on, then all were blocked at once, and none will read.
 void Watchdog::look_for_deadlock(const Activity& activity, const Answers& answers) {
-  const auto status_of = [&](int rank) {
-    const auto& answer = answers[static_cast<std::size_t>(rank)];
-    return answer ? answer->group : GroupStatus();
-  };
-  const std::vector<int> cycle = find_cycle(world_, [&](int rank) {
-    const int next = status_of(rank).blocked_on;
-    return next == GroupStatus::nobody ? std::vector<int>() : std::vector{next};
-  });
+  const std::vector<int> cycle = cycle_of_writers(answers);
   std::vector<Blocked> blocked;
   blocked.reserve(cycle.size());
-  for (const int rank : cycle) blocked.push_back({rank, status_of(rank).progress});
+  for (const int rank : cycle) {
+    blocked.push_back({rank, answers[static_cast<std::size_t>(rank)]->group.progress});
+  }
 
   if (!cycle.empty() && blocked == suspected_cycle_ && activity.circle().id == suspected_group_) {
     throw FailureFound(

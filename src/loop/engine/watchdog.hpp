@@ -57,6 +57,7 @@ class Watchdog {
     friend bool operator==(const Blocked&, const Blocked&) = default;
   };
 
+  [[nodiscard]] bool needs_late_answers(const Census& census) const;
   void examine(Activity& activity, Duration elapsed);
   void ask_awaited(Activity& activity);
   void start_census(Purpose purpose, Activity& activity);
