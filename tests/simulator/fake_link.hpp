@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "collectives/link.hpp"
+#include "simulator/stage.hpp"
+
+namespace uvcoll::simulator {
+
+/// A link that is as awkward as its interface allows, and complains if it is misused.
+class FakeLink final : public Outlet, public Inlet {
+ public:
+  FakeLink(Stage& stage, int writer, int reader);
+
+  std::size_t write(Bytes head, Bytes body, Lending lending) override;
+  bool on_loan() override { return acknowledged_ < lent_until_; }
+  Bytes peek(std::size_t most) override;
+  void consume(std::size_t count) override;
+  void acknowledge() override;
+
+  /// Like a pipe's, it drops all that the reader has not been shown.
+  void take_back_loans();
+
+  /// Rouses the waiting rank once `what` has come. False if it is there already.
+  bool arm(Wait::For what);
+  /// Whether the writer has more to write than the link will ever take, unless it is read.
+  [[nodiscard]] bool blocks_writer() const { return refused_ && held() == capacity_; }
+
+  bool outlet_released = false;
+  bool inlet_released = false;
+
+ private:
+  struct Loan {
+    std::size_t position;
+    Bytes memory;
+  };
+
+  [[nodiscard]] std::size_t held() const { return buffer_.size() - first_; }
+  std::size_t perhaps_fewer(std::size_t count);
+  void check_loans(std::size_t count);
+
+  Stage& stage_;
+  int writer_;
+  int reader_;
+  std::size_t capacity_;
+
+  std::vector<std::byte> buffer_;
+  std::size_t first_ = 0;
+  std::size_t shown_ = 0;
+  bool refused_ = false;
+
+  // Positions in the stream.
+  std::size_t read_ = 0;
+  std::size_t acknowledged_ = 0;
+  std::size_t lent_until_ = 0;
+  std::vector<Loan> loans_;
+
+  // The naps that wait for this link.
+  std::uint64_t wants_data_ = 0;
+  std::uint64_t wants_room_ = 0;
+  std::uint64_t wants_loan_ = 0;
+};
+
+}  // namespace uvcoll::simulator
