@@ -2,6 +2,10 @@
 //
 //   reduce-scatter, all-gather, all-to-all   1 step   (p-1)/p n sent
 //   all-reduce                               2 steps  2(p-1)/p n sent
+//   reduce                                   2 steps  (p-1)/p n sent, and n/p more to the root
+//   gather                                   1 step   n/p sent to the root
+//   scatter                                  1 step   (p-1)/p n sent by the root
+//   barrier                                  1 step   nothing sent
 //   broadcast                                1 step   (p-1) n sent by the root
 //   exclusive scan                           1 step   (p-1-r) n sent by rank r
 

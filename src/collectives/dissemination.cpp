@@ -1,6 +1,7 @@
 // Each step doubles what a rank knows, by hearing from the rank 1, 2, 4... places to its right.
 //
-//   barrier, all-gather   ceil(lg p) steps   (p-1)/p n sent
+//   all-gather   ceil(lg p) steps   (p-1)/p n sent
+//   barrier      ceil(lg p) steps   nothing sent
 
 #include "collectives/planners.hpp"
 

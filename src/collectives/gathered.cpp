@@ -2,7 +2,7 @@
 //
 //   all-reduce            1 step            (p-1) n sent
 //   log-step all-reduce   ceil(lg p) steps  (p-1) n sent
-//   reduce                1 step            n sent
+//   reduce                1 step            n sent to the root
 
 #include "collectives/planners.hpp"
 

@@ -3,8 +3,9 @@
 //   halving-doubling     2 lg p steps   2(p-1)/p n sent
 //   recursive doubling   lg p steps     n lg p sent
 //
-// Otherwise each rank beyond the largest power of two hands its array to a proxy and gets the
-// result back: two more steps, and n more sent by both. The two forms give the same bits.
+// Otherwise the largest power of two stands for p. Each rank beyond it sends only its array, to a
+// proxy that sends the result back: two more steps, and n more sent by the proxy. The two forms
+// give the same bits.
 
 #include <bit>
 

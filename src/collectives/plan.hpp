@@ -62,7 +62,8 @@ struct Fold {
 ///
 /// A round's transfers are posted together, and it ends when all have. So within a round each
 /// peer is sent to and received from at most once, and nothing that is written is also sent.
-/// Each send is matched by exactly one operand of the same length.
+/// Each send is matched by exactly one operand of the same length, unless it is empty and not the
+/// call's first to that peer: ranks with shorter chunks may have fewer stages.
 class Plan {
  public:
   struct Round {

@@ -2,6 +2,7 @@
 //
 //   reduce-scatter, all-gather   p-1 steps     (p-1)/p n sent
 //   all-reduce                   2(p-1) steps  2(p-1)/p n sent
+//   reduce                       p steps       (p-1)/p n sent, and n/p more to the root
 //   broadcast, exclusive scan    a chain of p-1 hops, n sent by all but its last rank
 
 #include "collectives/planners.hpp"
