@@ -131,8 +131,10 @@ void Watchdog::conclude(std::span<Activity* const> busy) {
   const Activity& activity = *census->activity;
   if (!activity.pending() || activity.progress() != census->progress) return;
 
+  // Any census will do, and one for a warning may have taken the place of one for a deadlock.
+  if (mode_ == Mode::send_first) look_for_deadlock(activity, census->answers);
   switch (census->purpose) {
-    case Purpose::deadlock: look_for_deadlock(activity, census->answers); break;
+    case Purpose::deadlock: break;
     case Purpose::warning:
       hooks_.warn(account(activity, census->answers, activity.stall.last_warning));
       break;
