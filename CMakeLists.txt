@@ -8,6 +8,7 @@ option(UVCOLL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(UVCOLL_BUILD_BENCHMARKS "Build the comparison with other libraries" OFF)
 option(UVCOLL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(UVCOLL_STACK_TRACES "Note the stack of each throw in a spawned rank" ON)
+option(UVCOLL_PMIX "Join jobs that use PMIx, if its header is installed" ON)
 option(UVCOLL_WERROR "Treat warnings as errors" OFF)
 set(UVCOLL_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 

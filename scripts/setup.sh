@@ -4,7 +4,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 build_packages=(g++ cmake ninja-build pkg-config libuv1-dev libspdlog-dev libhwy-dev libcli11-dev
-  nlohmann-json3-dev)
+  nlohmann-json3-dev libsodium-dev libpmix-dev)
 
 # Installs those of the given Debian packages that are missing.
 install_packages() {

@@ -16,12 +16,20 @@ add_library(uvcoll
   collectives/tree.cpp
   transport/channel.cpp
   transport/descriptor.cpp
-  transport/host_network.cpp
+  transport/dialer.cpp
+  transport/gate.cpp
+  transport/handshake.cpp
+  transport/ip_address.cpp
   transport/local_socket.cpp
   transport/pipe_link.cpp
+  transport/secret.cpp
   transport/shm_link.cpp
   transport/shm_ring.cpp
   transport/switchboard.cpp
+  transport/system_network.cpp
+  transport/tcp_exchange.cpp
+  transport/tcp_link.cpp
+  transport/tcp_socket.cpp
   loop/engine/call_queue.cpp
   loop/engine/call_runner.cpp
   loop/engine/circle.cpp
@@ -48,6 +56,13 @@ add_library(uvcoll
   loop/runtime.cpp
   loop/trace.cpp
   loop/trace_file.cpp
+  launch/cluster/bulletin.cpp
+  launch/cluster/guest.cpp
+  launch/cluster/launchers.cpp
+  launch/cluster/organizer.cpp
+  launch/cluster/pmi.cpp
+  launch/cluster/pmix.cpp
+  launch/cluster/rendezvous.cpp
   launch/descendants.cpp
   launch/environment.cpp
   launch/exec_rank.cpp
@@ -65,7 +80,8 @@ add_library(uvcoll
   launch/ticket.cpp)
 add_library(uvcoll::uvcoll ALIAS uvcoll)
 
-set(dependencies PkgConfig::uvcoll_libuv PkgConfig::uvcoll_highway spdlog::spdlog fmt::fmt)
+set(dependencies PkgConfig::uvcoll_libuv PkgConfig::uvcoll_highway PkgConfig::uvcoll_sodium
+                 spdlog::spdlog fmt::fmt)
 
 target_compile_features(uvcoll PUBLIC cxx_std_20)
 target_include_directories(uvcoll
@@ -94,6 +110,18 @@ if(UVCOLL_STACK_TRACES)
     set(UVCOLL_BACKTRACE_FLAG -lbacktrace PARENT_SCOPE)
   else()
     message(STATUS "uvcoll: libbacktrace was not found, so errors will have no stack traces")
+  endif()
+endif()
+
+if(UVCOLL_PMIX)
+  # Only its header: the library is loaded when a launcher calls for it, so no program depends on it.
+  pkg_check_modules(uvcoll_pmix QUIET pmix)
+  if(uvcoll_pmix_FOUND)
+    target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_pmix_INCLUDE_DIRS})
+    set_source_files_properties(launch/cluster/pmix.cpp PROPERTIES COMPILE_DEFINITIONS
+      "UVCOLL_PMIX_DIRECTORY=\"${uvcoll_pmix_LIBDIR}\"")
+  else()
+    message(STATUS "uvcoll: PMIx was not found, so Open MPI's mpirun cannot start its programs")
   endif()
 endif()
 

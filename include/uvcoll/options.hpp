@@ -18,7 +18,8 @@ enum class Mode : std::uint8_t {
 
 enum class Algorithm : std::uint8_t { automatic, ring, direct, halving_doubling, tree };
 
-enum class Transport : std::uint8_t { automatic, pipe, shm };
+/// How ranks on one host reach each other. Between hosts it is always TCP.
+enum class Transport : std::uint8_t { automatic, pipe, shm, tcp };
 
 /// Who advances calls that nobody is waiting for.
 enum class Progress : std::uint8_t {
@@ -48,6 +49,10 @@ struct Options {
   bool zero_copy = true;
   /// How long a call may go without progress before a warning; zero for none.
   std::chrono::milliseconds stall_warning = std::chrono::minutes(1);
+  /// The time within which a host that has vanished fails the job; zero for never.
+  std::chrono::milliseconds host_timeout = std::chrono::seconds(30);
+  /// How long `init` waits for the other ranks of another launcher's job; zero for no limit.
+  std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
 
   /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
   [[nodiscard]] static Options from_env();

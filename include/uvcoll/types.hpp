@@ -50,7 +50,7 @@ concept Plain =
 
 template <Number T>
 inline constexpr DType dtype_of = [] {
-  if constexpr (std::same_as<T, float>) {
+  if constexpr (std::same_as<T, float>) {  // NOLINT(bugprone-branch-clone): they differ.
     return DType::float32;
   } else if constexpr (std::same_as<T, double>) {
     return DType::float64;

@@ -33,7 +33,7 @@ template <>
 inline constexpr auto names<Algorithm> =
     name_list("automatic", "ring", "direct", "halving_doubling", "tree");
 template <>
-inline constexpr auto names<Transport> = name_list("automatic", "pipe", "shm");
+inline constexpr auto names<Transport> = name_list("automatic", "pipe", "shm", "tcp");
 template <>
 inline constexpr auto names<Kind> = name_list(
     "all_reduce", "reduce_scatter", "all_gather", "broadcast", "barrier", "reduce", "gather",

@@ -19,25 +19,31 @@ constexpr std::size_t gathered_limit = 16 * KiB;
 constexpr std::size_t log_step_limit = 256 * KiB;
 constexpr std::size_t recursive_doubling_limit = 16 * KiB;
 constexpr std::size_t slice_bytes = 128 * KiB;
-constexpr std::size_t pipe_slice_bytes = 256 * KiB;
+
+constexpr std::size_t slice_bytes_for(Transport transport) {
+  if (transport == Transport::tcp) return 512 * KiB;
+  return transport == Transport::pipe ? 256 * KiB : slice_bytes;
+}
 
 struct Problem {
   Algorithm algorithm;
   int world;
   std::size_t bytes;
   bool rounds_once;  // 16-bit floats, whose partial sums must not travel.
+  bool slow_links;   // TCP: every message costs microseconds, and hosts share their bandwidth.
 
   [[nodiscard]] bool asks(Algorithm wanted) const { return algorithm == wanted; }
   [[nodiscard]] bool asks_log_steps() const {
     return asks(Algorithm::tree) || asks(Algorithm::halving_doubling);
   }
+  [[nodiscard]] bool is_crowd() const { return world > (slow_links ? 3 : few_ranks); }
   [[nodiscard]] bool fetches_at_most(std::size_t limit) const {
     return bytes <= limit / static_cast<std::size_t>(world - 1);
   }
   /// For large arrays, of the two algorithms that keep ring order.
   [[nodiscard]] bool wants_ring() const {
     return asks(Algorithm::ring) ||
-           (asks(Algorithm::automatic) && world > several_ranks && !rounds_once);
+           (asks(Algorithm::automatic) && (world > several_ranks || slow_links) && !rounds_once);
   }
 };
 
@@ -48,7 +54,10 @@ const Planner& for_all_reduce(const Problem& problem) {
     return problem.bytes <= recursive_doubling_limit ? halving_doubling::recursive_doubling
                                                      : halving_doubling::all_reduce;
   }
-  if (problem.world > few_ranks) {
+  if (problem.world == 2 && problem.slow_links && problem.bytes <= log_step_limit) {
+    return halving_doubling::recursive_doubling;
+  }
+  if (problem.is_crowd()) {
     if (problem.fetches_at_most(log_step_limit)) return gathered::log_step_all_reduce;
   } else if (problem.fetches_at_most(gathered_limit)) {
     // Two ranks have only one order, since every op commutes exactly.
@@ -60,7 +69,7 @@ const Planner& for_all_reduce(const Problem& problem) {
 const Planner& for_all_gather(const Problem& problem) {
   if (problem.asks(Algorithm::ring)) return ring::all_gather;
   const bool log_steps =
-      problem.asks_log_steps() || (problem.asks(Algorithm::automatic) && problem.world > few_ranks);
+      problem.asks_log_steps() || (problem.asks(Algorithm::automatic) && problem.is_crowd());
   if (log_steps && problem.bytes <= log_step_limit) return dissemination::all_gather;
   return problem.wants_ring() ? ring::all_gather : direct::all_gather;
 }
@@ -69,7 +78,7 @@ const Planner& for_broadcast(const Problem& problem) {
   if (problem.asks(Algorithm::ring)) return ring::broadcast;
   if (problem.asks(Algorithm::direct)) return direct::broadcast;
   if (problem.asks_log_steps()) return tree::broadcast;
-  if (problem.world <= few_ranks && problem.fetches_at_most(log_step_limit)) {
+  if (!problem.is_crowd() && problem.fetches_at_most(log_step_limit)) {
     return direct::broadcast;
   }
   // A chain sends the least, and wins once there are enough slices to fill it.
@@ -85,7 +94,7 @@ const Planner& for_reduce(const Problem& problem) {
 }
 
 const Planner& for_exclusive_scan(const Problem& problem) {
-  const bool small = problem.world <= few_ranks && problem.fetches_at_most(gathered_limit);
+  const bool small = !problem.is_crowd() && problem.fetches_at_most(gathered_limit);
   const bool direct = problem.asks(Algorithm::direct) ||
                       (problem.asks(Algorithm::automatic) && (small || problem.rounds_once));
   return direct ? direct::exclusive_scan : ring::exclusive_scan;
@@ -107,9 +116,8 @@ const Planner& choose(Kind kind, const Problem& problem) {
     case Kind::scatter: return direct::scatter;
     case Kind::all_to_all: return direct::all_to_all;
     default:
-      return problem.world <= few_ranks && problem.asks(Algorithm::automatic)
-                 ? direct::barrier
-                 : dissemination::barrier;
+      return !problem.is_crowd() && problem.asks(Algorithm::automatic) ? direct::barrier
+                                                                       : dissemination::barrier;
   }
 }
 
@@ -120,11 +128,12 @@ Selection select_planner(Kind kind, Element element, std::size_t count, int worl
   const Algorithm algorithm =
       comparing && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
   const bool rounds_once = element.type == DType::float16 || element.type == DType::bfloat16;
-  const Planner& planner = choose(kind, {algorithm, world, count * element.bytes, rounds_once});
+  const Planner& planner = choose(kind, {algorithm, world, count * element.bytes, rounds_once,
+                                         tuning.transport == Transport::tcp});
 
   // Slices would keep `send_first` from ever filling a pipe.
   if (comparing || planner.slices == Planner::Slices::nothing) return {&planner, unsliced};
-  const std::size_t bytes = tuning.transport == Transport::pipe ? pipe_slice_bytes : slice_bytes;
+  const std::size_t bytes = slice_bytes_for(tuning.transport);
   return {&planner, std::max<std::size_t>(1, bytes / element.bytes)};
 }
 

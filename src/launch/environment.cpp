@@ -62,6 +62,11 @@ void check_options(const Options& options) {
   check_not_negative("op_timeout", options.op_timeout);
   check_not_negative("run_timeout", options.run_timeout);
   check_not_negative("stall_warning", options.stall_warning);
+  check_not_negative("host_timeout", options.host_timeout);
+  check_not_negative("join_timeout", options.join_timeout);
+  if (options.host_timeout.count() != 0 && options.host_timeout < std::chrono::seconds(2)) {
+    throw UsageError("Options::host_timeout must be at least 2 s, since TCP probes by the second");
+  }
   if (options.pipe_bytes != 0) check_pipe_capacity(options.pipe_bytes);
 }
 
@@ -78,6 +83,8 @@ Options Options::from_env() {
   override_from("UVCOLL_RUN_TIMEOUT", options.run_timeout, parse_duration);
   override_from("UVCOLL_ZERO_COPY", options.zero_copy, parse_switch);
   override_from("UVCOLL_STALL_WARNING", options.stall_warning, parse_duration);
+  override_from("UVCOLL_HOST_TIMEOUT", options.host_timeout, parse_duration);
+  override_from("UVCOLL_JOIN_TIMEOUT", options.join_timeout, parse_duration);
   return options;
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "launch/process.hpp"
-#include "transport/switchboard.hpp"
+#include "transport/placement.hpp"
 
 namespace uvcoll::detail {
 

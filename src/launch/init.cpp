@@ -1,39 +1,30 @@
-#include <fmt/core.h>
+#include <unistd.h>
 
-#include <atomic>
-#include <string>
-#include <uvcoll/errors.hpp>
+#include <cstdlib>
+#include <memory>
 #include <uvcoll/init.hpp>
 
+#include "launch/cluster/launchers.hpp"
 #include "launch/environment.hpp"
-#include "launch/ticket.hpp"
 #include "loop/membership.hpp"
 
 namespace uvcoll {
 
 namespace {
 
-/// Many worlds of one would each give a plausible, wrong answer.
-void refuse_other_launchers() {
-  for (const char* name :
-       {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const std::string_view world = detail::variable(name).value_or("1"); world != "1") {
-      throw Error(fmt::format(
-          "init: {} is {}, but uvcoll cannot join that launcher's job; start it with `uvcoll run`",
-          name, world));
-    }
-  }
-}
-
-detail::Placement find_placement() {
-  const auto ticket = detail::variable(detail::ticket_variable);
-  if (!ticket) {
-    refuse_other_launchers();
-    return {};
-  }
-  static std::atomic_flag redeemed;
-  if (redeemed.test_and_set()) throw UsageError("init: this process has already joined its job");
-  return detail::redeem_ticket(std::string(*ticket));
+/// `exit` does not destroy a `Comm` on the stack, and its peers should not take that for a crash.
+void take_leave_on_exit(const std::shared_ptr<detail::Runtime>& runtime) {
+  struct Joined {
+    std::weak_ptr<detail::Runtime> runtime;
+    pid_t process;
+  };
+  const auto take_leave = [](int status, void* argument) {
+    const std::unique_ptr<Joined> joined(static_cast<Joined*>(argument));
+    const auto rank = joined->runtime.lock();
+    if (!rank || joined->process != ::getpid()) return;
+    status == 0 ? rank->depart() : rank->flush_trace();
+  };
+  (void)::on_exit(take_leave, std::make_unique<Joined>(Joined{runtime, ::getpid()}).release());
 }
 
 }  // namespace
@@ -41,8 +32,10 @@ detail::Placement find_placement() {
 Comm init(const Options& options) {
   detail::check_options(options);
   const detail::Diagnostics diagnostics = detail::diagnostics_from_env();
-  return detail::Membership::whole_job(
-      detail::Runtime::start(find_placement(), options, diagnostics));
+  const auto runtime =
+      detail::Runtime::start(detail::join_launchers_job(options), options, diagnostics);
+  if (runtime->world() > 1) take_leave_on_exit(runtime);
+  return detail::Membership::whole_job(runtime);
 }
 
 }  // namespace uvcoll

@@ -41,7 +41,7 @@ class OutputForwarder::Pump {
       }
       const auto ready = loop_.sleep(interests, std::nullopt);
       for (Stream& stream : streams_) {
-        if (std::ranges::find(ready, stream.pipe.get()) != ready.end()) read_once(stream);
+        if (is_among(ready, stream.pipe.get())) read_once(stream);
       }
     }
     for (Stream& stream : streams_) {

@@ -42,8 +42,12 @@ Roster::Roster(int world) {
 Placement Roster::place_next() {
   auto [ours, theirs] = socket_pair();
   next_control_ = std::move(ours);
-  return {job_, static_cast<int>(ranks_.size()), static_cast<int>(listeners_.size()),
-          std::move(listeners_[ranks_.size()]), std::move(theirs)};
+  return {job_,
+          static_cast<int>(ranks_.size()),
+          static_cast<int>(listeners_.size()),
+          std::move(listeners_[ranks_.size()]),
+          std::move(theirs),
+          secret_};
 }
 
 void Roster::add(Process process, Descriptor report) {

@@ -5,7 +5,7 @@
 
 #include "launch/process.hpp"
 #include "transport/channel.hpp"
-#include "transport/switchboard.hpp"
+#include "transport/placement.hpp"
 
 namespace uvcoll::detail {
 
@@ -38,6 +38,7 @@ class Roster {
 
  private:
   JobId job_ = new_job_id();
+  Secret secret_ = Secret::random();
   std::vector<Descriptor> listeners_;
   Descriptor next_control_;
   std::vector<RankProcess> ranks_;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "loop/engine/watchdog.hpp"
+#include "transport/switchboard.hpp"
 
 namespace uvcoll::detail {
 
@@ -24,10 +25,6 @@ constexpr auto culprits_grace = 1500ms;
 constexpr auto moment_of_dying = 100ms;
 constexpr auto poll_every = 2ms;
 constexpr auto longest_timeout = std::chrono::years(100);
-
-bool is_among(std::span<const Descriptor* const> ready, const Descriptor* descriptor) {
-  return std::ranges::find(ready, descriptor) != ready.end();
-}
 
 /// Appends what the pipe holds now. False at its end.
 bool read_some(const Descriptor& pipe, Encoded& into) {

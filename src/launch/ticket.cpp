@@ -7,14 +7,11 @@
 #include <uvcoll/errors.hpp>
 
 #include "launch/roster.hpp"
+#include "transport/handshake.hpp"
 
 namespace uvcoll::detail {
 
 namespace {
-
-/// Changes whenever ranks and launchers of different releases could no longer understand each
-/// other.
-constexpr int protocol_version = 1;
 
 Descriptor adopt(int fd) {
   ::fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -24,8 +21,9 @@ Descriptor adopt(int fd) {
 }  // namespace
 
 std::string write_ticket(const Placement& placement) {
-  return fmt::format("{} {} {} {} {} {}", protocol_version, placement.job, placement.rank,
-                     placement.world, placement.listener.get(), placement.supervisor.get());
+  return fmt::format("{} {} {} {} {} {} {}", protocol_version, placement.job, placement.rank,
+                     placement.world, placement.listener.get(), placement.supervisor.get(),
+                     placement.secret.hex());
 }
 
 Placement redeem_ticket(const std::string& ticket) {
@@ -40,8 +38,10 @@ Placement redeem_ticket(const std::string& ticket) {
   Placement placement;
   int listener = -1;
   int supervisor = -1;
-  fields >> placement.job >> placement.rank >> placement.world >> listener >> supervisor;
-  if (!fields || placement.rank < 0 || placement.rank >= placement.world ||
+  std::string hex;
+  fields >> placement.job >> placement.rank >> placement.world >> listener >> supervisor >> hex;
+  const std::optional<Secret> secret = Secret::from_hex(hex);
+  if (!secret || placement.rank < 0 || placement.rank >= placement.world ||
       placement.world > max_ranks || !listens_as(listener, placement.job, placement.rank) ||
       ::fcntl(supervisor, F_GETFD) < 0) {
     throw Error(fmt::format(
@@ -51,6 +51,7 @@ Placement redeem_ticket(const std::string& ticket) {
   }
   placement.listener = adopt(listener);
   placement.supervisor = adopt(supervisor);
+  placement.secret = *secret;
   return placement;
 }
 

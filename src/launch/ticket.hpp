@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "transport/switchboard.hpp"
+#include "transport/placement.hpp"
 
 namespace uvcoll::detail {
 

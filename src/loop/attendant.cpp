@@ -73,10 +73,9 @@ void Attendant::stop_when_idle() {
 }
 
 void Attendant::hang_up(Lock& lock) {
-  Switchboard& switchboard = core_.network.switchboard();
   const auto deadline = Clock::now() + longest_farewell;
-  while (!switchboard.flushed() && Clock::now() < deadline) turn(lock, retry_sending_every);
-  switchboard.hang_up();
+  while (!core_.network.flushed() && Clock::now() < deadline) turn(lock, retry_sending_every);
+  core_.network.hang_up();
   turn(lock, 0ms);  // Lets go of the descriptors.
   if (host_) host_->disengage();
 }
@@ -125,7 +124,7 @@ void Attendant::run_thread() {
 void Attendant::run_hosted_turn() {
   Lock lock(core_.mutex);
   const EventLoop::Timeout quiet = lets_caller_turn() ? turn(lock, 0ms) : look_in_every;
-  if (!core_.engine.busy() && core_.completions.idle() && core_.network.switchboard().flushed()) {
+  if (!core_.engine.busy() && core_.completions.idle() && core_.network.flushed()) {
     host_->disengage();
     if (stops_when_idle_) stop(lock);
     return;
@@ -170,13 +169,12 @@ EventLoop::Timeout Attendant::turn(Lock& lock, EventLoop::Timeout most) {
   core_.completions.set_sleeping_loop(nullptr);
   const bool woken = !std::exchange(asleep_, false);
 
-  Switchboard& switchboard = core_.network.switchboard();
   core_.engine.guarded([&] {
     if (error) std::rethrow_exception(error);
-    switchboard.service(ready);
+    core_.network.service(ready);
   });
   // The supervisor outlives its ranks, unless it has been killed.
-  if (switchboard.lost_supervisor()) ::kill(::getpid(), SIGKILL);
+  if (core_.network.lost_supervisor()) ::kill(::getpid(), SIGKILL);
   const bool ticked = keep_time();
   core_.collect();
   in_turn_ = false;
@@ -196,17 +194,16 @@ EventLoop::Timeout Attendant::prepare_sleep(Lock& lock) {
       moved = core_.step(lock);
     }
   }
-  Switchboard& switchboard = core_.network.switchboard();
-  switchboard.watch(interests_);
+  core_.network.watch(interests_);
   // Often enough that a rank which is killed loses only its last moments.
   if (core_.trace && !moved) core_.trace->flush();
 
   const auto now = Clock::now();
   if (std::exchange(visits_seen_, visits_) != visits_) last_visit_seen_ = now;
   looks_in_soon_ = has_thread_ && now - last_visit_seen_ < calls_are_recent_for;
-  if (moved || stopping_) return stopping_ && !switchboard.flushed() ? retry_sending_every : 0ms;
+  if (moved || stopping_) return stopping_ && !core_.network.flushed() ? retry_sending_every : 0ms;
   if (looks_in_soon_) return look_in_every;
-  if (!switchboard.flushed()) return retry_sending_every;
+  if (core_.network.needs_timer()) return retry_sending_every;
   if (!core_.engine.busy()) return std::nullopt;
   return std::max(1ms, std::chrono::ceil<Duration>(last_tick_ + Watchdog::period - now));
 }

@@ -55,7 +55,7 @@ class Attendant {
   void summon();
 
   /// Whether a new channel has yet to be watched.
-  [[nodiscard]] bool wants_watching() const { return core_.network.switchboard().wants_watching(); }
+  [[nodiscard]] bool wants_watching() const { return core_.network.wants_watching(); }
 
   /// Whether the calling thread may run a turn: there is no thread for it, and nobody else is.
   [[nodiscard]] bool lets_caller_turn() const noexcept { return !has_thread_ && !in_turn_; }

@@ -10,7 +10,7 @@
 #include "loop/engine/engine.hpp"
 #include "loop/fair_mutex.hpp"
 #include "loop/trace.hpp"
-#include "transport/host_network.hpp"
+#include "transport/system_network.hpp"
 
 namespace uvcoll::detail {
 
@@ -24,9 +24,19 @@ struct Core {
         trace(diagnostics.trace_path.empty()
                   ? nullptr
                   : std::make_unique<Trace>(diagnostics.trace_path, placement.job, rank, log)),
+        tuned(tuned_for(placement, options)),
         network(std::move(placement), options,
-                [this](int from, Bytes notice) { engine.receive(from, notice); }),
-        engine(network, rank, world, options, [this](const std::string& text) { log.warn(text); }) {
+                {[this](int from, Bytes notice) { engine.receive(from, notice); },
+                 [this](int peer) { engine.note_departure(peer); },
+                 [this](int peer, const std::string& message) {
+                   engine.fail({Failure::Type::peer, peer, message});
+                 }}),
+        engine(network, rank, world, tuned, [this](const std::string& text) { log.warn(text); }) {}
+
+  /// Across hosts, algorithms are chosen for the slowest link.
+  static Options tuned_for(const Placement& placement, Options options) {
+    if (!placement.directory.empty()) options.transport = Transport::tcp;
+    return options;
   }
 
   /// Settles the futures of the calls that have finished.
@@ -53,8 +63,9 @@ struct Core {
   const int world;
   const Log log;
   const std::unique_ptr<Trace> trace;  // Usually null.
+  const Options tuned;
   FairMutex mutex;
-  HostNetwork network;
+  SystemNetwork network;
   Engine engine;
   Completions completions;
   std::size_t calls_in_flight = 0;

@@ -105,9 +105,7 @@ void Runtime::leave(std::shared_ptr<Group> group) noexcept {
   Lock lock = this->lock();
   const bool last = --members_ == 0;
   const bool abrupt = std::uncaught_exceptions() != 0 || exiting;
-  if (last && abrupt) {
-    core_.engine.abandon(peer_has_left(core_.rank, core_.rank, "a call of its own"));
-  }
+  if (last && abrupt) abandon_calls();
   if (group) start_closing(*group);
   group.reset();  // Under the lock, since it gives memory back to the engine.
   core_.collect();
@@ -135,6 +133,19 @@ void Runtime::finish() {
   wait_until_idle(lock);
   if (core_.engine.failure()) core_.engine.failure()->raise();
   attendant_.stop(lock);
+}
+
+void Runtime::depart() {
+  Lock lock = this->lock();
+  if (stopped_) return;
+  abandon_calls();
+  attendant_.stop(lock);
+}
+
+void Runtime::abandon_calls() {
+  core_.engine.abandon(
+      {Failure::Type::peer, core_.rank, fmt::format("rank {} has left the job", core_.rank)});
+  core_.collect();
 }
 
 void Runtime::flush_trace() {

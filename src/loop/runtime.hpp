@@ -44,6 +44,9 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   void leave(std::shared_ptr<Group> group) noexcept;
   /// Closes every group and stops. Throws if the job has failed.
   void finish();
+  /// For a process that is exiting with success but has not closed: tells the others that it has
+  /// left, and not died.
+  void depart();
   /// For a process that is about to end with no destructors run.
   void flush_trace();
 
@@ -72,6 +75,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   template <class Done>
   bool drive_until(Lock& lock, Done done, Deadline deadline);
   void sleep(Lock& lock, Deadline deadline);
+  void abandon_calls();
   void start_closing(Group& group);
   void wait_until_idle(Lock& lock);
   void stop_keeping_states(Lock& lock);

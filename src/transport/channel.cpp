@@ -9,6 +9,8 @@
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
 
+#include "transport/tcp_socket.hpp"
+
 namespace uvcoll::detail {
 
 namespace {
@@ -75,11 +77,17 @@ class SocketMessage {
 Channel::Channel(Descriptor socket) {
   outgoing_.reserve(read_bytes);
   incoming_.reserve(2 * read_bytes);
-  attach(std::move(socket));
+  if (socket) attach(share(std::move(socket)));
 }
 
-void Channel::attach(Descriptor socket) {
-  if (socket) socket_ = share(std::move(socket));
+void Channel::attach(SharedDescriptor socket) {
+  socket_ = std::move(socket);
+  flush();
+}
+
+bool Channel::has_broken(int error_number) {
+  cut_off_ = cut_off_ || means_unreachable(error_number);
+  return cut_off_ || error_number == EPIPE || error_number == ECONNRESET;
 }
 
 void Channel::send(std::uint8_t kind, Bytes payload, std::vector<SharedDescriptor> descriptors) {
@@ -112,7 +120,7 @@ bool Channel::send_some() {
     if (attaches) attachments_.pop_front();
     return true;
   }
-  if (errno == EPIPE || errno == ECONNRESET) {
+  if (has_broken(errno)) {
     sent_ = outgoing_.size();
     attachments_.clear();
     return true;
@@ -158,7 +166,7 @@ bool Channel::receive_some() {
     append(incoming_, Bytes(buffer).first(static_cast<std::size_t>(count)));
     return true;
   }
-  ended_ = count == 0 || errno == ECONNRESET;
+  ended_ = count == 0 || has_broken(errno);
   if (!ended_ && errno != EAGAIN && errno != EINTR) throw_errno("receive from another process");
   return false;
 }

@@ -11,7 +11,7 @@
 
 namespace uvcoll::detail {
 
-/// Small frames, some with descriptors, both ways over a Unix stream socket. It never waits.
+/// Small frames, some with descriptors, both ways over a stream socket. It never waits.
 class Channel {
  public:
   static constexpr std::size_t max_frame_bytes = 1 * MiB;
@@ -25,7 +25,7 @@ class Channel {
 
   /// With an empty socket, frames queue up until `attach`.
   explicit Channel(Descriptor socket);
-  void attach(Descriptor socket);
+  void attach(SharedDescriptor socket);
 
   /// Sends what it can, and queues the rest. Frames to a peer that has gone are dropped.
   void send(std::uint8_t kind, Bytes payload, std::vector<SharedDescriptor> descriptors = {});
@@ -37,6 +37,8 @@ class Channel {
   [[nodiscard]] bool flushed() const noexcept { return outgoing_.empty(); }
   /// Whether the other end has closed, and all that it sent has been received.
   [[nodiscard]] bool ended() const noexcept { return ended_; }
+  /// Whether it has failed because the other host is out of reach.
+  [[nodiscard]] bool cut_off() const noexcept { return cut_off_; }
   [[nodiscard]] const Descriptor* socket() const noexcept { return socket_.get(); }
 
   void watch(Interests& interests) const;
@@ -47,6 +49,7 @@ class Channel {
     std::vector<SharedDescriptor> descriptors;
   };
 
+  bool has_broken(int error_number);
   bool send_some();
   bool receive_some();
   std::optional<Frame> take_frame();
@@ -61,6 +64,7 @@ class Channel {
   std::size_t taken_ = 0;
   std::deque<Descriptor> descriptors_;
   bool ended_ = false;
+  bool cut_off_ = false;
 };
 
 }  // namespace uvcoll::detail

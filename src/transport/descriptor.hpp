@@ -1,7 +1,9 @@
 #pragma once
 
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -60,6 +62,14 @@ struct Interest {
 };
 
 using Interests = std::vector<Interest>;
+
+inline bool is_among(std::span<const Descriptor* const> ready, const Descriptor* descriptor) {
+  return std::ranges::find(ready, descriptor) != ready.end();
+}
+
+inline iovec to_iovec(std::span<const std::byte> bytes) {
+  return {const_cast<std::byte*>(bytes.data()), bytes.size()};
+}
 
 struct Pipe {
   /// Both ends are close-on-exec, and have `flags`.

@@ -71,15 +71,18 @@ bool listens_as(int fd, JobId job, int rank) {
          size == expected.size() && std::memcmp(&actual, expected.get(), size) == 0;
 }
 
-Descriptor accept_own_user(const Descriptor& listener) {
+Descriptor accept_caller(const Descriptor& listener) {
   while (true) {
-    Descriptor socket(::accept4(listener.get(), nullptr, nullptr, socket_flags));
+    sockaddr_storage caller{};
+    socklen_t size = sizeof(caller);
+    Descriptor socket(
+        ::accept4(listener.get(), reinterpret_cast<sockaddr*>(&caller), &size, socket_flags));
     if (socket) {
-      if (leads_to_own_user(socket)) return socket;
-    } else if (errno == EAGAIN) {
-      return {};
-    } else if (errno != EINTR && errno != ECONNABORTED) {
+      if (caller.ss_family != AF_UNIX || leads_to_own_user(socket)) return socket;
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
       throw_errno("accept another rank's connection");
+    } else if (errno != EINTR && errno != ECONNABORTED) {
+      return {};
     }
   }
 }

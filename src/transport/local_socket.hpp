@@ -18,8 +18,9 @@ JobId new_job_id();
 Descriptor listen_as(JobId job, int rank);
 bool listens_as(int fd, JobId job, int rank);
 
-/// The next connection from a process of this user, or an empty descriptor if none is waiting.
-Descriptor accept_own_user(const Descriptor& listener);
+/// The next connection, or an empty descriptor if none is waiting. It serves TCP listeners too; on
+/// a Unix one it turns other users away.
+Descriptor accept_caller(const Descriptor& listener);
 
 struct Connection {
   Descriptor socket;       // Empty if it failed.

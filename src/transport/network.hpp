@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <compare>
 #include <cstdint>
 
@@ -28,7 +29,7 @@ struct LinkWait {
 /// All that a rank needs from the outside world. The simulator has its own.
 class Network {
  public:
-  /// Whoever started the ranks, as the address of a notice.
+  /// The address of a notice for whoever makes sure that all ranks hear it.
   static constexpr int supervisor = -1;
 
   /// Makes the link on first use.
@@ -42,8 +43,13 @@ class Network {
   /// Sends a small notice, which is always read whatever the rank is doing. It arrives after every
   /// link that was made before it.
   virtual void tell(int rank, Bytes notice) = 0;
-  /// Whether earlier notices to this rank are still queued.
+  /// Whether this rank has left many notices unanswered.
   [[nodiscard]] virtual bool backed_up(int rank) const = 0;
+
+  /// How long what a rank has written may take to show. Until then, silence proves nothing.
+  [[nodiscard]] virtual std::chrono::milliseconds delivery_time() const { return {}; }
+  /// Whether the link has failed in a way that its peer may not even know of.
+  [[nodiscard]] virtual bool is_broken(const LinkWait& /*wait*/) const { return false; }
 
  protected:
   ~Network() = default;

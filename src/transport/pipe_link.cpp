@@ -13,16 +13,14 @@
 #include <uvcoll/detail/codec.hpp>
 #include <uvcoll/errors.hpp>
 
+#include "transport/stream_inlet.hpp"
+
 namespace uvcoll::detail {
 
 namespace {
 
 /// Below this, copying costs less than pinning pages and waiting for their return.
 constexpr std::size_t least_lent = 32 * KiB;
-/// Small enough to be reduced from while it is still in cache.
-constexpr std::size_t staging_bytes = 128 * KiB;
-
-iovec to_iovec(Bytes bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
 
 /// The bytes that a non-blocking call moved.
 std::size_t moved(ssize_t result, std::string_view attempt) {
@@ -114,24 +112,10 @@ class PipeOutlet final : public OutletPort {
   std::uint64_t acknowledged_ = 0;
 };
 
-class PipeInlet final : public InletPort {
+class PipeInlet final : public StreamInlet {
  public:
   PipeInlet(Descriptor read_end, Descriptor receipts)
       : read_end_(share(std::move(read_end))), receipts_(std::move(receipts)) {}
-
-  Bytes peek(std::size_t most) override {
-    if (staged_.empty()) {
-      const MutableBytes room = std::span(*staging_).first(std::min(most, staging_bytes));
-      staged_ = room.first(pull(room));
-    }
-    return staged_.first(std::min(most, staged_.size()));
-  }
-
-  void consume(std::size_t count) override { staged_ = staged_.subspan(count); }
-
-  std::size_t read(MutableBytes into) override {
-    return staged_.empty() ? pull(into) : Inlet::read(into);
-  }
 
   void acknowledge() override {
     // Less than this cannot have included a loan.
@@ -146,9 +130,7 @@ class PipeInlet final : public InletPort {
   }
 
  private:
-  using Staging = std::array<std::byte, staging_bytes>;
-
-  std::size_t pull(MutableBytes into) {
+  std::size_t pull(MutableBytes into) override {
     const ssize_t result = ::read(read_end_->get(), into.data(), into.size());
     ended_ = result == 0;  // The supervisor will say why.
     const std::size_t count = moved(result, "read from a pipe");
@@ -158,8 +140,6 @@ class PipeInlet final : public InletPort {
 
   SharedDescriptor read_end_;
   Descriptor receipts_;
-  std::unique_ptr<Staging> staging_ = std::make_unique_for_overwrite<Staging>();
-  Bytes staged_;
   std::uint64_t unacknowledged_ = 0;
   bool ended_ = false;
 };

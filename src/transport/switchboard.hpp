@@ -8,68 +8,96 @@
 #include <vector>
 
 #include "transport/channel.hpp"
-#include "transport/local_socket.hpp"
 #include "transport/network.hpp"
+#include "transport/placement.hpp"
 
 namespace uvcoll::detail {
 
-/// What a launcher gives each rank. By default, a world of one.
-struct Placement {
-  JobId job = new_job_id();
-  int rank = 0;
-  int world = 1;
-  Descriptor listener;    // Every rank's is listening before any rank starts.
-  Descriptor supervisor;  // A socket to the launcher.
+enum class FrameKind : std::uint8_t {
+  hello,
+  notice,
+  doorbell,
+  pipe_offer,
+  shm_offer,
+  tcp_offer,
+  goodbye,
 };
 
-enum class FrameKind : std::uint8_t { hello, notice, doorbell, pipe_offer, shm_offer };
+/// How a rank came to be out of reach.
+enum class Loss : std::uint8_t {
+  left,  // It said goodbye, or was gone before we first spoke.
+  died,
+  cut_off,
+};
 
 /// A rank's control channels: to its supervisor, and to each rank that it has had to do with.
 class Switchboard {
  public:
-  using Handler = std::function<void(int from, Channel::Frame&)>;
+  struct Hooks {
+    std::function<void(int from, Channel::Frame&)> on_frame;
+    std::function<void(int rank, Loss)> on_loss;
+    /// Starts calling a rank on another host, and returns false for one on this. `attach` or
+    /// `give_up` follows.
+    std::function<bool(int rank)> dial_remote;
+  };
 
-  Switchboard(Placement placement, Handler handler);
+  /// Takes the listener and the supervisor's socket out of `placement`.
+  Switchboard(Placement& placement, Hooks hooks);
 
   /// Connects on first use. Frames to one rank arrive in order.
   void send(int rank, FrameKind kind, Bytes payload,
             std::vector<SharedDescriptor> descriptors = {});
+  /// Sends a notice on every line, and along a tree that joins all ranks. If each rank passes on
+  /// what it hears, all hear it.
+  void spread(Bytes notice);
 
+  void attach(int rank, SharedDescriptor socket);
+  void give_up(int rank, Loss loss);
+  void add_caller(SharedDescriptor socket);
+
+  [[nodiscard]] bool supervised() const noexcept { return supervised_; }
+  [[nodiscard]] bool lost_supervisor() const { return supervisor_ && supervisor_->ended(); }
   [[nodiscard]] bool backed_up(int rank) const;
   [[nodiscard]] bool flushed() const;
   /// Whether `watch` would now ask for more than it last did.
   [[nodiscard]] bool wants_watching() const noexcept { return wants_watching_; }
-  [[nodiscard]] bool lost_supervisor() const { return supervisor_ && supervisor_->ended(); }
 
   void watch(Interests& interests);
   /// Handles what has come on the `ready` descriptors, and retries what could not be sent.
   void service(std::span<const Descriptor* const> ready);
-  /// Closes every channel, for good.
+  /// Says goodbye and closes every channel, for good.
   void hang_up();
 
  private:
   struct Line {
     Channel channel;
-    std::optional<int> rank;  // Unknown until a caller has said hello.
+    std::optional<int> rank{};  // Unknown until a caller has said hello.
+    bool redials = false;       // The listener was too busy.
+    bool heard = false;
     bool dropped = false;
+    std::optional<Loss> loss{};
   };
 
   struct Route {
     Line* line = nullptr;
     bool gone = false;
+    int unanswered = 0;
   };
 
+  Route& route_to(int rank) { return routes_[static_cast<std::size_t>(rank)]; }
   Line* line_to(int rank);
-  void connect(Line& line, int rank);
-  void accept_callers();
+  void send_on(Channel& channel, FrameKind kind, Bytes payload,
+               std::vector<SharedDescriptor> descriptors = {});
+  void connect(Line& line);
   void read(Line& line);
   void identify(Line& line);
   void remove_finished_lines();
 
   JobId job_;
   int rank_;
-  Handler handler_;
+  Hooks hooks_;
   SharedDescriptor listener_;
+  bool supervised_;
   std::optional<Channel> supervisor_;
   std::vector<std::unique_ptr<Line>> lines_;
   std::vector<Route> routes_;  // If two ranks call each other at once, each sends on its own line.

@@ -28,7 +28,8 @@ using Body = std::function<void(Comm&)>;
 
 /// With no timeout on calls, a fault that went unnoticed would show as the run's `TimeoutError`.
 inline Options on_every_transport() {
-  Options options{.transport = GENERATE(Transport::pipe, Transport::shm), .op_timeout = 0ms};
+  Options options{.transport = GENERATE(Transport::pipe, Transport::shm, Transport::tcp),
+                  .op_timeout = 0ms};
   UNSCOPED_INFO("transport " << to_string(options.transport));
   return options;
 }

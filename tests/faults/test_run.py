@@ -57,7 +57,7 @@ def read_pids(job, count):
 
 class Starting(Case):
     def test_ranks_join_one_job(self):
-        for transport in ("pipe", "shm"):
+        for transport in ("pipe", "shm", "tcp"):
             done = run("-n", 3, "--", SCENARIO, "sum", env={"UVCOLL_TRANSPORT": transport})
             self.assertEqual((done.returncode, done.stderr), (0, ""))
             self.assertEqual(sorted(done.stdout.splitlines()),
@@ -148,7 +148,7 @@ class Output(Case):
 
 class Failing(Case):
     def check(self, scenario, status, cause):
-        for transport in ("pipe", "shm"):
+        for transport in ("pipe", "shm", "tcp"):
             done = run("-n", 4, "--", SCENARIO, scenario, 2, env={"UVCOLL_TRANSPORT": transport})
             self.assertEqual(done.returncode, status, done.stderr)
             summary = done.stderr[done.stderr.index("uvcoll run: first cause: "):]

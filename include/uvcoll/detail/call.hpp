@@ -44,7 +44,6 @@ struct Element {
 
 template <class T>
 constexpr Element element_of() {
-  static_assert(sizeof(T) <= UINT32_MAX);
   if constexpr (Number<T>) {
     return {sizeof(T), dtype_of<T>};
   } else {

@@ -164,6 +164,8 @@ void CallQueue::reconsider() {
     }
     // A rank that calls `exit` does not close, and that alone is no failure.
     if (in_close() && circle_.unflushed_outboxes == 0) {
+      // Others may be waiting for this rank's part of the barrier, and not know why it never comes.
+      surroundings_.network.tell(Network::supervisor, encode_notice(Departed{other}));
       finish_call();
       return;
     }

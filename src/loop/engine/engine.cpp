@@ -10,7 +10,7 @@ namespace uvcoll::detail {
 Engine::Engine(Network& network, int rank, int world, const Options& options, Warn warn)
     : surroundings_{network, rank, {options.mode, options.algorithm, options.transport}},
       world_(world),
-      watchdog_(rank, world, options,
+      watchdog_(network, rank, world, options,
                 {[this](int peer, const Query& query) {
                    // A rank that is not reading needs no second question.
                    if (!surroundings_.network.backed_up(peer)) tell(peer, query);
@@ -142,7 +142,7 @@ void Engine::handle(int from, Notice notice) {
     // Passed on even so: the supervisor must have the cause before this rank exits because of it.
     from == Network::supervisor ? abandon(std::move(*failure)) : fail(std::move(*failure));
   } else if (const auto* departed = std::get_if<Departed>(&notice)) {
-    surroundings_.departed.insert(departed->rank);
+    note_departure(departed->rank);
   }
 }
 

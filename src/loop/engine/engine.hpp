@@ -38,6 +38,8 @@ class Engine {
   void add_waits(std::vector<LinkWait>& waits) const;
 
   void receive(int from, Bytes notice);
+  /// That rank has gone without failing, which matters only if it is needed.
+  void note_departure(int rank) { surroundings_.departed.insert(rank); }
   /// Call it every `Watchdog::period` while the engine is busy.
   void tick(Duration elapsed);
 

@@ -31,8 +31,9 @@ std::vector<int> cycle_of_writers(const Answers& answers) {
 
 }  // namespace
 
-Watchdog::Watchdog(int rank, int world, const Options& options, Hooks hooks)
-    : rank_(rank),
+Watchdog::Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks)
+    : network_(network),
+      rank_(rank),
       world_(world),
       mode_(options.mode),
       op_timeout_(options.op_timeout),
@@ -67,13 +68,16 @@ void Watchdog::examine(Activity& activity, Duration elapsed) {
     stall = {activity.progress()};
     return;
   }
-  activity.reconsider();
+  stall.length += elapsed;
+  if (stall.length >= network_.delivery_time()) activity.reconsider();
   if (!activity.pending()) {
-    stall = {activity.progress()};
+    // Work that nobody waits for cannot time out, but its peer may still be found to have left.
+    stall.length = std::min(stall.length, network_.delivery_time());
     return;
   }
+  // By now a peer that had failed or left would have said so.
+  if (stall.length >= 2 * network_.delivery_time()) check_links(activity);
 
-  stall.length += elapsed;
   const Duration next_warning = std::max(stall_warning_, 2 * stall.last_warning);
   if (op_timeout_ != Duration::zero() && stall.length >= op_timeout_) {
     start_census(Purpose::timeout, activity);
@@ -86,13 +90,25 @@ void Watchdog::examine(Activity& activity, Duration elapsed) {
   }
 }
 
+void Watchdog::check_links(const Activity& activity) const {
+  for (const LinkWait& wait : waits_of(activity)) {
+    if (!network_.is_broken(wait)) continue;
+    throw FailureFound(
+        {Failure::Type::peer, wait.link.peer,
+         fmt::format("the connection from rank {} to rank {} broke, or could not be made, in {}",
+                     rank_, wait.link.peer, activity.describe())});
+  }
+}
+
 void Watchdog::ask_awaited(Activity& activity) {
   bool writing = false;
   for (const LinkWait& wait : waits_of(activity)) {
     hooks_.ask(wait.link.peer, {0, activity.circle().id, activity.sequence()});
     writing = wait.link.lane == Lane::collectives && wait.what == Wait::For::room;
   }
-  if (mode_ == Mode::send_first && writing) start_census(Purpose::deadlock, activity);
+  if (mode_ == Mode::send_first && writing && activity.stall.length >= network_.delivery_time()) {
+    start_census(Purpose::deadlock, activity);
+  }
 }
 
 void Watchdog::start_census(Purpose purpose, Activity& activity) {

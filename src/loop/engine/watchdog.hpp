@@ -29,7 +29,7 @@ class Watchdog {
   /// How long a rank has to answer a census.
   static constexpr Duration patience{250};
 
-  Watchdog(int rank, int world, const Options& options, Hooks hooks);
+  Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks);
 
   /// Call it every `period`, just after advancing. Throws `FailureFound`.
   void tick(std::span<Activity* const> busy, Duration elapsed);
@@ -59,6 +59,7 @@ class Watchdog {
 
   [[nodiscard]] bool needs_late_answers(const Census& census) const;
   void examine(Activity& activity, Duration elapsed);
+  void check_links(const Activity& activity) const;
   void ask_awaited(Activity& activity);
   void start_census(Purpose purpose, Activity& activity);
   void conclude(std::span<Activity* const> busy);
@@ -66,6 +67,7 @@ class Watchdog {
   [[nodiscard]] std::string account(const Activity& activity, const Answers& answers,
                                     Duration length) const;
 
+  const Network& network_;
   int rank_;
   int world_;
   Mode mode_;

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <list>
+#include <vector>
+
+#include "transport/handshake.hpp"
+
+namespace uvcoll::detail {
+
+/// A connection whose other end has proved the secret.
+struct Proven {
+  Greeting greeting;
+  SharedDescriptor socket;
+};
+
+/// A listener that lets in only callers who prove the secret in time. The others are dropped
+/// without a word, and can hold no more than a bounded number of descriptors meanwhile.
+class Gate {
+ public:
+  Gate(Descriptor listener, const Secret& secret, int rank, int world);
+
+  /// Never waits.
+  std::vector<Proven> admit();
+
+  void watch(Interests& interests) const;
+  /// Whether `admit` has deadlines to keep, and so should be called now and then.
+  [[nodiscard]] bool busy() const noexcept { return !callers_.empty(); }
+  [[nodiscard]] const Descriptor& listener() const noexcept { return *listener_; }
+
+ private:
+  struct Caller {
+    Handshake handshake;
+    std::chrono::steady_clock::time_point deadline;
+  };
+
+  SharedDescriptor listener_;
+  Secret secret_;
+  int rank_;
+  std::size_t most_callers_;
+  std::list<Caller> callers_;
+};
+
+}  // namespace uvcoll::detail

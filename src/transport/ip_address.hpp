@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace uvcoll::detail {
+
+/// An IPv6 address, or an IPv4 one in its mapped form.
+struct IpAddress {
+  /// Nothing for other families.
+  static std::optional<IpAddress> of(const sockaddr* address);
+  /// Nothing unless `text` is an address in numbers.
+  static std::optional<IpAddress> parse(const std::string& text);
+
+  [[nodiscard]] bool is_v4() const;
+  [[nodiscard]] bool is_loopback() const;
+  [[nodiscard]] std::string text() const;
+  /// Fills in `address`, and returns its length.
+  socklen_t with_port(std::uint16_t port, sockaddr_storage& address) const;
+
+  friend bool operator==(const IpAddress&, const IpAddress&) = default;
+
+  std::array<std::uint8_t, 16> bytes{};
+};
+
+using IpAddresses = std::vector<IpAddress>;
+
+/// Empty if the name has no address, for now.
+IpAddresses resolve(const std::string& name);
+
+/// The addresses by which other hosts might reach this one, on every interface or on the one named.
+/// Throws a `UsageError` if that has none.
+IpAddresses interface_addresses(const std::string& interface);
+
+/// Whether connecting to `address` would lead to this host.
+bool is_own(const IpAddress& address);
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,266 @@
+#include "transport/system_network.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+#include <uvcoll/detail/codec.hpp>
+
+#include "transport/shm_link.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t released_groups_kept = 1024;
+
+struct Offer {
+  GroupId group = 0;
+  std::uint32_t lane = 0;
+  // For TCP: whether the reader is to call, and where.
+  std::uint16_t invites = 0;
+  std::uint16_t port = 0;
+  IpAddress address{};
+};
+
+Offer offer_for(const LinkId& link) { return {link.group, static_cast<std::uint32_t>(link.lane)}; }
+
+Greeting::Purpose purpose_of(Lane lane) {
+  return lane == Lane::messages ? Greeting::Purpose::messages : Greeting::Purpose::collectives;
+}
+
+LinkId link_of(const Greeting& greeting, int peer) {
+  const bool messages = greeting.purpose == Greeting::Purpose::messages;
+  return {greeting.group, messages ? Lane::messages : Lane::collectives, peer};
+}
+
+/// An equal share of `budget`, as a power of two that is worth having.
+std::size_t share_of(std::size_t budget, std::size_t links, std::size_t most) {
+  return std::clamp(std::bit_floor(budget / std::max<std::size_t>(links, 1)), 64 * KiB, most);
+}
+
+std::size_t ring_bytes(const Options& options, int world) {
+  const bool shares_memory =
+      options.transport == Transport::shm ||
+      (options.transport == Transport::automatic && options.mode == Mode::concurrent);
+  return shares_memory ? share_of(4 * MiB, static_cast<std::size_t>(world - 1), 512 * KiB) : 0;
+}
+
+PipeSettings pipe_settings(const Options& options, int world) {
+  // An ordinary user has 64 MiB for all pipes together, so a job keeps to half of that.
+  const auto ranks = static_cast<std::size_t>(world);
+  const bool given = options.pipe_bytes != 0;
+  return {given ? options.pipe_bytes : share_of(32 * MiB, ranks * (ranks - 1), 1 * MiB), given,
+          options.zero_copy && options.mode == Mode::concurrent};
+}
+
+template <class ByLink>
+void erase_group(ByLink& entries, GroupId group) {
+  auto entry = entries.lower_bound({group, Lane::collectives, 0});
+  while (entry != entries.end() && entry->first.group == group) entry = entries.erase(entry);
+}
+
+}  // namespace
+
+SystemNetwork::SystemNetwork(Placement placement, const Options& options, Hooks hooks)
+    : rank_(placement.rank),
+      tcp_everywhere_(options.transport == Transport::tcp),
+      ring_bytes_(ring_bytes(options, placement.world)),
+      pipes_(pipe_settings(options, placement.world)),
+      hooks_(std::move(hooks)),
+      tcp_(placement, options.host_timeout,
+           {std::bind_front(&SystemNetwork::on_connected, this),
+            std::bind_front(&SystemNetwork::on_dialing_failed, this)}),
+      switchboard_(placement, {std::bind_front(&SystemNetwork::on_frame, this),
+                               std::bind_front(&SystemNetwork::on_loss, this), [this](int rank) {
+                                 const bool remote = tcp_.is_remote(rank);
+                                 if (remote) tcp_.dial(rank, Greeting::Purpose::control, 0);
+                                 return remote;
+                               }}) {}
+
+// Links.
+
+Outlet& SystemNetwork::outlet(const LinkId& link) {
+  if (const auto known = outlets_.find(link); known != outlets_.end()) return *known->second;
+  auto made =
+      tcp_everywhere_ || tcp_.is_remote(link.peer) ? offer_tcp_link(link) : offer_local_link(link);
+  return *outlets_.emplace(link, std::move(made)).first->second;
+}
+
+std::unique_ptr<OutletPort> SystemNetwork::offer_local_link(const LinkId& link) {
+  std::optional<NewLink> made;
+  if (ring_bytes_ != 0) made = open_shm_link(ring_bytes_, doorbell_of(link.peer));
+  const FrameKind kind = made ? FrameKind::shm_offer : FrameKind::pipe_offer;
+  if (!made) made = open_pipe_link(pipes_);
+  switchboard_.send(link.peer, kind, bytes_of(offer_for(link)), std::move(made->for_reader));
+  return std::move(made->outlet);
+}
+
+std::unique_ptr<OutletPort> SystemNetwork::offer_tcp_link(const LinkId& link) {
+  const auto& connection = connection_of(link);
+  Offer offer = offer_for(link);
+  if (!connection->socket && !connection->dialing) {
+    connection->invited = true;
+    const auto [address, port] = tcp_.extension_for(link.peer);
+    offer = {offer.group, offer.lane, 1, port, address};
+  }
+  switchboard_.send(link.peer, FrameKind::tcp_offer, bytes_of(offer));
+  return tcp_outlet(connection);
+}
+
+std::shared_ptr<TcpConnection>& SystemNetwork::connection_of(const LinkId& link) {
+  auto& connection = connections_[link];
+  if (!connection) connection = std::make_shared<TcpConnection>();
+  return connection;
+}
+
+void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
+  const auto offer = load<Offer>(Reader(frame.payload).take(sizeof(Offer)).data());
+  Reader::require(from != supervisor && offer.lane <= static_cast<std::uint32_t>(Lane::messages));
+  if (std::ranges::find(recently_released_, offer.group) != recently_released_.end()) return;
+  const LinkId link{offer.group, static_cast<Lane>(offer.lane), from};
+  Reader::require(!inlets_.contains(link));
+
+  const auto kind = static_cast<FrameKind>(frame.kind);
+  if (kind != FrameKind::tcp_offer) {
+    inlets_.emplace(link, kind == FrameKind::shm_offer
+                              ? join_shm_link(frame.descriptors, doorbell_of(from))
+                              : join_pipe_link(std::move(frame.descriptors)));
+    return;
+  }
+  const auto& connection = connection_of(link);
+  // If two invitations cross, the lower rank calls.
+  if (offer.invites != 0 && (!connection->invited || rank_ < from)) {
+    Reader::require(tcp_.is_remote(from) || offer.address.is_loopback());
+    connection->dialing = true;
+    tcp_.dial(from, purpose_of(link.lane), link.group, {offer.address, offer.port});
+  }
+  inlets_.emplace(link, tcp_inlet(connection));
+}
+
+Inlet* SystemNetwork::inlet(const LinkId& link) {
+  const auto known = inlets_.find(link);
+  return known == inlets_.end() ? nullptr : known->second.get();
+}
+
+void SystemNetwork::release(GroupId group) {
+  erase_group(outlets_, group);
+  erase_group(inlets_, group);
+  erase_group(connections_, group);
+  if (recently_released_.size() == released_groups_kept) recently_released_.pop_front();
+  recently_released_.push_back(group);
+}
+
+void SystemNetwork::take_back_loans() {
+  for (const auto& [link, outlet] : outlets_) outlet->take_back_loans();
+}
+
+void SystemNetwork::arm(std::span<const LinkWait> waits, Interests& interests) {
+  // A link that has not come yet needs nothing: its offer or its connection will wake the loop.
+  for (const LinkWait& wait : waits) {
+    if (wait.what == Wait::For::data) {
+      if (const auto port = inlets_.find(wait.link); port != inlets_.end()) {
+        port->second->arm(interests);
+      }
+    } else if (const auto port = outlets_.find(wait.link); port != outlets_.end()) {
+      port->second->arm(wait.what, interests);
+    }
+  }
+}
+
+std::chrono::milliseconds SystemNetwork::delivery_time() const {
+  return tcp_everywhere_ || tcp_.spans_hosts() ? 2s : 0s;  // Room for a few retransmissions.
+}
+
+bool SystemNetwork::is_broken(const LinkWait& wait) const {
+  const auto connection = connections_.find(wait.link);
+  return connection != connections_.end() &&
+         (wait.what == Wait::For::data ? connection->second->ended : connection->second->blocked);
+}
+
+Doorbell SystemNetwork::doorbell_of(int rank) {
+  return [this, rank] { switchboard_.send(rank, FrameKind::doorbell, {}); };
+}
+
+// Control.
+
+void SystemNetwork::tell(int rank, Bytes notice) {
+  if (rank == supervisor && !switchboard_.supervised()) {
+    switchboard_.spread(notice);
+  } else {
+    switchboard_.send(rank, FrameKind::notice, notice);
+  }
+}
+
+void SystemNetwork::watch(Interests& interests) {
+  switchboard_.watch(interests);
+  tcp_.watch(interests);
+}
+
+void SystemNetwork::service(std::span<const Descriptor* const> ready) {
+  tcp_.service();
+  switchboard_.service(ready);
+  if (tcp_.wants_watching()) tcp_.service();  // Starts the calls that offers have just asked for.
+}
+
+void SystemNetwork::hang_up() {
+  switchboard_.hang_up();
+  tcp_.hang_up();
+}
+
+void SystemNetwork::on_frame(int from, Channel::Frame& frame) {
+  switch (static_cast<FrameKind>(frame.kind)) {
+    case FrameKind::doorbell: return;  // Waking the loop was all that it was for.
+    case FrameKind::notice: hooks_.on_notice(from, frame.payload); return;
+    case FrameKind::pipe_offer:
+    case FrameKind::shm_offer:
+    case FrameKind::tcp_offer: accept_offer(from, frame); return;
+    default: Reader::require(false);
+  }
+}
+
+void SystemNetwork::on_connected(int peer, const Proven& proven) {
+  if (proven.greeting.purpose != Greeting::Purpose::control) {
+    const auto connection = connections_.find(link_of(proven.greeting, peer));
+    if (connection != connections_.end() && !connection->second->socket) {
+      connection->second->socket = proven.socket;
+    }
+  } else if (proven.greeting.from == rank_) {
+    switchboard_.attach(peer, proven.socket);
+  } else {
+    switchboard_.add_caller(proven.socket);
+  }
+}
+
+void SystemNetwork::on_dialing_failed(const Greeting& greeting, Dialer::Result result) {
+  if (greeting.purpose == Greeting::Purpose::control) {
+    switchboard_.give_up(greeting.to,
+                         result == Dialer::Result::unreachable ? Loss::cut_off : Loss::left);
+  } else if (const auto known = connections_.find(link_of(greeting, greeting.to));
+             known != connections_.end()) {
+    known->second->ended = known->second->blocked = true;
+  }
+}
+
+void SystemNetwork::on_loss(int rank, Loss loss) {
+  if (switchboard_.supervised()) return;  // The supervisor will say, and it knows why.
+  switch (loss) {
+    case Loss::left: hooks_.on_departure(rank); return;
+    case Loss::died:
+      hooks_.on_death(rank, fmt::format("rank {} died: it ended without closing, and its launcher "
+                                        "may know why",
+                                        rank));
+      return;
+    case Loss::cut_off:
+      hooks_.on_death(
+          rank,
+          fmt::format("host {}, with rank {}, has vanished or is cut off from rank {}",
+                      tcp_.host_of(rank), fmt::join(tcp_.neighbours_of(rank), ", rank "), rank_));
+      return;
+  }
+}
+
+}  // namespace uvcoll::detail

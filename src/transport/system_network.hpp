@@ -1,0 +1,91 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <uvcoll/options.hpp>
+
+#include "transport/network.hpp"
+#include "transport/pipe_link.hpp"
+#include "transport/shm_ring.hpp"
+#include "transport/switchboard.hpp"
+#include "transport/tcp_exchange.hpp"
+#include "transport/tcp_link.hpp"
+
+namespace uvcoll::detail {
+
+/// The real network: shared memory or pipes within a host, and TCP between hosts.
+///
+/// A link's writer makes it and offers it over their control channel, so ranks that never talk
+/// share nothing. Where the job has no supervisor, the ranks stand in for it: they notice each
+/// other's deaths, and pass on what they would have told it.
+class SystemNetwork final : public Network {
+ public:
+  struct Hooks {
+    std::function<void(int from, Bytes notice)> on_notice;
+    std::function<void(int rank)> on_departure;
+    std::function<void(int rank, const std::string& message)> on_death;
+  };
+
+  SystemNetwork(Placement placement, const Options& options, Hooks hooks);
+  SystemNetwork(const SystemNetwork&) = delete;
+  SystemNetwork& operator=(const SystemNetwork&) = delete;
+
+  Outlet& outlet(const LinkId& link) override;
+  Inlet* inlet(const LinkId& link) override;
+  void release(GroupId group) override;
+  void take_back_loans() override;
+  void tell(int rank, Bytes notice) override;
+  [[nodiscard]] bool backed_up(int rank) const override { return switchboard_.backed_up(rank); }
+  [[nodiscard]] std::chrono::milliseconds delivery_time() const override;
+  [[nodiscard]] bool is_broken(const LinkWait& wait) const override;
+
+  // For the loop.
+
+  /// Arranges for a loop that sleeps on `interests` to wake when one of `waits` is over.
+  void arm(std::span<const LinkWait> waits, Interests& interests);
+  /// Adds the listeners and control channels.
+  void watch(Interests& interests);
+  void service(std::span<const Descriptor* const> ready);
+  void hang_up();
+
+  /// Whether `watch` would now ask for more than it last did.
+  [[nodiscard]] bool wants_watching() const noexcept {
+    return switchboard_.wants_watching() || tcp_.wants_watching();
+  }
+  /// Whether something has yet to be sent.
+  [[nodiscard]] bool flushed() const { return switchboard_.flushed(); }
+  /// Whether `service` should be called now and then, even if no descriptor is ready.
+  [[nodiscard]] bool needs_timer() const { return !flushed() || tcp_.busy(); }
+  [[nodiscard]] bool lost_supervisor() const { return switchboard_.lost_supervisor(); }
+
+ private:
+  std::unique_ptr<OutletPort> offer_local_link(const LinkId& link);
+  std::unique_ptr<OutletPort> offer_tcp_link(const LinkId& link);
+  std::shared_ptr<TcpConnection>& connection_of(const LinkId& link);
+  void on_frame(int from, Channel::Frame& frame);
+  void accept_offer(int from, Channel::Frame& frame);
+  void on_connected(int peer, const Proven& proven);
+  void on_dialing_failed(const Greeting& greeting, Dialer::Result result);
+  void on_loss(int rank, Loss loss);
+  Doorbell doorbell_of(int rank);
+
+  int rank_;
+  bool tcp_everywhere_;
+  std::size_t ring_bytes_;  // Zero to use pipes.
+  PipeSettings pipes_;
+  Hooks hooks_;
+  TcpExchange tcp_;
+  Switchboard switchboard_;
+  std::map<LinkId, std::unique_ptr<OutletPort>> outlets_;
+  std::map<LinkId, std::unique_ptr<InletPort>> inlets_;
+  std::map<LinkId, std::shared_ptr<TcpConnection>> connections_;
+  std::deque<GroupId> recently_released_;  // An offer may still be on its way for these.
+};
+
+}  // namespace uvcoll::detail
