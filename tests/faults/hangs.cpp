@@ -172,8 +172,10 @@ TEST_CASE("the warning and the timeout show a cycle of messages") {
 TEST_CASE("sending first is a deadlock that shows its cycle") {
   Options options = on_every_transport();
   options.mode = Mode::send_first;
-  const auto error = failure_of(
-      3, options, [](Comm& comm) { comm.all_reduce(std::vector<float>(3 * large)).get(); });
+  constexpr std::size_t beyond_any_socket = 16 * large;
+  const auto error = failure_of(3, options, [](Comm& comm) {
+    comm.all_reduce(std::vector<float>(3 * beyond_any_socket)).get();
+  });
   CHECK(caused_by<DeadlockError>(error));
   CHECK_THAT(error.what(), contains("rank 0 -> rank 1 -> rank 2 -> rank 0"));
 }
@@ -201,6 +203,7 @@ TEST_CASE("a reader never succeeds on memory that was taken back") {
     comm.barrier().get();
     std::vector<int> x(20'000, 1);
     if (comm.rank() == 0) {
+      board.await(2);
       try {
         const auto lent = comm.broadcast_into(x, 0);
         throw std::runtime_error("unwinding");
@@ -210,6 +213,7 @@ TEST_CASE("a reader never succeeds on memory that was taken back") {
       board[0] = 1;
       board.await(1);
     } else {
+      board[2] = 1;
       board.await(0);
       board[1] = blamed_by(comm.broadcast_into(x, 0)) == 0 ? 1 : 2;
     }

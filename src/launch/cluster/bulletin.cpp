@@ -50,7 +50,7 @@ Placement invite(Bulletin& bulletin, const Attendee& self) {
                                        venue.secret.hex(), network ? own_port(network) : 0);
   IpAddresses addresses = network ? interface_addresses(self.interface) : IpAddresses();
   addresses.resize(std::min(addresses.size(), 2 * most_addresses));
-  for (const IpAddress& address : addresses) invitation += "," + address.text();
+  for (const IpAddress& address : addresses) invitation += fmt::format(",{}", address.text());
   bulletin.post(invitation_key, invitation);
   fence(bulletin, self);
   return organize(self, venue, std::move(local), std::move(network));
