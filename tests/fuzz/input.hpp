@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <uvcoll/detail/codec.hpp>
+
+#include "collectives/bytes.hpp"
+
+namespace uvcoll::detail {
+
+inline void expect(bool holds, const char* claim) {
+  if (holds) return;
+  (void)std::fprintf(stderr, "expected: %s\n", claim);
+  std::abort();
+}
+
+/// A fuzzer's bytes, as a series of decisions. Past their end, every number is zero.
+class Input {
+ public:
+  Input(const std::uint8_t* data, std::size_t size) : rest_(std::as_bytes(std::span(data, size))) {}
+
+  [[nodiscard]] bool empty() const { return rest_.empty(); }
+
+  Bytes take(std::size_t most) {
+    const Bytes taken = rest_.first(std::min(most, rest_.size()));
+    rest_ = rest_.subspan(taken.size());
+    return taken;
+  }
+
+  template <class T = std::uint8_t>
+  T number() {
+    T value = 0;
+    copy_bytes(mutable_bytes_of(value).data(), take(sizeof(T)));
+    return value;
+  }
+
+  /// Spends the rest on overwriting, cutting and extending `bytes`. Starting from sound ones, even
+  /// a run of seconds gets past a decoder's first checks.
+  Encoded damage(Encoded bytes) {
+    while (!empty()) {
+      const std::size_t at = number<std::uint16_t>() % (bytes.size() + 1);
+      const Bytes patch = take(number() % 16U);
+      bytes.resize(patch.empty() ? at : std::max(bytes.size(), at + patch.size()));
+      copy_bytes(bytes.data() + at, patch);
+    }
+    return bytes;
+  }
+
+ private:
+  Bytes rest_;
+};
+
+}  // namespace uvcoll::detail

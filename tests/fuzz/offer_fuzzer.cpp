@@ -1,0 +1,81 @@
+// What a rank makes of a caller: its hello, and offers of links with any descriptors.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <array>
+
+#include "fuzz/input.hpp"
+#include "transport/host_network.hpp"
+
+using namespace uvcoll;
+using namespace uvcoll::detail;
+
+namespace {
+
+SharedDescriptor some_descriptor(std::uint8_t choice) {
+  if (choice % 2 == 0) return share(Pipe::open(O_NONBLOCK).read_end);
+  Descriptor file = Descriptor::checked(::memfd_create("fuzz", MFD_CLOEXEC), "make a file");
+  const std::size_t size = choice == 3 ? 0 : sizeof(RingHeader) + (choice / 2U * KiB);
+  expect(::ftruncate(file.get(), static_cast<off_t>(size)) == 0, "a file can grow");
+  return share(std::move(file));
+}
+
+/// Hellos and offers are both two words.
+void send_frame(Channel& caller, Input& input, JobId job, bool is_first) {
+  const auto usual = is_first ? FrameKind::hello : FrameKind::pipe_offer;
+  const auto kind = static_cast<std::uint8_t>(static_cast<unsigned>(usual) ^ input.number());
+  const std::array<std::uint64_t, 2> words{is_first ? job : input.number(), input.number()};
+  const Bytes sound = bytes_of(words);
+  const Bytes edits = input.take(input.number() % 16U);
+  Input damage(reinterpret_cast<const std::uint8_t*>(edits.data()), edits.size());
+  const Encoded payload = damage.damage({sound.begin(), sound.end()});
+
+  std::vector<SharedDescriptor> descriptors(input.number() % (Channel::max_descriptors + 1));
+  for (SharedDescriptor& descriptor : descriptors) descriptor = some_descriptor(input.number());
+  caller.send(kind, payload, std::move(descriptors));
+}
+
+void answer_caller(Input& input) {
+  static const JobId job = new_job_id();
+  Placement placement;
+  placement.job = job;
+  placement.world = 3;
+  placement.listener = listen_as(job, 0);
+  HostNetwork network(std::move(placement), {}, [](int from, Bytes /*notice*/) {
+    expect(from >= 0 && from < 3, "a notice comes from a rank of the job");
+  });
+
+  Channel caller(connect_to(job, 0).socket);
+  for (int frames = 0; frames != 8 && !input.empty(); ++frames) {
+    send_frame(caller, input, job, frames == 0);
+  }
+  Interests interests;
+  network.switchboard().watch(interests);
+  const std::array listener{interests.front().descriptor.get()};
+  try {
+    network.switchboard().service(listener);
+    for (const Lane lane : {Lane::collectives, Lane::messages}) {
+      if (Inlet* inlet = network.inlet({0, lane, 1})) {
+        expect(inlet->peek(64).size() <= 64, "a link shows no more than was asked for");
+      }
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+  }
+}
+
+std::size_t open_descriptors() {
+  std::size_t count = 0;
+  for (int fd = 0; fd != 64; ++fd) count += ::fcntl(fd, F_GETFD) >= 0 ? 1U : 0U;
+  return count;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  Input input(data, size);
+  const std::size_t before = open_descriptors();
+  answer_caller(input);
+  expect(open_descriptors() == before, "no descriptor is leaked");
+  return 0;
+}
