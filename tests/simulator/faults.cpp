@@ -135,6 +135,9 @@ class Saboteur {
     for (Action& action : std::span(first, keeps_it_up ? &program_.back() + 1 : first + 1)) {
       replace_step(action, step);
     }
+    if (scenario_.long_run && random_.one_in(2)) {
+      scenario_.conditions.pauses.back().rank = fault_.culprit;  // So that it is outrun.
+    }
     fault_.group = step.group;
     fault_.must_fail = true;
     return true;

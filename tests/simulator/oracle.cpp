@@ -200,6 +200,7 @@ Exchange work_out(const Scenario& scenario, const Step& step) {
 }
 
 std::size_t part_count(const Step& step, int world, int from, int to) {
+  if (from == step.abstainer) return 0;
   const auto parts = static_cast<std::size_t>(world);
   const std::size_t share = step.count / parts;
   if (step.layout != 0) return share + Random(step.layout).fork((from * world) + to).below(4U);

@@ -36,6 +36,7 @@ struct Step {
   bool shaped = false;       // An `Array`.
   std::uint64_t layout = 0;  // Seeds the counts per rank; zero for the even cut.
   std::uint64_t values = 0;  // Seeds the inputs.
+  int abstainer = -1;        // A rank whose count is zero.
 };
 
 /// A rank's part in a step.

@@ -14,8 +14,8 @@ namespace {
 
 /// How long a fault may go unreported, beyond timeouts and the latency of notices.
 constexpr Duration longest_silence{1000};
-/// Proof of a deadlock takes two censuses, after the end of any that was under way.
-constexpr int most_hops = 8;
+/// Proof of a deadlock takes two censuses, and those for warnings may come between them.
+constexpr int most_hops = 12;
 constexpr std::size_t most_idle_turns_per_pair = 100'000;
 
 class Simulation {
