@@ -49,6 +49,7 @@ add_library(uvcoll
   loop/comm.cpp
   loop/completions.cpp
   loop/event_loop.cpp
+  loop/fair_mutex.cpp
   loop/host_loop.cpp
   loop/log.cpp
   loop/patience.cpp
