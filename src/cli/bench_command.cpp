@@ -8,12 +8,14 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <uvcoll/init.hpp>
 #include <uvcoll/spawn.hpp>
 #include <vector>
 
 #include "cli/bench_sweep.hpp"
 #include "cli/command.hpp"
 #include "cli/flag_values.hpp"
+#include "cli/launcher.hpp"
 #include "cli/memory_check.hpp"
 #include "collectives/visit_dtype.hpp"
 #include "launch/settings.hpp"
@@ -25,7 +27,10 @@ constexpr std::size_t default_min_bytes = 8;
 constexpr std::size_t default_max_bytes = std::size_t{16} << 20U;
 
 struct Request {
+  /// Zero to join the launcher's job.
   int ranks = 0;
+  int ranks_on_host = 0;
+  std::optional<bool> bind;
   std::optional<std::size_t> min_bytes;
   std::optional<std::size_t> max_bytes;
   int factor = 2;
@@ -47,7 +52,7 @@ std::vector<std::size_t> sizes_of(const Request& request) {
     throw UsageError(fmt::format("--minbytes ({}) is above --maxbytes ({})", format_bytes(first),
                                  format_bytes(last)));
   }
-  require_memory("--maxbytes", last, request.ranks);
+  require_memory("--maxbytes", last, request.ranks_on_host);
 
   const auto factor = static_cast<std::size_t>(request.factor);
   std::vector<std::size_t> sizes{first};
@@ -117,14 +122,48 @@ Options options_of(const Request& request) {
   return options;
 }
 
-int run_bench(const Request& request) {
+Sweep sweep_of(const Request& request, bool bind_by_default) {
   Sweep sweep = request.sweep;
   sweep.collective = request.trial.collective;
   sweep.trials = trials_of(request);
   sweep.options = options_of(request);
-  const auto body = [&sweep](Comm& comm) { return run_sweep(comm, sweep); };
-  const std::size_t wrong = std::ranges::max(spawn(request.ranks, body, sweep.options));
+  sweep.bind = request.bind.value_or(bind_by_default);
+  return sweep;
+}
+
+void require_none_wrong(std::size_t wrong) {
   if (wrong != 0) throw Error(fmt::format("the results held {} wrong elements", wrong));
+}
+
+void bench_own_ranks(Request request) {
+  if (const int launched = launched_ranks().value_or(1); launched > 1) {
+    throw UsageError(fmt::format(
+        "--ranks: each of the launcher's {} ranks would start a job of its own; leave out -n",
+        launched));
+  }
+  request.ranks_on_host = request.ranks;
+  const Sweep sweep = sweep_of(request, true);
+  const auto body = [&sweep](Comm& comm) { return run_sweep(comm, sweep); };
+  require_none_wrong(std::ranges::max(spawn(request.ranks, body, sweep.options)));
+}
+
+void bench_launchers_ranks(Request request) {
+  Comm comm = init(options_of(request));
+  if (comm.world() == 1 && !launched_ranks()) {
+    throw UsageError(
+        "bench: give -n,--ranks, as in `uvcoll bench -n 4`, or start it with a launcher such as "
+        "`uvcoll run`, mpirun, srun or torchrun");
+  }
+  request.ranks = comm.world();
+  request.ranks_on_host = ranks_on_this_host(comm.world());
+  const std::size_t wrong = run_sweep(comm, sweep_of(request, false));
+  const bool reports = comm.rank() == 0;
+  comm.close().get();
+  if (reports) require_none_wrong(wrong);
+}
+
+int run_bench(const Request& request) {
+  request.ranks == 0 ? bench_launchers_ranks(request) : bench_own_ranks(request);
   return 0;
 }
 
@@ -145,7 +184,8 @@ Flag size_flag(std::string names, std::string help, std::optional<std::size_t>& 
           [&size](auto flag, auto text) { size = detail::parse_size(flag, text); }};
 }
 
-Flag switch_flag(std::string name, std::string help, bool& setting, bool value = true) {
+template <class Setting>
+Flag switch_flag(std::string name, std::string help, Setting& setting, bool value = true) {
   return {std::move(name), "", std::move(help), [&setting, value](auto, auto) { setting = value; }};
 }
 
@@ -160,12 +200,11 @@ std::string collective_help() {
 
 std::vector<Flag> flags_of(Request& request) {
   Sweep& sweep = request.sweep;
-  Flag ranks = integer_flag("-n,--ranks", "How many ranks to start", request.ranks, 1);
-  ranks.required = true;
   return {
       {"COLLECTIVE", "NAME", collective_help(),
        [&](auto flag, auto text) { request.trial.collective = parse_collective(flag, text); }},
-      ranks,
+      integer_flag("-n,--ranks", "How many ranks to start (none: join the launcher's job)",
+                   request.ranks, 1),
       size_flag("-b,--minbytes", "The first size (8)", request.min_bytes),
       size_flag("-e,--maxbytes", "The largest size (16M)", request.max_bytes),
       integer_flag("-f,--stepfactor", "Each size over the one before (2)", request.factor, 2),
@@ -183,9 +222,10 @@ std::vector<Flag> flags_of(Request& request) {
       choice_flag("--algorithm", request.algorithm),
       choice_flag("--transport", request.transport),
       switch_flag("--overlap", "Time post and get with a sleep between them", sweep.overlap),
-      switch_flag("--bind", "Pin ranks to the allowed cores, round robin (the default)",
-                  sweep.bind),
-      switch_flag("--no-bind", "Leave ranks to the scheduler", sweep.bind, false),
+      switch_flag("--bind", "Pin ranks to the allowed cores, round robin (the default with -n)",
+                  request.bind),
+      switch_flag("--no-bind", "Leave ranks where the launcher or scheduler puts them",
+                  request.bind, false),
       switch_flag("--json", "Print JSON instead of the table", sweep.json),
   };
 }

@@ -15,6 +15,7 @@ target_compile_features(uvcoll_corrupt_reads PRIVATE cxx_std_20)
 
 uvcoll_add_cli_test(bench "CORRUPT_READS=$<TARGET_FILE:uvcoll_corrupt_reads>")
 uvcoll_add_cli_test(deadlock)
+uvcoll_add_cli_test(launched)
 uvcoll_add_cli_test(usage)
 
 if(UVCOLL_BUILD_BENCHMARKS)

@@ -8,7 +8,7 @@ from command import output_of, run
 MISTAKES = {
     "": ["bench", "deadlock"],
     "frobnicate": ["frobnicate"],
-    "bench": ["--ranks"],
+    "bench": ["--ranks", "launcher"],
     "bench -n 0": ["--ranks", '"0"'],
     "bench -n 2x": ["--ranks", "2x"],
     "bench -n 2 --fast": ["--fast"],
