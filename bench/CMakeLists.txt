@@ -1,4 +1,4 @@
-# The programs that bench/compare runs. A peer that is not installed is left out.
+# The programs that bench/ and scripts/soak run. A peer that is not installed is left out.
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
@@ -20,14 +20,28 @@ function(uvcoll_add_contender name source)
   add_dependencies(uvcoll_contenders contender_${name})
 endfunction()
 
+# A rank that a launcher starts, with no harness to add to its start-up or its memory.
+function(uvcoll_add_drill name source)
+  add_executable(drill_${name} drills/${source})
+  target_link_libraries(drill_${name} PRIVATE ${ARGN})
+  target_compile_features(drill_${name} PRIVATE cxx_std_20)
+  target_compile_options(drill_${name} PRIVATE ${UVCOLL_WARNINGS})
+  add_dependencies(uvcoll_contenders drill_${name})
+endfunction()
+
 uvcoll_add_contender(uvcoll uvcoll.cpp uvcoll::uvcoll)
+uvcoll_add_drill(uvcoll uvcoll.cpp uvcoll::uvcoll)
+uvcoll_add_drill(soak soak.cpp uvcoll::uvcoll)
 
 # FindMPI finds one MPI, and this needs both.
 function(uvcoll_add_mpi_contender name module)
   pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
   if(${name}_FOUND)
     uvcoll_add_contender(${name} mpi.cpp PkgConfig::${name})
-    target_compile_definitions(contender_${name} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+    uvcoll_add_drill(${name} mpi.cpp PkgConfig::${name})
+    foreach(program contender_${name} drill_${name})
+      target_compile_definitions(${program} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+    endforeach()
   else()
     message(STATUS "uvcoll: ${name} is not installed, so bench/compare will skip it")
   endif()

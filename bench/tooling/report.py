@@ -45,7 +45,7 @@ def ratios_of(plan: Plan, figures: Sequence[Figure]) -> list[Ratio]:
     return ratios
 
 
-def _processor() -> str:
+def processor() -> str:
     for line in Path("/proc/cpuinfo").read_text().splitlines():
         if line.startswith("model name"):
             return line.partition(":")[2].strip()
@@ -56,7 +56,7 @@ def _unique(items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 
-def _align(rows: Sequence[Sequence[str]]) -> str:
+def align(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
@@ -88,12 +88,12 @@ def _table(title: str, figures: Sequence[Figure], ratios: Sequence[Ratio]) -> st
             if ratio.ours == entrant
         }
         rows.append(row(f"  {entrant.contender}: {entrant.call}", cells))
-    return _align(rows)
+    return align(rows)
 
 
 def as_text(plan: Plan, outcome: Outcome) -> str:
     parts = [
-        f"{_processor()}, {core_count()} cores. Float32; {_MEANINGS[plan.measure]}.\n"
+        f"{processor()}, {core_count()} cores. Float32; {_MEANINGS[plan.measure]}.\n"
         f"Each cell is the best (worst) of {plan.rounds} interleaved rounds."
     ]
     for collective in plan.collectives:
@@ -128,7 +128,7 @@ def as_json(plan: Plan, outcome: Outcome, skipped: Sequence[str]) -> str:
         "command": "compare",
         "measure": plan.measure,
         "unit": "us" if plan.measure == "latency" else "percent",
-        "processor": _processor(),
+        "processor": processor(),
         "cores": core_count(),
         "figures": figures,
         "ratios": ratios,

@@ -1,15 +1,14 @@
 """Runs the contenders in short interleaved rounds, so that a noisy minute hits them all alike."""
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
-from typing import Sequence
+from typing import Iterator, Sequence
 
 from .contenders import CompareError, Contender
+from .processes import finish, started
 
 
 @dataclass(frozen=True)
@@ -68,43 +67,14 @@ class Outcome:
     failures: list[str]
 
 
-def _stop(process: "subprocess.Popen[str]") -> None:
-    """A launcher needs a moment to end its ranks."""
-    process.terminate()
-    try:
-        process.wait(timeout=5)
-    except subprocess.TimeoutExpired:
-        process.kill()
-
-
 def _run_once(plan: Plan, contender: Contender, ranks: int) -> str:
     calls = "all" if contender.library == "uvcoll" else plan.peer_calls
     with tempfile.TemporaryDirectory(prefix="uvcoll-compare-") as directory:
         job = [directory, str(ranks), plan.measure, str(plan.budget_ms), calls]
         job += [",".join(plan.collectives), ",".join(map(str, plan.sizes))]
-        with subprocess.Popen(
-            contender.command(ranks) + job,
-            env=os.environ | contender.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-        ) as process:
-            try:
-                output, errors = process.communicate(timeout=plan.timeout_s)
-            except subprocess.TimeoutExpired:
-                raise CompareError(
-                    f"{contender.name} with {ranks} ranks outlasted --timeout {plan.timeout_s}"
-                ) from None
-            finally:
-                _stop(process)
-    if process.returncode != 0:
-        raise CompareError(
-            f"{contender.name} with {ranks} ranks ended with status {process.returncode}:\n"
-            + errors.strip()
-        )
-    return output
+        trace = {"UVCOLL_TRACE": f"{directory}/trace.json" if contender.traced else ""}
+        with started(contender.command(ranks) + job, contender.environment | trace) as process:
+            return finish(process, f"{contender.name} with {ranks} ranks", plan.timeout_s)[0]
 
 
 def _record(
@@ -117,21 +87,27 @@ def _record(
         figures.setdefault((case, entrant), Figure(case, entrant)).rounds.append(row["value"])
 
 
-def run_rounds(plan: Plan, contenders: Sequence[Contender]) -> Outcome:
-    """A peer that fails sits out the later rounds; a failure of uvcoll's ends the comparison."""
-    figures: dict[tuple[Case, Entrant], Figure] = {}
-    failures: dict[tuple[str, int], str] = {}
+def turns(plan: Plan, contenders: Sequence[Contender]) -> Iterator[tuple[Contender, int]]:
+    """Who runs next, and with how many ranks. Each round starts with a different contender."""
     for number in range(plan.rounds):
         print(f"round {number + 1} of {plan.rounds}", file=sys.stderr)
         first = number % len(contenders)
         for ranks in plan.ranks:
             for contender in [*contenders[first:], *contenders[:first]]:
-                if (contender.name, ranks) in failures:
-                    continue
-                try:
-                    _record(figures, contender, ranks, _run_once(plan, contender, ranks))
-                except CompareError as error:
-                    if contender.library == "uvcoll":
-                        raise
-                    failures[contender.name, ranks] = str(error)
+                yield contender, ranks
+
+
+def run_rounds(plan: Plan, contenders: Sequence[Contender]) -> Outcome:
+    """A peer that fails sits out the later rounds; a failure of uvcoll's ends the comparison."""
+    figures: dict[tuple[Case, Entrant], Figure] = {}
+    failures: dict[tuple[str, int], str] = {}
+    for contender, ranks in turns(plan, contenders):
+        if (contender.name, ranks) in failures:
+            continue
+        try:
+            _record(figures, contender, ranks, _run_once(plan, contender, ranks))
+        except CompareError as error:
+            if contender.library == "uvcoll":
+                raise
+            failures[contender.name, ranks] = str(error)
     return Outcome(list(figures.values()), list(failures.values()))
