@@ -69,7 +69,8 @@ class MasterAddress {
 
   Placement join() {
     if (self_.rank != 0) return attend(self_, venue_, [this] { return directions(); });
-    return organize(self_, venue_, listen_locally(),
+    Descriptor local = listen_locally();  // First, since its error can name a duplicate rank.
+    return organize(self_, venue_, std::move(local),
                     token_ && !on_one_host() ? listen_remotely() : Descriptor());
   }
 
