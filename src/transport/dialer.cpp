@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto between_starts = 100ms;
+constexpr auto between_retries = 300ms;
 /// A longer gap between calls means that this rank was busy, which says nothing about the host.
 constexpr auto longest_counted_gap = 1s;
 
@@ -57,7 +58,7 @@ Dialer::Result Dialer::advance() {
 void Dialer::start_next() {
   for (std::size_t tried = 0; tried != attempts_.size() && Clock::now() >= next_start_; ++tried) {
     Attempt& attempt = attempts_[next_++ % attempts_.size()];
-    if (attempt.handshake || attempt.outcome) continue;
+    if (attempt.handshake || Clock::now() < attempt.not_before) continue;
     Descriptor socket = attempt.route();
     if (!socket) {
       on_broken(attempt, errno);
@@ -73,10 +74,12 @@ void Dialer::advance(Attempt& attempt) {
   Handshake& handshake = *attempt.handshake;
   switch (handshake.advance()) {
     case Handshake::Step::pending:
-      if (is_connected(*handshake.socket())) last_contact_ = Clock::now();
+      if (!is_connected(*handshake.socket())) return;
+      last_contact_ = Clock::now();
+      attempt.outcome.reset();
       return;
     case Handshake::Step::done: socket_ = handshake.socket(); return;
-    case Handshake::Step::denied: attempt.outcome = Result::denied; break;
+    case Handshake::Step::denied: give_up(attempt, Result::denied); break;
     case Handshake::Step::broken: on_broken(attempt, handshake.error()); break;
   }
   attempt.handshake.reset();
@@ -84,9 +87,17 @@ void Dialer::advance(Attempt& attempt) {
 }
 
 /// Anything but a refusal may pass, so that route is tried again.
-void Dialer::on_broken(Attempt& attempt, int error_number) {
-  if (error_number == ECONNREFUSED) attempt.outcome = Result::refused;
+void Dialer::on_broken(Attempt& attempt, int error_number) const {
+  if (error_number == ECONNREFUSED) give_up(attempt, Result::refused);
   if (error_number == EMFILE || error_number == ENFILE) throw_errno("connect to another rank");
+}
+
+/// Rank 0 may start to listen while routes that lead nowhere are still being waited for.
+void Dialer::give_up(Attempt& attempt, Result outcome) const {
+  const bool early =
+      outcome == Result::refused && greeting_.purpose == Greeting::Purpose::rendezvous;
+  attempt.outcome = outcome;
+  attempt.not_before = early ? Clock::now() + between_retries : Clock::time_point::max();
 }
 
 Dialer::Result Dialer::likeliest_failure() const {

@@ -46,12 +46,14 @@ class Dialer {
   struct Attempt {
     Route route;
     std::optional<Handshake> handshake{};
-    std::optional<Result> outcome{};  // Set once this route has been given up.
+    std::optional<Result> outcome{};  // Set while this route is given up.
+    Clock::time_point not_before{};
   };
 
   void start_next();
   void advance(Attempt& attempt);
-  static void on_broken(Attempt& attempt, int error_number);
+  void on_broken(Attempt& attempt, int error_number) const;
+  void give_up(Attempt& attempt, Result outcome) const;
   [[nodiscard]] Result likeliest_failure() const;
 
   std::vector<Attempt> attempts_;
