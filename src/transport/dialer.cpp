@@ -20,8 +20,12 @@ constexpr auto longest_counted_gap = 1s;
 }  // namespace
 
 std::vector<Dialer::Route> Dialer::routes_to(const IpAddresses& addresses, std::uint16_t port) {
+  // Hosts often share an address, such as a container bridge's. A refusal from this host's own
+  // would say that the rank had left.
+  IpAddresses elsewhere = addresses;
+  if (addresses.size() > 1) std::erase_if(elsewhere, is_own);
   std::vector<Route> routes;
-  for (const IpAddress& address : addresses) {
+  for (const IpAddress& address : elsewhere.empty() ? addresses : elsewhere) {
     routes.emplace_back([address, port] { return start_connecting(address, port); });
   }
   return routes;
