@@ -144,9 +144,11 @@ class Organizer {
     DirectoryItem directory;
     for (Seat& seat : seats_) {
       // Ranks on this host have not used the network yet, but the others have shown the way here.
-      std::ranges::stable_partition(std::get<1>(*seat.card), [this](const IpAddress& address) {
+      IpAddresses& addresses = std::get<1>(*seat.card);
+      std::ranges::stable_partition(addresses, [this](const IpAddress& address) {
         return std::ranges::find(reached_at_, address) != reached_at_.end();
       });
+      addresses.resize(std::min(addresses.size(), most_addresses));
       directory.emplace_back(*seat.host, *seat.card);
     }
     return directory;

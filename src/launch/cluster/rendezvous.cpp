@@ -85,7 +85,6 @@ CardItem card_of(const Attendee& self, const Placement& placement, const IpAddre
   std::ranges::stable_partition(addresses, [&](const IpAddress& address) {
     return std::ranges::find(proven, address) != proven.end();
   });
-  addresses.resize(std::min(addresses.size(), most_addresses));
   return {own_port(placement.network_listener), std::move(addresses)};
 }
 
