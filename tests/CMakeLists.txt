@@ -16,7 +16,7 @@ function(uvcoll_add_tests name)
   catch_discover_tests(${name}_tests TEST_PREFIX "${name}: " PROPERTIES LABELS ${name} TIMEOUT 300)
 endfunction()
 
-foreach(suite IN ITEMS unit simulator contract faults cli examples package fuzz)
+foreach(suite IN ITEMS unit simulator contract faults cluster cli examples package fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt)
     add_subdirectory(${suite})
   endif()

@@ -1,0 +1,167 @@
+"""Hosts on one machine: network namespaces, joined by a bridge in a namespace of its own.
+
+Nothing here changes the machine's own network or files. A namespace lasts only while a process is
+in it, and each of those is killed when this one ends.
+"""
+
+import contextlib
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"
+DIES_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
+IS_ROOT = os.geteuid() == 0
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program, path=PATH):
+            raise unittest.SkipTest(f"{program} is not installed")
+
+
+class Namespace:
+    """A network, a host name and a view of the files, all its own."""
+
+    def __init__(self, cleanup, parent=None):
+        self.cleanup = cleanup
+        unshare = ["unshare", "--net", "--uts", "--mount", "--propagation", "private"]
+        if parent:
+            unshare = parent.entry + unshare
+        elif not IS_ROOT:
+            unshare.append("--map-root-user")
+        holder = self._start([*unshare, *DIES_WITH_US, "sh", "-c", "echo made; exec cat"], {})
+        if (answer := holder.stdout.readline()) != "made\n":
+            raise unittest.SkipTest(f"cannot make a namespace: {answer}")
+        self.pid = holder.pid
+        self.entry = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount"]
+        if not IS_ROOT:
+            self.entry += ["--user", "--preserve-credentials"]
+        self.processes = []
+        self.ip("link set lo up")
+
+    def _start(self, command, variables):
+        # The tests may themselves run under a launcher, whose variables must not reach the ranks.
+        kept = {name: value for name, value in os.environ.items()
+                if name in ("HOME", "LD_LIBRARY_PATH") or name.endswith("SAN_OPTIONS")}
+        given = {name: str(value) for name, value in variables.items() if value is not None}
+        process = subprocess.Popen(list(map(str, command)), env={**kept, "PATH": PATH, **given},
+                                   text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                   stderr=subprocess.STDOUT)
+        self.cleanup.enter_context(process)
+        self.cleanup.callback(process.kill)
+        return process
+
+    def start(self, *command, **variables):
+        """A variable whose value is None is left unset."""
+        self.processes.append(self._start([*self.entry, *DIES_WITH_US, *command], variables))
+        return self.processes[-1]
+
+    def run(self, *command, stdin=""):
+        return subprocess.run([*self.entry, *map(str, command)], input=stdin, text=True, check=True,
+                              stdout=subprocess.PIPE, env={"PATH": PATH}).stdout
+
+    def ip(self, *lines):
+        self.run("ip", "-batch", "-", stdin="\n".join(lines) + "\n")
+
+
+class Host(Namespace):
+    def __init__(self, cluster, number):
+        super().__init__(cluster.cleanup, cluster.switch)
+        self.number = number
+        self.name = f"node{number}"
+        self.run("hostname", self.name)
+        self._names = cluster.directory / f"{self.name}.hosts"
+        self._names.touch()
+        self.run("mount", "--no-mtab", "--bind", self._names, "/etc/hosts")
+
+    def address(self, family=4, network=0):
+        last = self.number + 1
+        return f"10.77.{network}.{last}" if family == 4 else f"fd77:{network + 1}::{last}"
+
+    def know(self, names):
+        """Replaces what this host resolves with (address, name) pairs."""
+        pairs = [("127.0.0.1", "localhost"), *names]
+        self._names.write_text("".join(f"{address} {name}\n" for address, name in pairs))
+
+    def add_dead_end(self, address):
+        """An interface that leads nowhere, as a container bridge does."""
+        self.ip("link add docker0 type bridge", f"address add {address}/16 dev docker0",
+                "link set docker0 up")
+
+    def filter(self, *rules):
+        """Applies nftables rules to what arrives, so that the sender is none the wiser."""
+        require("nft")
+        chain = "\n".join(["type filter hook input priority 0", *rules])
+        self.run("nft", "-f", "-", stdin=f"table inet cut {{\nchain input {{\n{chain}\n}}\n}}\n")
+
+    def listeners(self):
+        """The (address, port) of each listening TCP or UDP socket."""
+        lines = self.run("ss", "--no-header", "--listening", "--numeric", "--tcp", "--udp")
+        ends = [line.split()[4].rpartition(":") for line in lines.splitlines()]
+        return [(address, int(port)) for address, _, port in ends]
+
+    def bytes_received(self, interface):
+        lines = Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.split()[0] == f"{interface}:")
+
+
+class Cluster:
+    """Hosts node0, node1... Each has an interface eth0, eth1... for each network."""
+
+    def __init__(self):
+        require("unshare", "nsenter", "setpriv", "ip", "ss")
+        with contextlib.ExitStack() as self.cleanup:
+            self.directory = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
+            self.switch = Namespace(self.cleanup)
+            self.cleanup = self.cleanup.pop_all()
+        self.hosts = []
+        self._bridges = set()
+
+    def close(self):
+        self.cleanup.close()
+
+    def add_host(self, families=(4,), networks=1):
+        host = Host(self, len(self.hosts))
+        self.hosts.append(host)
+        for network in range(networks):
+            self._plug_in(host, network, families)
+        for each in self.hosts:
+            each.know((other.address(), other.name) for other in self.hosts)
+        return host
+
+    def _plug_in(self, host, network, families):
+        bridge, port, interface = f"bridge{network}", f"{host.name}-{network}", f"eth{network}"
+        if bridge not in self._bridges:
+            self._bridges.add(bridge)
+            self.switch.ip(f"link add {bridge} up type bridge mcast_snooping 0")
+        self.switch.ip(f"link add {port} type veth peer name {interface} netns {host.pid}",
+                       f"link set {port} master {bridge} up")
+        suffixes = {4: "/24", 6: "/64 nodad"}
+        host.ip(*(f"address add {host.address(family, network)}{suffixes[family]} dev {interface}"
+                  for family in families), f"link set {interface} up")
+
+    def cut(self, one, other, verdict, family):
+        protocol = "ip" if family == 4 else "ip6"
+        for here, there in ((one, other), (other, one)):
+            here.filter(f"{protocol} saddr {there.address(family)} meta l4proto tcp {verdict}")
+
+    def power_off(self, host):
+        """Unplugs it first, so that its kernel cannot say goodbye."""
+        self.switch.ip(f"link set {host.name}-0 down")
+        for process in host.processes:
+            process.kill()
+
+    def remote_shell(self):
+        """A program that launchers can use in place of ssh."""
+        cases = "".join(f'{host.name}) shift; exec {shlex.join(host.entry)} sh -c "$*";;\n'
+                        for host in self.hosts)
+        script = self.directory / "remote-shell"
+        script.write_text(f'#!/bin/sh\nwhile [ $# -gt 0 ]; do case $1 in\n{cases}'
+                          'esac; shift; done; exit 1\n')
+        script.chmod(0o755)
+        return script
