@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
 
@@ -113,8 +114,10 @@ void tune(const Descriptor& socket, Traffic traffic, std::chrono::milliseconds h
 }
 
 bool means_unreachable(int error_number) {
-  return error_number == ETIMEDOUT || error_number == EHOSTUNREACH || error_number == ENETUNREACH ||
-         error_number == EHOSTDOWN || error_number == ENETDOWN;
+  // A connection that times out reports the last ICMP error instead, if a firewall sent any.
+  constexpr std::array errors{ETIMEDOUT, EHOSTUNREACH, ENETUNREACH, EHOSTDOWN,  ENETDOWN,
+                              ENONET,    ECONNREFUSED, EACCES,      ENOPROTOOPT};
+  return std::ranges::find(errors, error_number) != errors.end();
 }
 
 }  // namespace uvcoll::detail

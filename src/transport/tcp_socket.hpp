@@ -38,7 +38,7 @@ enum class Traffic : std::uint8_t {
 /// noticed and a rank that is merely busy or stopped is not. Does nothing to a Unix socket.
 void tune(const Descriptor& socket, Traffic traffic, std::chrono::milliseconds host_timeout);
 
-/// Whether `errno` means that the other host, and not just its process, is out of reach.
+/// Whether a connection's `errno` says that the host, and not just its process, is out of reach.
 bool means_unreachable(int error_number);
 
 }  // namespace uvcoll::detail
