@@ -32,7 +32,8 @@ class Setup:
         return [*self.contender.command(self.ranks), drill, str(amount)]
 
     def finish(self, job: Process, succeeds: bool = True) -> tuple[str, str]:
-        return finish(job, f"{self.contender.name} with {self.ranks} ranks", self.timeout_s, succeeds)
+        name = f"{self.contender.name} with {self.ranks} ranks"
+        return finish(job, name, self.timeout_s, succeeds)
 
     def values_from(self, drill: str, amount: int) -> list[float]:
         with started(self.command(drill, amount), self.contender.environment) as job:
@@ -89,7 +90,8 @@ def start(setup: Setup) -> Readings:
 
 
 def mismatch(setup: Setup) -> Readings:
-    for drill, what in (("lengths", "all_reduce lengths differ"), ("roots", "broadcast roots differ")):
+    for drill, call in (("lengths", "all_reduce"), ("roots", "broadcast")):
+        what = f"{call} {drill} differ"
         with started(setup.command(drill), setup.contender.environment) as job:
             gone = _time_of_exit(job, setup.timeout_s)
             output, errors = setup.finish(job, succeeds=False)
