@@ -27,7 +27,8 @@ std::string condensed_table(const Answers& answers) {
   std::vector<std::pair<std::string, std::vector<int>>> lines(ranks_by_line.begin(),
                                                               ranks_by_line.end());
   // The odd ones out are the suspects.
-  std::ranges::stable_sort(lines, {}, [](const auto& line) { return line.second.size(); });
+  std::ranges::sort(lines, {},
+                    [](const auto& line) { return std::pair(line.second.size(), line.second[0]); });
   std::string table;
   for (const auto& [text, ranks] : std::span(lines).first(std::min(lines.size(), most_lines))) {
     table += fmt::format("\n  {}: {}", list_ranks(ranks), text);
