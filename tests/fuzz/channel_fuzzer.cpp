@@ -7,17 +7,6 @@
 using namespace uvcoll;
 using namespace uvcoll::detail;
 
-namespace {
-
-Encoded read_all(const Descriptor& socket) {
-  Encoded bytes(4 * KiB);
-  const ssize_t count = ::read(socket.get(), bytes.data(), bytes.size());
-  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-  return bytes;
-}
-
-}  // namespace
-
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   Input input(data, size);
   auto [near_end, far_end] = socket_pair();

@@ -8,6 +8,7 @@
 #include <uvcoll/detail/codec.hpp>
 
 #include "collectives/bytes.hpp"
+#include "transport/descriptor.hpp"
 
 namespace uvcoll::detail {
 
@@ -15,6 +16,14 @@ inline void expect(bool holds, const char* claim) {
   if (holds) return;
   (void)std::fprintf(stderr, "expected: %s\n", claim);
   std::abort();
+}
+
+/// What a non-blocking descriptor holds now, up to a page.
+inline Encoded read_all(const Descriptor& source) {
+  Encoded bytes(4 * KiB);
+  const ssize_t count = ::read(source.get(), bytes.data(), bytes.size());
+  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  return bytes;
 }
 
 /// A fuzzer's bytes, as a series of decisions. Past their end, every number is zero.

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "fuzz/input.hpp"
-#include "transport/host_network.hpp"
+#include "transport/system_network.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;
@@ -21,12 +21,14 @@ SharedDescriptor some_descriptor(std::uint8_t choice) {
   return share(std::move(file));
 }
 
-/// Hellos and offers are both two words.
+/// Hellos and offers both begin with two words. No offer is of a TCP link, which would have the
+/// rank call whatever port the fuzzer had made up.
 void send_frame(Channel& caller, Input& input, JobId job, bool is_first) {
   const auto usual = is_first ? FrameKind::hello : FrameKind::pipe_offer;
   const auto kind = static_cast<std::uint8_t>(static_cast<unsigned>(usual) ^ input.number());
-  const std::array<std::uint64_t, 2> words{is_first ? job : input.number(), input.number()};
-  const Bytes sound = bytes_of(words);
+  if (kind == static_cast<std::uint8_t>(FrameKind::tcp_offer)) return;
+  const std::array<std::uint64_t, 4> words{is_first ? job : input.number(), input.number()};
+  const Bytes sound = bytes_of(words).first(is_first ? 16 : 32);
   const Bytes edits = input.take(input.number() % 16U);
   Input damage(reinterpret_cast<const std::uint8_t*>(edits.data()), edits.size());
   const Encoded payload = damage.damage({sound.begin(), sound.end()});
@@ -38,23 +40,21 @@ void send_frame(Channel& caller, Input& input, JobId job, bool is_first) {
 
 void answer_caller(Input& input) {
   static const JobId job = new_job_id();
-  Placement placement;
-  placement.job = job;
-  placement.world = 3;
-  placement.listener = listen_as(job, 0);
-  HostNetwork network(std::move(placement), {}, [](int from, Bytes /*notice*/) {
-    expect(from >= 0 && from < 3, "a notice comes from a rank of the job");
-  });
+  Placement placement{job, 0, 3, listen_as(job, 0)};
+  const auto check_rank = [](int rank, const auto&... /*rest*/) {
+    expect(rank >= 0 && rank < 3, "what is heard is of a rank of the job");
+  };
+  SystemNetwork network(std::move(placement), {}, {check_rank, check_rank, check_rank});
 
   Channel caller(connect_to(job, 0).socket);
   for (int frames = 0; frames != 8 && !input.empty(); ++frames) {
     send_frame(caller, input, job, frames == 0);
   }
   Interests interests;
-  network.switchboard().watch(interests);
+  network.watch(interests);
   const std::array listener{interests.front().descriptor.get()};
   try {
-    network.switchboard().service(listener);
+    network.service(listener);
     for (const Lane lane : {Lane::collectives, Lane::messages}) {
       if (Inlet* inlet = network.inlet({0, lane, 1})) {
         expect(inlet->peek(64).size() <= 64, "a link shows no more than was asked for");

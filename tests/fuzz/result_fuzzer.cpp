@@ -27,11 +27,7 @@ Encoded sound_report(bool threw) {
     const Array array(std::vector<std::int16_t>(6), {2, 3});
     report_result(pipe.write_end, encoded({"text", array, {{1, "one"}}, {{1.5}, {}}, {{}, {}}}));
   }
-  Encoded report(4 * KiB);
-  const ssize_t count = ::read(pipe.read_end.get(), report.data(), report.size());
-  expect(count > 0, "a report can be read back");
-  report.resize(static_cast<std::size_t>(count));
-  return report;
+  return read_all(pipe.read_end);
 }
 
 /// Nothing if the bytes are refused.

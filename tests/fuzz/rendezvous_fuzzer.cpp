@@ -1,0 +1,39 @@
+// The items that an organizer and its guests send each other.
+
+#include "fuzz/input.hpp"
+#include "launch/cluster/rendezvous.hpp"
+
+using namespace uvcoll;
+using namespace uvcoll::detail;
+
+namespace {
+
+template <class T>
+void decode_damaged(Input& input, Item item, const T& value) {
+  Encoded sound;
+  encode(sound, value);
+  const Encoded bytes = input.damage(sound);
+  Encoded recoded;
+  try {
+    encode(recoded, item_in<T>({static_cast<std::uint8_t>(item), bytes, {}}, item));
+  } catch (const Error&) {
+    expect(bytes != sound, "a sound item is accepted");
+  }
+  expect(recoded.size() <= bytes.size(), "an item holds no more than was sent");
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  Input input(data, size);
+  const HostItem host{1, "name"};
+  const CardItem card{2, IpAddresses(2)};
+  switch (const auto item = static_cast<Item>(input.number() % 5)) {
+    case Item::host: decode_damaged(input, item, host); break;
+    case Item::agenda: decode_damaged(input, item, Agenda{}); break;
+    case Item::card: decode_damaged(input, item, card); break;
+    case Item::directory: decode_damaged(input, item, DirectoryItem(2, {host, card})); break;
+    case Item::refusal: decode_damaged(input, item, RefusalItem{1, "why"}); break;
+  }
+  return 0;
+}
