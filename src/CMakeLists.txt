@@ -3,13 +3,12 @@ add_library(uvcoll
   collectives/chunks.cpp
   collectives/direct.cpp
   collectives/dissemination.cpp
-  collectives/execution.cpp
   collectives/float16.cpp
   collectives/gathered.cpp
   collectives/halving_doubling.cpp
   collectives/kernels.cpp
+  collectives/memory_link.cpp
   collectives/names.cpp
-  collectives/reduction.cpp
   collectives/ring.cpp
   collectives/selection.cpp
   collectives/signature.cpp
@@ -30,31 +29,20 @@ add_library(uvcoll
   transport/tcp_exchange.cpp
   transport/tcp_link.cpp
   transport/tcp_socket.cpp
-  loop/engine/call_queue.cpp
-  loop/engine/call_runner.cpp
   loop/engine/circle.cpp
-  loop/engine/correspondent.cpp
-  loop/engine/engine.cpp
   loop/engine/failure.cpp
-  loop/engine/inbox.cpp
-  loop/engine/message_stream.cpp
   loop/engine/notices.cpp
-  loop/engine/outbox.cpp
-  loop/engine/request.cpp
   loop/engine/status_table.cpp
-  loop/engine/validation.cpp
   loop/engine/watchdog.cpp
   loop/array.cpp
   loop/attendant.cpp
-  loop/comm.cpp
   loop/completions.cpp
   loop/event_loop.cpp
   loop/fair_mutex.cpp
   loop/host_loop.cpp
+  loop/hot_path.cpp
   loop/log.cpp
   loop/patience.cpp
-  loop/pending.cpp
-  loop/runtime.cpp
   loop/trace.cpp
   loop/trace_file.cpp
   launch/cluster/bulletin.cpp
@@ -93,6 +81,10 @@ target_link_libraries(uvcoll PUBLIC Threads::Threads PRIVATE ${dependencies} ${C
 # A parent project's -ffast-math would change the bits of results.
 target_compile_options(uvcoll PRIVATE ${UVCOLL_WARNINGS} -fno-fast-math -ffp-contract=off
                                       -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT UVCOLL_SANITIZE)
+  set_source_files_properties(loop/hot_path.cpp PROPERTIES COMPILE_OPTIONS
+    "-finline-limit=1000;--param=inline-unit-growth=300;--param=large-function-growth=500")
+endif()
 set_target_properties(uvcoll PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION}

@@ -25,12 +25,26 @@ MutableBytes mutable_bytes_of(T& value) {
 /// The fastest way to fill cache lines that another core has been reading.
 void copy_bulk(std::byte* to, Bytes from) noexcept;
 
+/// Up to 64 bytes, with no call: its two ends are copied in moves of a fixed size, which may
+/// overlap.
+template <std::size_t move = 32>
+[[gnu::always_inline]] inline void copy_few_bytes(std::byte* to, Bytes from) noexcept {
+  if (from.size() >= move) {
+    std::memcpy(to, from.data(), move);
+    std::memcpy(to + (from.size() - move), from.last(move).data(), move);
+  } else if constexpr (move > 1) {
+    copy_few_bytes<move / 2>(to, from);
+  }
+}
+
 /// `memcpy`, but for empty spans too.
 inline void copy_bytes(std::byte* to, Bytes from) noexcept {
-  if (from.size() >= KiB) {
-    copy_bulk(to, from);
-  } else if (!from.empty()) {
+  if (from.size() <= 64) {
+    copy_few_bytes(to, from);
+  } else if (from.size() < KiB) {
     std::memcpy(to, from.data(), from.size());
+  } else {
+    copy_bulk(to, from);
   }
 }
 

@@ -50,9 +50,7 @@ class Conduit {
       const Bytes shown = inlet_->peek(missing.size() + extra);
       if (shown.empty()) return nullptr;
       const std::size_t count = std::min(shown.size(), missing.size());
-      // A copy of constant size is a single instruction.
-      copy_bytes(missing.data(),
-                 count == sizeof(Signature) ? shown.first(sizeof(Signature)) : shown.first(count));
+      copy_few_bytes(missing.data(), shown.first(count));
       pass(count);
       header_read_ += count;
     }

@@ -8,7 +8,7 @@ namespace uvcoll::detail {
 namespace {
 
 /// How much one fold may move before the other transfers, and the caller, get a turn.
-constexpr std::size_t bytes_per_turn = 1 * MiB;
+constexpr std::size_t fold_bytes_per_turn = 1 * MiB;
 
 /// Under `even_odd`, ranks receive in turn: the odd ones, then the even ones. Everyone keeps to
 /// this one order, so no cycle can form, whoever talks to whom. On a ring it is the classic rule.
@@ -44,15 +44,16 @@ void Execution::start(const Signature& call, Routine& routine, const std::byte* 
                       std::byte* out) {
   call_ = call;
   routine_ = &routine;
-  in_ = in;
-  out_ = out;
+  element_bytes_ = routine.element_bytes;
+  buffers_ = {const_cast<std::byte*>(in), out, nullptr};  // No plan writes to `in`.
   enter_stage(0);
 }
 
 void Execution::enter_stage(std::size_t stage) {
   if (routine_->shape.stage != stage) routine_->plan_stage(stage);
-  const std::size_t needed = routine_->plan.scratch_count() * routine_->element_bytes;
+  const std::size_t needed = routine_->plan.scratch_count() * element_bytes_;
   if (scratch_.size() < needed) scratch_.resize(needed);
+  buffers_[static_cast<std::size_t>(Buffer::scratch)] = scratch_.data();
   enter_round(0);
 }
 
@@ -140,7 +141,7 @@ bool Execution::loans_returned() {
 
 bool Execution::try_send(const Send& send, Cursor& cursor) {
   Conduit& to = conduit(send.peer);
-  const Bytes body = readable(send.region);
+  const Bytes body = bytes_in(send.region);
   // A loan waits for the reader, which would hide the rule that the other modes are there to show.
   const Lending lending = mode_ == Mode::concurrent ? Lending::allowed : Lending::forbidden;
   cursor.bytes +=
@@ -155,7 +156,7 @@ bool Execution::try_send(const Send& send, Cursor& cursor) {
 
 bool Execution::try_fold(const Fold& fold, Cursor& cursor) {
   const auto operands = routine_->plan.operands(fold);
-  const MutableBytes into = writable(fold.into);
+  const MutableBytes into = bytes_in(fold.into);
   bool heard_all = true;
   for (const Operand& operand : operands) {
     if (operand.remote() && !hear_header(operand.peer, into.size())) {
@@ -165,7 +166,7 @@ bool Execution::try_fold(const Fold& fold, Cursor& cursor) {
   }
   if (!heard_all) return false;
 
-  const std::size_t turn_ends = cursor.bytes + bytes_per_turn;
+  const std::size_t turn_ends = cursor.bytes + fold_bytes_per_turn;
   while (cursor.bytes != into.size()) {
     if (cursor.bytes >= turn_ends) return false;
     const std::size_t moved = operands.size() == 1 ? copy_some(operands[0], into, cursor.bytes)
@@ -201,34 +202,33 @@ std::size_t Execution::copy_some(const Operand& source, MutableBytes into, std::
     if (count == 0) waits_.push_back({source.peer, Wait::For::data});
     return count;
   }
-  const Bytes local = readable(source.region).subspan(done);
+  const Bytes local = bytes_in(source.region).subspan(done);
   if (local.data() != rest.data()) copy_bytes(rest.data(), local);
   return rest.size();
 }
 
 std::size_t Execution::reduce_some(const Fold& fold, MutableBytes into, std::size_t done) {
   const auto operands = routine_->plan.operands(fold);
-  const std::size_t element_bytes = routine_->element_bytes;
   const std::size_t rest = into.size() - done;
   std::size_t bytes = rest;
   const std::byte** next = operands_.data();
   // Every peer is asked even after one has nothing, so that `waits_` names them all.
   for (const Operand& operand : operands) {
-    const Bytes shown = operand.remote() ? conduit(operand.peer).peek(rest, element_bytes)
-                                         : readable(operand.region).subspan(done);
+    const Bytes shown = operand.remote() ? conduit(operand.peer).peek(rest, element_bytes_)
+                                         : bytes_in(operand.region).subspan(done);
     if (shown.empty()) waits_.push_back({operand.peer, Wait::For::data});
     bytes = std::min(bytes, shown.size());
     *next++ = shown.data();
   }
   if (bytes == 0) return 0;
 
-  const std::size_t count = bytes == into.size() ? fold.into.count : bytes / element_bytes;
+  const std::size_t count = bytes == into.size() ? fold.into.count : bytes / element_bytes_;
   routine_->reduction.apply(into.data() + done, std::span(operands_).first(operands.size()), count,
                             fold.sum == Sum::complete);
   for (const Operand& operand : operands) {
-    if (operand.remote()) conduit(operand.peer).consume(count * element_bytes);
+    if (operand.remote()) conduit(operand.peer).consume(count * element_bytes_);
   }
-  return count * element_bytes;
+  return count * element_bytes_;
 }
 
 Signature Execution::header_for(int peer, const Chunks& chunks) const {
@@ -239,15 +239,9 @@ Signature Execution::header_for(int peer, const Chunks& chunks) const {
   return header;
 }
 
-Bytes Execution::readable(Region region) const {
-  const std::byte* base = in_;
-  if (region.buffer != Buffer::in) base = region.buffer == Buffer::out ? out_ : scratch_.data();
-  return {base + (region.begin * routine_->element_bytes), region.count * routine_->element_bytes};
-}
-
-MutableBytes Execution::writable(Region region) {
-  std::byte* base = region.buffer == Buffer::out ? out_ : scratch_.data();
-  return {base + (region.begin * routine_->element_bytes), region.count * routine_->element_bytes};
+MutableBytes Execution::bytes_in(Region region) const {
+  return {buffers_[static_cast<std::size_t>(region.buffer)] + (region.begin * element_bytes_),
+          region.count * element_bytes_};
 }
 
 }  // namespace uvcoll::detail

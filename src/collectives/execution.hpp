@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -87,8 +88,7 @@ class Execution {
   std::size_t reduce_some(const Fold& fold, MutableBytes into, std::size_t done);
 
   [[nodiscard]] Signature header_for(int peer, const Chunks& chunks) const;
-  [[nodiscard]] Bytes readable(Region region) const;
-  [[nodiscard]] MutableBytes writable(Region region);
+  [[nodiscard]] MutableBytes bytes_in(Region region) const;
   Conduit& conduit(int peer) { return conduits_[static_cast<std::size_t>(peer)]; }
 
   Mode mode_;
@@ -97,8 +97,8 @@ class Execution {
 
   Signature call_;
   Routine* routine_ = nullptr;
-  const std::byte* in_ = nullptr;
-  std::byte* out_ = nullptr;
+  std::size_t element_bytes_ = 1;
+  std::array<std::byte*, 3> buffers_{};  // By `Buffer`.
   std::vector<std::byte> scratch_;
 
   std::size_t round_index_ = 0;

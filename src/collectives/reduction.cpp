@@ -57,9 +57,8 @@ void Reduction::apply(std::byte* out, std::span<const std::byte* const> operands
 }
 
 void Reduction::fill_identity(std::byte* out, std::size_t count) const {
-  visit_dtype(element_.type, [&]<class T>() {
-    const T value = identity<T>(op_);
-    for (std::size_t i = 0; i != count; ++i) std::memcpy(out + (i * sizeof(T)), &value, sizeof(T));
+  visit_dtype(element_.type, [out, count, op = op_]<class T>() {
+    std::fill_n(reinterpret_cast<T*>(out), count, identity<T>(op));  // Never a link's memory.
   });
 }
 

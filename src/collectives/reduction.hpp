@@ -19,6 +19,8 @@ class Reduction {
   Reduction() = default;
   Reduction(Element element, Op op, int world, Combiner* combiner);
 
+  void set_combiner(Combiner* combiner) noexcept { combiner_ = combiner; }
+
   /// out = ((operands[0] op operands[1]) op ...), or the op's identity if there are none. `out`
   /// may be one of them. A `complete` mean is divided by the world.
   void apply(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,

@@ -15,7 +15,7 @@ constexpr int few_ranks = 8;
 /// The same for large arrays, where the alternative is a ring's many steps.
 constexpr int several_ranks = 16;
 /// Up to this many bytes received, fetching whole arrays beats a second round.
-constexpr std::size_t gathered_limit = 16 * KiB;
+constexpr std::size_t gathered_limit = 48 * KiB;
 constexpr std::size_t log_step_limit = 256 * KiB;
 constexpr std::size_t recursive_doubling_limit = 16 * KiB;
 constexpr std::size_t slice_bytes = 128 * KiB;

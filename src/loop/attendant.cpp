@@ -35,9 +35,7 @@ EventLoop::Timeout sooner(EventLoop::Timeout a, EventLoop::Timeout b) {
 }  // namespace
 
 Attendant::Attendant(Core& core) : core_(core) {
-  const auto ranks = static_cast<std::size_t>(core.world);
-  waits_.reserve(4 * ranks);
-  interests_.reserve(8 * ranks);
+  interests_.reserve(8 * static_cast<std::size_t>(core.world));
 }
 
 void Attendant::start(const Options& options, const std::shared_ptr<void>& owner) {
@@ -188,9 +186,7 @@ EventLoop::Timeout Attendant::prepare_sleep(Lock& lock) {
     // Ask to be woken, then look once more: a peer may have written just before the request.
     moved = core_.step(lock);
     if (!moved) {
-      waits_.clear();
-      core_.engine.add_waits(waits_);
-      core_.network.arm(waits_, interests_);
+      core_.network.arm(core_.waits(), interests_);
       moved = core_.step(lock);
     }
   }

@@ -100,7 +100,6 @@ class Attendant {
   std::optional<Clock::time_point> handed_over_at_;
   bool steps_aside_ = false;
 
-  std::vector<LinkWait> waits_;
   Interests interests_;
 };
 

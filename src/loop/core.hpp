@@ -31,7 +31,9 @@ struct Core {
                  [this](int peer, const std::string& message) {
                    engine.fail({Failure::Type::peer, peer, message});
                  }}),
-        engine(network, rank, world, tuned, [this](const std::string& text) { log.warn(text); }) {}
+        engine(network, rank, world, tuned, [this](const std::string& text) { log.warn(text); }) {
+    waits_.reserve(4 * static_cast<std::size_t>(world));
+  }
 
   /// Across hosts, algorithms are chosen for the slowest link.
   static Options tuned_for(const Placement& placement, Options options) {
@@ -57,6 +59,13 @@ struct Core {
     return true;
   }
 
+  /// What the latest step stopped at, if it moved nothing.
+  std::span<const LinkWait> waits() {
+    waits_.clear();
+    engine.add_waits(waits_);
+    return waits_;
+  }
+
   [[nodiscard]] bool has_work() const noexcept { return engine.busy() || completions.can_run(); }
 
   const int rank;
@@ -70,6 +79,9 @@ struct Core {
   Completions completions;
   std::size_t calls_in_flight = 0;
   bool waiter_drives = false;  // A waiting thread is spinning, so nobody else need.
+
+ private:
+  std::vector<LinkWait> waits_;
 };
 
 }  // namespace uvcoll::detail

@@ -19,14 +19,17 @@ inline void relax() noexcept {
 bool exceeds_cpu_quota(int ranks);
 
 /// How a thread waits for a peer before it sleeps. Waking costs tens of microseconds, so it first
-/// spins, and then yields; it skips the spin while it shares its core.
+/// spins, and then yields. On a shared core it spins only briefly, and only if that can help.
 class Patience {
  public:
   explicit Patience(bool frugal) noexcept : most_yields_(frugal ? 20 : 600) {}
 
-  /// Passes a moment. False once it is time to sleep.
-  bool pause() noexcept {
-    if (spins_ < most_spins && !shares_core) {
+  /// Passes a moment. False once it is time to sleep. `peers_run_elsewhere()` says whether those
+  /// who are awaited can get on without this core.
+  template <class Guess>
+  bool pause(Guess peers_run_elsewhere) {
+    if (shares_core ? spins_ < most_spins_when_sharing && peers_run_elsewhere()
+                    : spins_ < most_spins) {
       ++spins_;
       relax();
       return true;
@@ -38,6 +41,7 @@ class Patience {
 
  private:
   static constexpr int most_spins = 100;
+  static constexpr int most_spins_when_sharing = 24;  // About what a switch of threads costs.
   static inline thread_local constinit bool shares_core = false;
 
   bool yield() noexcept;

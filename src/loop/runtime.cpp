@@ -228,13 +228,16 @@ bool Runtime::wait(Lock& lock, const State& state, Deadline deadline) {
 template <class Done>
 bool Runtime::drive_until(Lock& lock, Done done, Deadline deadline) {
   const auto overdue = [&] { return deadline && Clock::now() >= *deadline; };
+  const auto peers_run_elsewhere = [this] {
+    return core_.network.waits_for_other_cores(core_.waits());
+  };
   do {
     if (!core_.waiter_drives) {
       core_.waiter_drives = true;
       for (Patience patience(frugal_); !done(); core_.mutex.give_way()) {
         if (core_.step(lock)) {
           patience.renew();
-        } else if (!patience.pause()) {
+        } else if (!patience.pause(peers_run_elsewhere)) {
           break;
         } else if (attendant_.wants_watching()) {
           attendant_.summon();

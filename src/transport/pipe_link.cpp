@@ -20,7 +20,7 @@ namespace uvcoll::detail {
 namespace {
 
 /// Below this, copying costs less than pinning pages and waiting for their return.
-constexpr std::size_t least_lent = 32 * KiB;
+constexpr std::size_t least_lent = 12 * KiB;
 
 /// The bytes that a non-blocking call moved.
 std::size_t moved(ssize_t result, std::string_view attempt) {

@@ -1,5 +1,7 @@
 #include "transport/shm_ring.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -31,6 +33,14 @@ std::uint32_t stamp_of(std::uint64_t cell_number) {
 
 std::size_t whole_lines(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
 
+void prefetch_for_writing(const void* line) {
+#ifdef __x86_64__
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // The builtin needs -mprfchw.
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 /// A sleeper sets its flag and then looks; the other side publishes and then calls this. Both are
 /// sequentially consistent, so at least one of them sees the other.
 void wake_if(std::atomic<std::uint32_t>& asleep, const Doorbell& doorbell) {
@@ -49,24 +59,30 @@ RingOutlet::RingOutlet(MutableBytes memory, Doorbell doorbell)
       doorbell_(std::move(doorbell)) {}
 
 std::size_t RingOutlet::write(Bytes head, Bytes body, Lending /*lending*/) {
+  const std::size_t size = head.size() + body.size();
+  if (size > cell_bytes) return write_pieces(head, body);
+  if (size == 0 || !has_free_cell()) return 0;
+  Cell& cell = next_cell();
+  copy_few_bytes(cell.bytes.data(), head);
+  copy_few_bytes(cell.bytes.data() + head.size(), body);
+  publish(size, 0);
+  return size;
+}
+
+std::size_t RingOutlet::write_pieces(Bytes head, Bytes body) {
   // At most one lap, or a reader that keeps up would keep this call from returning.
   body = body.first(std::min(body.size(), bulk_.size()));
   const std::size_t offered = head.size() + body.size();
   while (head.size() + body.size() != 0 && has_free_cell()) {
-    const std::size_t of_head = std::min(head.size(), cell_bytes);
-    const bool all_fits = head.size() + body.size() <= cell_bytes;
-    const std::size_t bulk = all_fits || of_head != head.size() ? 0 : bulk_room(body.size());
-    if (!all_fits && of_head + bulk == 0) break;
-
+    const Bytes own = head.first(std::min(head.size(), cell_bytes));
+    const Bytes bulk = body.first(own.size() == head.size() ? bulk_room(body.size()) : 0);
+    if (own.empty() && bulk.empty()) break;
     // The cell comes last: the reader is polling its line, and would only take it away again.
-    copy_bytes(&bulk_[bulk_written_ & (bulk_.size() - 1)], body.first(bulk));
-    Cell& cell = header_->cells[cells_written_ % cell_count];
-    const Bytes inlined = all_fits ? body : Bytes();
-    copy_bytes(cell.bytes.data(), head.first(of_head));
-    copy_bytes(cell.bytes.data() + of_head, inlined);
-    publish(cell, of_head + inlined.size(), bulk);
-    head = head.subspan(of_head);
-    body = body.subspan(inlined.size() + bulk);
+    copy_bytes(&bulk_[bulk_written_ & (bulk_.size() - 1)], bulk);
+    copy_few_bytes(next_cell().bytes.data(), own);
+    publish(own.size(), bulk.size());
+    head = head.subspan(own.size());
+    body = body.subspan(bulk.size());
   }
   return offered - head.size() - body.size();
 }
@@ -84,13 +100,18 @@ std::size_t RingOutlet::bulk_room(std::size_t wanted) {
   return std::min(piece, room());
 }
 
-void RingOutlet::publish(Cell& cell, std::size_t own_bytes, std::size_t bulk_bytes) {
-  cell.word.store(std::bit_cast<std::uint64_t>(Word{stamp_of(cells_written_),
-                                                    static_cast<std::uint16_t>(own_bytes),
-                                                    static_cast<std::uint16_t>(bulk_bytes)}));
+void RingOutlet::publish(std::size_t own_bytes, std::size_t bulk_bytes) {
+  next_cell().word.store(std::bit_cast<std::uint64_t>(
+      Word{stamp_of(cells_written_), static_cast<std::uint16_t>(own_bytes),
+           static_cast<std::uint16_t>(bulk_bytes)}));
   ++cells_written_;
   bulk_written_ += whole_lines(bulk_bytes);
   wake_if(header_->reader_asleep, doorbell_);
+  if (const int core = ::sched_getcpu(); core != std::exchange(core_, core)) {
+    header_->writer_core.store(core, std::memory_order_relaxed);
+  }
+  // Taken back from the reader's cache now, and not while the next call waits for it.
+  prefetch_for_writing(&next_cell());
 }
 
 void RingOutlet::arm(Wait::For /*what*/, Interests& /*interests*/) {
@@ -140,6 +161,10 @@ void RingInlet::finish_cell() {
   header_->bulk_read.store(bulk_read_);
   header_->cells_read.store(cells_read_);
   wake_if(header_->writer_asleep, doorbell_);
+}
+
+bool RingInlet::is_written_from_another_core() const {
+  return header_->writer_core.load(std::memory_order_relaxed) != ::sched_getcpu();
 }
 
 void RingInlet::arm(Interests& /*interests*/) { header_->reader_asleep.store(1); }

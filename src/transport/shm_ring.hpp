@@ -30,6 +30,7 @@ struct RingHeader {
   std::atomic<std::uint64_t> bulk_read;
   alignas(apart) std::atomic<std::uint32_t> reader_asleep;
   alignas(apart) std::atomic<std::uint32_t> writer_asleep;
+  alignas(apart) std::atomic<int> writer_core;
   alignas(4096) std::array<Cell, cell_count> cells;
 };
 
@@ -48,13 +49,16 @@ class RingOutlet : public OutletPort {
   void arm(Wait::For what, Interests& interests) final;
 
  private:
+  std::size_t write_pieces(Bytes head, Bytes body);
+  RingHeader::Cell& next_cell() { return header_->cells[cells_written_ % RingHeader::cell_count]; }
   bool has_free_cell();
   std::size_t bulk_room(std::size_t wanted);
-  void publish(RingHeader::Cell& cell, std::size_t own_bytes, std::size_t bulk_bytes);
+  void publish(std::size_t own_bytes, std::size_t bulk_bytes);
 
   RingHeader* header_;
   MutableBytes bulk_;
   Doorbell doorbell_;
+  int core_ = 0;
   std::uint64_t cells_written_ = 0;
   std::uint64_t bulk_written_ = 0;
   // What the reader last said. Asking again costs a cache miss, so it waits until needed.
@@ -69,6 +73,7 @@ class RingInlet : public InletPort {
   Bytes peek(std::size_t most) final;
   void consume(std::size_t count) final;
   void arm(Interests& interests) final;
+  [[nodiscard]] bool is_written_from_another_core() const final;
 
  private:
   void open_cell();

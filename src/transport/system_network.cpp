@@ -171,6 +171,13 @@ void SystemNetwork::arm(std::span<const LinkWait> waits, Interests& interests) {
   }
 }
 
+bool SystemNetwork::waits_for_other_cores(std::span<const LinkWait> waits) const {
+  return std::ranges::all_of(waits, [this](const LinkWait& wait) {
+    const auto port = inlets_.find(wait.link);
+    return port != inlets_.end() && port->second->is_written_from_another_core();
+  });
+}
+
 std::chrono::milliseconds SystemNetwork::delivery_time() const {
   return tcp_everywhere_ || tcp_.spans_hosts() ? 2s : 0s;  // Room for a few retransmissions.
 }

@@ -49,6 +49,8 @@ class SystemNetwork final : public Network {
 
   /// Arranges for a loop that sleeps on `interests` to wake when one of `waits` is over.
   void arm(std::span<const LinkWait> waits, Interests& interests);
+  /// Whether all of `waits` are for ranks that last ran on other cores, and so need not this one.
+  [[nodiscard]] bool waits_for_other_cores(std::span<const LinkWait> waits) const;
   /// Adds the listeners and control channels.
   void watch(Interests& interests);
   void service(std::span<const Descriptor* const> ready);

@@ -10,7 +10,7 @@ namespace {
 
 // Bounds on one `advance`.
 constexpr int calls_per_turn = 64;
-constexpr std::uint64_t bytes_per_turn = 128 * KiB;
+constexpr std::uint64_t call_bytes_per_turn = 128 * KiB;
 
 constexpr std::uint64_t calls_per_report = 64;
 
@@ -23,7 +23,7 @@ Activity::Step CallQueue::advance() {
   const std::uint64_t before = progress();
   for (int calls = 0; calls != calls_per_turn && !queue_.empty() && advance_call(); ++calls) {
     finish_call();
-    if (progress() - before >= bytes_per_turn) break;
+    if (progress() - before >= call_bytes_per_turn) break;
   }
   return {progress() != before, !queue_.empty()};
 }

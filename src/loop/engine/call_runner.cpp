@@ -198,7 +198,7 @@ void CallRunner::run(const Phase& phase, bool is_payload) {
   Prepared& prepared = prepared_[is_payload ? 1 : 0][static_cast<std::size_t>(phase.kind)];
   const Prepared::Key key{phase.element, phase.chunks.total(), call.op, call.peer,
                           phase.in == phase.out};
-  const bool reusable = phase.chunks.even() && phase.received.even() && call.combiner == nullptr;
+  const bool reusable = phase.chunks.even() && phase.received.even();
   if (!reusable || prepared.key != key) {
     prepared.key.reset();
     const int world = circle_.world();
@@ -214,6 +214,7 @@ void CallRunner::run(const Phase& phase, bool is_payload) {
     }
     if (reusable) prepared.key = key;
   }
+  prepared.routine.reduction.set_combiner(call.combiner);
   execution_.start(signature_, prepared.routine, static_cast<const std::byte*>(phase.in),
                    static_cast<std::byte*>(phase.out));
 }

@@ -8,7 +8,7 @@ namespace uvcoll::detail {
 
 namespace {
 
-constexpr std::uint64_t bytes_per_turn = 128 * KiB;
+constexpr std::uint64_t message_bytes_per_turn = 128 * KiB;
 
 }  // namespace
 
@@ -36,7 +36,7 @@ void Correspondent::post(Request& request) {
 
 Activity::Step Correspondent::advance() {
   const std::uint64_t before = progress();
-  while (listens() && progress() - before < bytes_per_turn && read_one()) {
+  while (listens() && progress() - before < message_bytes_per_turn && read_one()) {
   }
   outbox_.flush();
   count_unflushed();

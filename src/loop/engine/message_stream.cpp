@@ -10,7 +10,7 @@ namespace uvcoll::detail {
 namespace {
 
 /// How much of one body may move before other calls get a turn.
-constexpr std::size_t bytes_per_turn = 256 * KiB;
+constexpr std::size_t body_bytes_per_turn = 256 * KiB;
 
 void check(const Label& label) {
   const Envelope& envelope = label.envelope;
@@ -85,7 +85,7 @@ Request* MessageStream::discard() {
 }
 
 bool MessageStream::fill(MutableBytes& rest) {
-  const std::uint64_t turn_ends = progress_ + bytes_per_turn;
+  const std::uint64_t turn_ends = progress_ + body_bytes_per_turn;
   while (!rest.empty() && progress_ < turn_ends) {
     const std::size_t count = inlet_->read(rest);
     if (count == 0) break;
