@@ -38,9 +38,9 @@ class Namespace:
         if (answer := holder.stdout.readline()) != "made\n":
             raise unittest.SkipTest(f"cannot make a namespace: {answer}")
         self.pid = holder.pid
-        self.entry = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount"]
-        if not IS_ROOT:
-            self.entry += ["--user", "--preserve-credentials"]
+        # All share one user namespace, if any, which cannot be entered from inside.
+        self.side_entry = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount"]
+        self.entry = self.side_entry + ([] if IS_ROOT else ["--user", "--preserve-credentials"])
         self.processes = []
         self.ip("link set lo up")
 
@@ -158,7 +158,7 @@ class Cluster:
 
     def remote_shell(self):
         """A program that launchers can use in place of ssh."""
-        cases = "".join(f'{host.name}) shift; exec {shlex.join(host.entry)} sh -c "$*";;\n'
+        cases = "".join(f'{host.name}) shift; exec {shlex.join(host.side_entry)} sh -c "$*";;\n'
                         for host in self.hosts)
         script = self.directory / "remote-shell"
         script.write_text(f'#!/bin/sh\nwhile [ $# -gt 0 ]; do case $1 in\n{cases}'
