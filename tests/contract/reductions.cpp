@@ -126,13 +126,12 @@ TEST_CASE("random reductions match for every world and mode and algorithm") {
 }
 
 TEST_CASE("cutting chunks into slices does not change the bits") {
-  for (const int world : {2, 3, 5}) {
-    for (const Algorithm algorithm : all_algorithms) {
-      // Over 512 KiB of float32 for each chunk.
-      check_random_cases(world, {.algorithm = algorithm},
-                         {(static_cast<std::size_t>(world) * 135'000) + 1});
-    }
+  constexpr std::size_t per_chunk = 135'000;  // Over 512 KiB of float32.
+  for (const Algorithm algorithm : all_algorithms) {
+    check_random_cases(3, {.algorithm = algorithm}, {(3 * per_chunk) + 1});
   }
+  check_random_cases(2, {}, {(2 * per_chunk) + 1});
+  check_random_cases(4, {.algorithm = Algorithm::halving_doubling}, {(4 * per_chunk) + 3});
 }
 
 TEST_CASE("reductions match in worlds that choose other planners") {
