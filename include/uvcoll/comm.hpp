@@ -112,9 +112,10 @@ class Comm {
   template <detail::Ownable T>
   Future<std::vector<std::vector<T>>> all_to_all(std::vector<std::vector<T>> parts) {
     auto storage = std::make_unique<detail::PartsResult<T>>();
-    for (const auto& part : parts) {
+    for (auto& part : parts) {
       storage->counts.push_back(part.size());
       storage->in.insert(storage->in.end(), part.begin(), part.end());
+      part = std::vector<T>();  // Or the input would be held twice.
     }
     const detail::Counts counts(storage->counts);
     const detail::Call call{Kind::all_to_all, detail::element_of<T>(), detail::input(storage->in)};
