@@ -123,6 +123,7 @@ Future<Comm> Comm::split(int color, int key) {
   // Every member derives the same id with no further round, even while other groups split too.
   const detail::GroupId id = detail::mix(detail::mix(detail::mix(circle.id, 1), posted.sequence),
                                          static_cast<std::uint32_t>(color));
+  // NOLINTNEXTLINE(*.NewDeleteLeaks): the analyser loses track of what moves into a capture.
   return detail::Access::make<Future<std::vector<Wish>>>(std::move(posted.pending))
       .then([child = std::move(child), id, color](std::vector<Wish> wishes) mutable {
         child->open(id, members_of(std::move(wishes), color));

@@ -208,6 +208,7 @@ TEST_CASE("all ranks hold the same bits when they hold different NaNs or sum in 
 
 TEST_CASE("a thread's rounding and flush-to-zero modes neither matter nor change") {
   std::vector<Case> cases;
+  cases.reserve(float_types.size());
   for (const DType type : float_types) cases.emplace_back(type, Op::mean, 301, 3, Values::any, 7);
   const float tiny = std::numeric_limits<float>::denorm_min();
   const Array subnormal = filled(DType::float32, tiny);
