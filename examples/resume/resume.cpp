@@ -51,8 +51,7 @@ void run_rank(uvcoll::Comm& comm, const Settings& settings) {
   const bool leads = comm.rank() == 0;
   const int restarts = restart_count();
   const bool doomed = comm.rank() == comm.world() - 1 && restarts < settings.crashes;
-  const uvcoll::Bounds share =
-      uvcoll::chunk_bounds(numbers_per_step, comm.world())[static_cast<std::size_t>(comm.rank())];
+  const uvcoll::Bounds share = comm.chunk(numbers_per_step);
 
   examples::Checkpoint state;
   if (leads) {
@@ -62,7 +61,7 @@ void run_rank(uvcoll::Comm& comm, const Settings& settings) {
               << " steps already done\n"
               << std::flush;
   }
-  comm.broadcast_into(std::span(&state, 1), 0).get();
+  state = comm.broadcast(state, 0).get();
 
   while (state.steps < static_cast<std::uint64_t>(settings.steps)) {
     const std::uint64_t found = count_primes(state.steps * numbers_per_step, share);

@@ -36,11 +36,6 @@ inline std::string read_text(const std::string& path) {
   return text;
 }
 
-/// This rank's chunk of `count` things.
-inline uvcoll::Bounds own_chunk(std::size_t count, const uvcoll::Comm& comm) {
-  return uvcoll::chunk_bounds(count, comm.world())[static_cast<std::size_t>(comm.rank())];
-}
-
 struct Job {
   int ranks = 2;
   int steps = 100;
@@ -68,7 +63,7 @@ struct Job {
   [[nodiscard]] Batch batch(int step, const uvcoll::Comm& comm) const {
     Batch batch;
     batch.whole_size = static_cast<std::size_t>(batch_size);
-    const uvcoll::Bounds share = own_chunk(batch.whole_size, comm);
+    const uvcoll::Bounds share = comm.chunk(batch.whole_size);
     std::mt19937_64 random(static_cast<unsigned>(step));
     random.discard(share.begin);
     for (std::size_t sample = share.begin; sample != share.end; ++sample) {

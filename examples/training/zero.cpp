@@ -58,7 +58,7 @@ class ZeroLayer {
       : comm_(comm),
         stage_(stage),
         layer_(layer),
-        own_(stage >= 1 ? own_chunk(layer.size(), comm) : uvcoll::Bounds{0, layer.size()}),
+        own_(stage >= 1 ? comm.chunk(layer.size()) : uvcoll::Bounds{0, layer.size()}),
         adam_(own_.size()),
         gradient_(layer.size(), own_, stage >= 2),
         weights_(layer.size(), own_, stage >= 3) {

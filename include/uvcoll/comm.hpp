@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 #include <uvcoll/array.hpp>
+#include <uvcoll/bounds.hpp>
 #include <uvcoll/detail/call.hpp>
 #include <uvcoll/detail/results.hpp>
 #include <uvcoll/future.hpp>
@@ -37,6 +38,8 @@ class Comm {
 
   [[nodiscard]] int rank() const;
   [[nodiscard]] int world() const;
+  /// This rank's chunk of `n` elements, as `chunk_bounds` cuts them.
+  [[nodiscard]] Bounds chunk(std::size_t n) const;
   /// The payload that this group's calls have sent from this rank, once per receiver.
   [[nodiscard]] std::uint64_t bytes_sent() const;
 
@@ -88,6 +91,12 @@ class Comm {
   template <detail::Ownable T>
   Future<std::vector<T>> broadcast(std::vector<T> x, int root) {
     return post_vector({.kind = Kind::broadcast, .peer = root}, std::move(x));
+  }
+
+  template <Plain T>
+  Future<T> broadcast(T x, int root) {
+    return post_value({.kind = Kind::broadcast, .peer = root},
+                      std::make_unique<detail::ValueResult<T>>(x));
   }
 
   /// The reduction on the root, and nothing elsewhere.
@@ -298,6 +307,7 @@ class Comm {
   Future<T> post_value(detail::Call call, std::unique_ptr<detail::ValueResult<T>> storage) {
     call.element = detail::element_of<T>();
     call.in = {&storage->value, 1};
+    call.out = {&storage->value, 1};
     return post<T>(call, std::move(storage));
   }
 

@@ -51,6 +51,8 @@ detail::Membership& Comm::membership() const {
 int Comm::rank() const { return membership().group().circle().rank; }
 int Comm::world() const { return membership().group().circle().world(); }
 
+Bounds Comm::chunk(std::size_t n) const { return detail::Chunks(n, world())[rank()]; }
+
 std::uint64_t Comm::bytes_sent() const {
   const detail::Lock lock = membership().runtime()->lock();
   return membership().group().bytes_sent();

@@ -13,7 +13,9 @@ namespace {
 constexpr Element count_element = element_of<std::size_t>();
 
 bool trades_lengths(const Request& request) {
-  return request.owns() && !reduces(request.call.kind) && request.call.kind != Kind::split;
+  const Call& call = request.call;
+  return request.owns() && call.out.data == nullptr && !reduces(call.kind) &&
+         call.kind != Kind::split;
 }
 
 /// Zero for the even cut, which is the same call whether or not it is spelled out.
