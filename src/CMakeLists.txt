@@ -85,6 +85,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT UVCOLL_SANITIZE)
   set_source_files_properties(loop/hot_path.cpp PROPERTIES COMPILE_OPTIONS
     "-finline-limit=1000;--param=inline-unit-growth=300;--param=large-function-growth=500")
 endif()
+set_source_files_properties(collectives/kernels.cpp loop/hot_path.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(uvcoll PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION}

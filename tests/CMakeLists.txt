@@ -17,7 +17,5 @@ function(uvcoll_add_tests name)
 endfunction()
 
 foreach(suite IN ITEMS unit simulator contract faults cluster cli examples package fuzz)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${suite}/CMakeLists.txt)
-    add_subdirectory(${suite})
-  endif()
+  add_subdirectory(${suite})
 endforeach()

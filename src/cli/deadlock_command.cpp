@@ -19,7 +19,7 @@
 namespace uvcoll::cli {
 namespace {
 
-struct Request {
+struct DeadlockRequest {
   int ranks = 0;
   std::optional<std::size_t> pipe_bytes;
   bool json = false;
@@ -64,7 +64,7 @@ void print_stall(const DeadlockStudy& study) {
       study.array_bytes(stall.chunk_bytes), stall.chunk_bytes, study.pipe_bytes, stall.cycle));
 }
 
-int run_deadlock(const Request& request) {
+int run_deadlock(const DeadlockRequest& request) {
   DeadlockStudy study =
       plan_study(request.ranks, request.pipe_bytes.value_or(default_pipe_bytes()));
   if (request.json) {
@@ -81,7 +81,7 @@ int run_deadlock(const Request& request) {
 }  // namespace
 
 Command deadlock_command() {
-  auto request = std::make_shared<Request>();
+  auto request = std::make_shared<DeadlockRequest>();
   std::vector<Flag> flags{
       {"-n,--ranks", "N", "How many ranks to start, at least 2",
        [request](auto flag, auto text) { request->ranks = parse_integer(flag, text, 2); }, true},

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr auto between_starts = 100ms;
 constexpr auto between_retries = 300ms;
 /// A longer gap between calls means that this rank was busy, which says nothing about the host.
-constexpr auto longest_counted_gap = 1s;
+constexpr auto longest_attentive_gap = 1s;
 
 }  // namespace
 
@@ -39,7 +39,7 @@ Dialer::Dialer(const std::vector<Route>& routes, const Secret& secret, const Gre
 
 Dialer::Result Dialer::advance() {
   const auto now = Clock::now();
-  if (now - std::exchange(last_advance_, now) > longest_counted_gap) last_contact_ = now;
+  if (now - std::exchange(last_advance_, now) > longest_attentive_gap) last_contact_ = now;
   const auto under_way = [](const Attempt& a) { return a.handshake && a.handshake->under_way(); };
   for (Attempt& attempt : attempts_) {
     if (attempt.handshake) advance(attempt);

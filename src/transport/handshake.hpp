@@ -14,12 +14,8 @@ inline constexpr int protocol_version = 1;
 /// Who is calling whom, and what for. Like the whole handshake, its layout is the same in every
 /// version, so that a differing version can be named.
 struct Greeting {
-  enum class Purpose : std::uint64_t {
-    rendezvous,
-    control,
-    collectives,
-    messages
-  };  // NOLINT(*-enum-size)
+  // NOLINTNEXTLINE(performance-enum-size): it leaves no padding to sign.
+  enum class Purpose : std::uint64_t { rendezvous, control, collectives, messages };
 
   std::int32_t version = protocol_version;
   std::int32_t from = 0;

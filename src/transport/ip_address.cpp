@@ -91,6 +91,14 @@ socklen_t IpAddress::with_port(std::uint16_t port, sockaddr_storage& address) co
   return sizeof(v6);
 }
 
+void put_first(IpAddresses& addresses, const IpAddresses& proven) {
+  auto front = addresses.begin();
+  for (auto address = front; address != addresses.end(); ++address) {
+    if (std::ranges::find(proven, *address) != proven.end())
+      std::rotate(front++, address, address + 1);
+  }
+}
+
 IpAddresses resolve(const std::string& name) { return look_up(name, 0); }
 
 IpAddresses interface_addresses(const std::string& interface) {

@@ -30,6 +30,9 @@ struct IpAddress {
 
 using IpAddresses = std::vector<IpAddress>;
 
+/// Moves those that are among `proven` to the front, and keeps the order otherwise.
+void put_first(IpAddresses& addresses, const IpAddresses& proven);
+
 /// Empty if the name has no address, for now.
 IpAddresses resolve(const std::string& name);
 

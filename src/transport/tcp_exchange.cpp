@@ -92,8 +92,7 @@ void TcpExchange::connected(int peer, const Proven& proven) {
   tune(*proven.socket, control ? Traffic::control : Traffic::payload, host_timeout_);
   // The address that worked is the one to try first next time.
   if (const auto address = peer_address(*proven.socket); address && is_remote(peer)) {
-    std::ranges::stable_partition(directory_[static_cast<std::size_t>(peer)].addresses,
-                                  [&](const IpAddress& known) { return known == *address; });
+    put_first(directory_[static_cast<std::size_t>(peer)].addresses, {*address});
   }
   hooks_.on_connected(peer, proven);
 }

@@ -24,7 +24,7 @@ using reference::Bits;
 
 namespace {
 
-constexpr int world = 3;
+constexpr int mean_divisor = 3;
 constexpr std::byte untouched{0xa5};
 
 /// Elements at an odd address, with a guard byte on each side.
@@ -59,7 +59,7 @@ struct Sample {
     std::vector<Bits> row(operands.size());
     for (std::size_t i = 0; i != operands[0].size(); ++i) {
       for (std::size_t k = 0; k != row.size(); ++k) row[k] = operands[k][i];
-      expected.push_back(reference::fold(type, op, row, op == Op::mean ? world : 1));
+      expected.push_back(reference::fold(type, op, row, op == Op::mean ? mean_divisor : 1));
     }
   }
 
@@ -73,7 +73,7 @@ struct Sample {
       pointers.push_back(columns.emplace_back(type, values).data());
     columns.emplace_back(type, std::vector<Bits>(expected.size(), 0x55));
     Column& out = columns[std::min(into, operands.size())];
-    Reduction(element_of(type), op, world, nullptr)
+    Reduction(element_of(type), op, mean_divisor, nullptr)
         .apply(out.data(), pointers, expected.size(), true);
     return out.values();
   }
@@ -262,7 +262,7 @@ TEST_CASE("a mean is divided only when it is complete") {
   const std::array values{3.0, 6.0};
   const auto* const bytes = reinterpret_cast<const std::byte*>(values.data());
   const std::array operands{bytes, bytes + sizeof(double)};
-  Reduction mean(element_of<double>(), Op::mean, world, nullptr);
+  Reduction mean(element_of<double>(), Op::mean, mean_divisor, nullptr);
   double result = 0;
   mean.apply(reinterpret_cast<std::byte*>(&result), operands, 1, false);
   CHECK(result == 9);
@@ -274,7 +274,7 @@ TEST_CASE("a reduction of nothing is the identity of its op") {
   for_each_type_and_op([](DType type, Op op) {
     if (op == Op::mean) return;
     Column identity(type, {0x55});
-    Reduction(element_of(type), op, world, nullptr).apply(identity.data(), {}, 1, false);
+    Reduction(element_of(type), op, mean_divisor, nullptr).apply(identity.data(), {}, 1, false);
     CAPTURE(name_of(type), name_of(op));
     for (const Bits value : edge_values(type)) {
       const bool is_negative_zero = !is_integer(type) && value == Bits{1}

@@ -145,9 +145,7 @@ class Organizer {
     for (Seat& seat : seats_) {
       // Ranks on this host have not used the network yet, but the others have shown the way here.
       IpAddresses& addresses = std::get<1>(*seat.card);
-      std::ranges::stable_partition(addresses, [this](const IpAddress& address) {
-        return std::ranges::find(reached_at_, address) != reached_at_.end();
-      });
+      put_first(addresses, reached_at_);
       addresses.resize(std::min(addresses.size(), most_addresses));
       directory.emplace_back(*seat.host, *seat.card);
     }

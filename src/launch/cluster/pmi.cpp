@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t longest_line = 4096;
+constexpr std::size_t longest_reply = 4096;
 /// For all but the fence, the launcher answers by itself.
 constexpr auto time_to_answer = 60s;
 
@@ -80,7 +80,7 @@ class Pmi final : public Bulletin {
     if (::send(fd_, request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) return {};
     std::string line;
     while (!line.ends_with('\n')) {
-      if (line.size() > longest_line || !read_byte(line, deadline)) return {};
+      if (line.size() > longest_reply || !read_byte(line, deadline)) return {};
     }
     Reply reply;
     std::istringstream pairs(line);

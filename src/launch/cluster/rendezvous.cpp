@@ -82,9 +82,7 @@ CardItem card_of(const Attendee& self, const Placement& placement, const IpAddre
   if (!placement.network_listener) return {};
   // Never what the host's name resolves to, which may be 127.0.1.1.
   IpAddresses addresses = interface_addresses(self.interface);
-  std::ranges::stable_partition(addresses, [&](const IpAddress& address) {
-    return std::ranges::find(proven, address) != proven.end();
-  });
+  put_first(addresses, proven);
   return {own_port(placement.network_listener), std::move(addresses)};
 }
 
