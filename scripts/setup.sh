@@ -1,10 +1,17 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034  # The variables are for the scripts that source this.
 # What the other scripts share. Source it; it leaves them in the project's top directory.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 build_packages=(g++ cmake ninja-build pkg-config libuv1-dev libspdlog-dev libhwy-dev libcli11-dev
   nlohmann-json3-dev libsodium-dev libpmix-dev)
+test_packages=("${build_packages[@]}" catch2 git python3)
+peer_packages=(libopenmpi-dev openmpi-bin libmpich-dev mpich libgloo-dev)
+clang_packages=(clang-19 libclang-rt-19-dev)
+
+# For builds that are checked and not timed. Compiling files in batches parses each header once.
+quick_build=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16
+  "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -g1")
 
 # Installs those of the given Debian packages that are missing.
 install_packages() {
@@ -41,4 +48,16 @@ build() {
   local directory=$1
   shift
   cmake --build "$directory" --parallel "$(nproc)" ${1:+--target} "$@"
+}
+
+# One build serves both clang-tidy and the fuzzers.
+configure_clang() {
+  configure build-clang "${quick_build[@]}" -DCMAKE_CXX_COMPILER=clang++-19 \
+    -DUVCOLL_BUILD_BENCHMARKS=ON -DUVCOLL_BUILD_FUZZERS=ON \
+    -DUVCOLL_SANITIZE=address,undefined,fuzzer-no-link
+}
+
+# run_tests DIRECTORY [CTEST ARGUMENTS]. Most tests mostly wait, so more run than there are cores.
+run_tests() {
+  ctest --test-dir "$1" --parallel "$(($(nproc) + 1))" --output-on-failure --no-tests=error "${@:2}"
 }
