@@ -34,10 +34,11 @@ class Launcher:
         outer = {"SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 5, "RANK": 0, "WORLD_SIZE": 7}
         self.assert_job_sums(self.launch(self.add_hosts(1), 2, RANK, "sum", **outer), 2)
 
-    def test_a_killed_rank_fails_the_job(self):
-        status, output = finish(self.launch(self.add_hosts(2), 1, RANK, "barrier", "1:kill", "sum"))
-        self.assertNotEqual(status, 0)
-        self.assertRegex(output, "signal 9|rank 1 died")
+    def test_a_killed_rank_is_named(self):
+        # Hidden from the launcher, which could otherwise end rank 0 before it has spoken.
+        launcher = self.launch(self.add_hosts(2), 1, "sh", "-c", '"$0" barrier 1:kill sum; true',
+                               RANK)
+        self.assertIn("PeerError: rank 1 died", finish(launcher)[1])
 
     def test_a_rank_that_never_joins(self):
         script = f'[ "${self.rank_variable}" = 1 ] && exec sleep 100; exec "$0" sum'
