@@ -7,5 +7,4 @@ find_package(fmt REQUIRED)
 # Debian ships libuv with no CMake package.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(uvcoll_libuv REQUIRED QUIET IMPORTED_TARGET libuv>=1.43)
-pkg_check_modules(uvcoll_highway REQUIRED QUIET IMPORTED_TARGET libhwy>=1.0)
 pkg_check_modules(uvcoll_sodium REQUIRED QUIET IMPORTED_TARGET libsodium)

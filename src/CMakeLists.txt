@@ -69,8 +69,12 @@ add_library(uvcoll
   launch/ticket.cpp)
 add_library(uvcoll::uvcoll ALIAS uvcoll)
 
-set(dependencies PkgConfig::uvcoll_libuv PkgConfig::uvcoll_highway PkgConfig::uvcoll_sodium
+set(dependencies PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodium
                  spdlog::spdlog fmt::fmt)
+
+# Only Highway's headers are used; kernels.cpp says why.
+pkg_check_modules(uvcoll_highway REQUIRED QUIET libhwy>=1.0)
+target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_highway_INCLUDE_DIRS})
 
 target_compile_features(uvcoll PUBLIC cxx_std_20)
 target_include_directories(uvcoll

@@ -1,4 +1,4 @@
-// Highway compiles this file once for each instruction set, and picks one at run time.
+// Highway compiles this file once for each instruction set, and one is picked at run time.
 
 #include "collectives/kernels.hpp"
 
@@ -7,10 +7,13 @@
 #include <cstring>
 #include <limits>
 #include <type_traits>
+#include <vector>
 
 #include "collectives/visit_dtype.hpp"
 
 // clang-format off
+#define HWY_IS_DEBUG_BUILD 0  // Its assertions would need its library.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "collectives/kernels.cpp"
 #include <hwy/foreach_target.h>
@@ -232,9 +235,38 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace uvcoll::detail {
 
-HWY_EXPORT(kernel_for_target);
+namespace {
 
-Kernel find_kernel(DType type, Op op) { return HWY_DYNAMIC_DISPATCH(kernel_for_target)(type, op); }
+// Highway's own dispatch needs its library, which spends 5 ms on calibrating a timer whenever a
+// process starts. That is more than all the rest of a rank's start.
+std::vector<InstructionSet> supported_sets() {
+  std::vector<InstructionSet> sets;
+#if HWY_ARCH_X86
+  const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") &&
+                    __builtin_cpu_supports("aes");
+  // Every processor with these also has the BMI and F16C that Highway counts on.
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+                    __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  if (avx512) sets.push_back({"AVX-512", HWY_CHOOSE_AVX3(kernel_for_target)});
+  if (avx2) sets.push_back({"AVX2", HWY_CHOOSE_AVX2(kernel_for_target)});
+  if (sse4) sets.push_back({"SSE4", HWY_CHOOSE_SSE4(kernel_for_target)});
+  std::erase_if(sets, [](const InstructionSet& set) { return set.find_kernel == nullptr; });
+#endif
+  sets.push_back({"baseline", &HWY_STATIC_DISPATCH(kernel_for_target)});
+  return sets;
+}
+
+}  // namespace
+
+std::span<InstructionSet> instruction_sets() {
+  // Never destroyed: the loop's thread may still be reducing while the process exits.
+  static auto& sets = *new std::vector<InstructionSet>(supported_sets());
+  return sets;
+}
+
+Kernel find_kernel(DType type, Op op) { return instruction_sets().front().find_kernel(type, op); }
 
 }  // namespace uvcoll::detail
 #endif

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string_view>
 #include <uvcoll/types.hpp>
 
 namespace uvcoll::detail {
@@ -14,7 +15,15 @@ namespace uvcoll::detail {
 using Kernel = void (*)(std::byte* out, std::span<const std::byte* const> operands,
                         std::size_t count, int divisor);
 
-/// The kernel for this CPU's widest vectors. `op` must suit `type`.
+struct InstructionSet {
+  std::string_view name;
+  Kernel (*find_kernel)(DType type, Op op);
+};
+
+/// Those that this processor has, widest first. Tests put each in front in turn.
+std::span<InstructionSet> instruction_sets();
+
+/// The kernel of the first instruction set. `op` must suit `type`.
 Kernel find_kernel(DType type, Op op);
 
 }  // namespace uvcoll::detail

@@ -16,7 +16,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::array transports{Transport::automatic, Transport::pipe, Transport::shm};
+constexpr std::array transports{Transport::automatic, Transport::pipe, Transport::shm,
+                                Transport::tcp};
 constexpr auto hang_guard = 240s;
 constexpr std::string_view as_on_rank_0 = "(as on rank 0)";
 

@@ -1,5 +1,4 @@
-#include <hwy/targets.h>
-
+#include <algorithm>
 #include <array>
 #include <cfenv>
 #include <cstring>
@@ -156,13 +155,11 @@ std::vector<Sample> make_samples(std::uint64_t seed) {
 }
 
 void on_every_target(const std::function<void()>& test) {
-  struct Restore {
-    ~Restore() { hwy::SetSupportedTargetsForTest(0); }
-  } const restore;
+  const auto sets = instruction_sets();
   std::set<Kernel> kernels;
-  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-    INFO(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
+  for (std::size_t turn = 0; turn != sets.size(); ++turn) {
+    std::ranges::rotate(sets, sets.begin() + 1);
+    INFO(sets.front().name);
     REQUIRE(kernels.insert(find_kernel(DType::float32, Op::sum)).second);
     test();
   }

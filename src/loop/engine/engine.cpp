@@ -153,6 +153,8 @@ Status Engine::status_for(int asker, const Query& query) const {
   for (const Activity* activity : busy_) {
     if (!activity->pending()) continue;
     activity->add_waits(waits);
+    status.stalled = status.stalled || (activity->stall.length != Duration::zero() &&
+                                        activity->stall.progress == activity->progress());
     if (status.doing.empty()) {
       status.doing = "in " + activity->describe();
     } else {

@@ -20,8 +20,8 @@ auto fields(Status& s) {
   GroupStatus& g = s.group;
   return std::tuple_cat(
       fields(s.query),
-      std::tie(s.doing, s.waits_for, g.closing, g.in_close, g.started, g.finished, g.calls,
-               g.blocked_on, g.progress, g.messages_posted, g.first_wanted));
+      std::tie(s.doing, s.waits_for, s.stalled, g.closing, g.in_close, g.started, g.finished,
+               g.calls, g.blocked_on, g.progress, g.messages_posted, g.first_wanted));
 }
 
 template <class T>

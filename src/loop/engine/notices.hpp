@@ -46,6 +46,7 @@ struct Status {
   std::string doing;
   std::vector<int> waits_for;
   GroupStatus group;
+  bool stalled = false;  // Otherwise its waits may be over by the time that they are read.
 };
 
 /// From a rank to its supervisor: it has called `init`.

@@ -50,7 +50,7 @@ std::string status_table(const Answers& answers) {
   }
   const std::vector<int> cycle = find_cycle(static_cast<int>(answers.size()), [&](int rank) {
     const auto& status = answers[static_cast<std::size_t>(rank)];
-    return status ? status->waits_for : std::vector<int>();
+    return status && status->stalled ? status->waits_for : std::vector<int>();
   });
   if (!cycle.empty()) table += "\n  a cycle of waits: " + describe_cycle(cycle);
   return table;
