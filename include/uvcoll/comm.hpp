@@ -87,6 +87,11 @@ class Comm {
     return post_vector({.kind = Kind::all_gather}, std::move(x));
   }
 
+  template <detail::Ownable T>
+  Future<std::vector<T>> all_gather(T x) {
+    return all_gather(std::vector<T>(1, x));
+  }
+
   /// The root's `x`. The others' is ignored.
   template <detail::Ownable T>
   Future<std::vector<T>> broadcast(std::vector<T> x, int root) {

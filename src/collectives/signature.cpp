@@ -37,7 +37,8 @@ std::string describe(const Signature& call) {
     } else {
       details.push_back(fmt::format("{} {}", call.count, what));
     }
-    if (call.layout != 0) details.push_back(fmt::format("counts per rank {:08x}", call.layout));
+    if (call.layout != 0)
+      details.push_back(fmt::format("uneven counts per rank, of checksum {:08x}", call.layout));
   }
   if (reduces(call.kind)) {
     details.emplace_back(call.op == custom_op ? "custom function" : name_of(call.op));

@@ -36,8 +36,7 @@ std::string consequences_of(const Verdict& verdict) {
   }
   std::string text;
   for (const auto& [fate, ranks] : ranks_by_fate) {
-    text += fmt::format("uvcoll run: as a consequence, {} {}{}\n", list_ranks(ranks),
-                        ranks.size() > 1 ? "each " : "", fate);
+    text += fmt::format("uvcoll run: as a consequence, {}: {}\n", list_ranks(ranks), fate);
   }
   return text;
 }

@@ -40,14 +40,19 @@ void flush_output() {
   // Never destroyed, so that an exception is reported before peers can hear that this rank left.
   std::optional<Comm> comm;
   std::shared_ptr<Runtime> runtime;
+  bool returned = false;
   try {
     runtime = Runtime::start(std::move(placement), options, diagnostics);
     const Encoded result = body(comm.emplace(Membership::whole_job(runtime)));
+    returned = true;
     runtime->finish();
     report_result(report, result);
     end_rank(0);
   } catch (...) {
-    report_thrown(report, Thrown::current());
+    Thrown thrown = Thrown::current();
+    if (returned)
+      thrown = {thrown.type + " on closing", thrown.what, {}};  // No frame is the user's.
+    report_thrown(report, thrown);
     if (runtime) runtime->flush_trace();
     end_rank(1);
   }

@@ -99,12 +99,15 @@ class Symbolizer {
   }
 
   void add(std::string name, const std::string& place) {
+    ++frames_;
+    if (name.starts_with("uvcoll::detail::")) return;
     if (name.size() > longest_name) name.replace(longest_name, std::string::npos, "...");
-    text_ += fmt::format("\n  #{} {}{}", frames_++, name, place);
+    text_ += fmt::format("\n  #{} {}{}", shown_++, name, place);
   }
 
   std::string text_;
   int frames_ = 0;
+  int shown_ = 0;
 };
 
 }  // namespace

@@ -308,10 +308,11 @@ TEST_CASE("plain structs travel and reduce with the caller's own function") {
   }
 }
 
-TEST_CASE("a single value is broadcast and a rank knows its chunk") {
+TEST_CASE("single values are broadcast and gathered and a rank knows its chunk") {
   check(3, [](Comm& comm, Probe& probe) {
     probe.equal(comm.broadcast(10 + comm.rank(), 2).get(), 12);
     probe.equal(comm.broadcast(Best(7, comm.rank()), 1).get().rank, 1);
+    probe.equal(comm.all_gather(comm.rank()).get(), {0, 1, 2});
     probe.equal(comm.chunk(8).begin, 3 * rank_of(comm));
     probe.equal(comm.chunk(8).size(), comm.rank() == 2 ? 2U : 3U);
   });

@@ -62,6 +62,15 @@ TEST_CASE("a rank that leaves while it is needed is named") {
   CHECK(caused_by<PeerError>(error));
 }
 
+TEST_CASE("a receive with the wrong tag is told of the right one") {
+  const auto error = failure_of(2, on_every_transport(), [](Comm& comm) {
+    if (comm.rank() == 0) comm.send(std::vector{1}, 1, 5).get();
+    if (comm.rank() == 1) comm.recv<int>(0, 4).get();
+  });
+  CHECK_THAT(error.what(), contains("rank 0 threw uvcoll::PeerError on closing") &&
+                               contains("tag 4), with a message of tag 5 unreceived"));
+}
+
 TEST_CASE("a killed rank fails every queued call on every rank") {
   constexpr int world = 5;
   constexpr int victim = 2;

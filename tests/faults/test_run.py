@@ -209,7 +209,8 @@ class Signals(Case):
         self.assertEqual([state_of(pid) for pid in pids], ["gone"] * 4)
 
     def test_an_interrupt_while_ranks_wait_for_a_latecomer(self):
-        job = self.start("-n", 3, *shell('echo $$; [ $RANK = 0 ] && exec sleep 1000; exec "$0" sum'))
+        job = self.start("-n", 3, *shell(
+            'echo $$; [ $RANK = 0 ] && exec sleep 1000; exec "$0" sum'))
         pids = read_pids(job, 3)
         job.send_signal(signal.SIGINT)
         self.assertEqual(job.wait(HANG), 130)

@@ -41,7 +41,7 @@ class Outside(unittest.TestCase):
 
     def compile(self, source, *flags):
         program = self.work / "program"
-        run(CXX, "-std=c++20", *flags, source, "-o", program,
+        run(CXX, "-std=c++20", source, *flags, "-o", program,
             *self.pkg_config("--cflags", "--libs"))
         return program
 
@@ -100,7 +100,7 @@ class Manual(Outside):
                 with self.subTest(page=page, block=number):
                     source = self.work / "block.cpp"
                     source.write_text(text)
-                    program = self.compile(source, "-Wall", "-Wextra", "-Werror")
+                    program = self.compile(source, "-Wall", "-Wextra", "-Werror", "-luv")
                     launcher = [self.prefix / "bin/uvcoll", "run", "-n", "3", "--"]
                     run(*(launcher if "uvcoll::init(" in text else []), program, timeout=120)
 

@@ -124,10 +124,14 @@ struct Counts : std::span<const std::size_t> {
 template <class Range>
 using ValueOf = std::ranges::range_value_t<Range>;
 
-/// Contiguous plain values that outlive the call: a container by name, or a span.
+/// A container by name, or a span. It has a name of its own for the compiler's message.
+template <class Range>
+concept NotATemporary = std::ranges::borrowed_range<Range>;
+
+/// Contiguous plain values that outlive the call.
 template <class Range>
 concept Borrowable = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
-                     std::ranges::borrowed_range<Range> && Plain<ValueOf<Range>>;
+                     NotATemporary<Range> && Plain<ValueOf<Range>>;
 
 template <class Range>
 concept Writable = Borrowable<Range> && std::ranges::output_range<Range, ValueOf<Range>>;

@@ -83,7 +83,9 @@ std::string Correspondent::describe() const {
 std::string Correspondent::describe(const Call& call) const {
   const int peer = circle_.job_rank(peer_);
   if (call.kind == Kind::recv) {
-    return fmt::format("recv(from rank {}, tag {}){}", peer, call.tag, circle_.where());
+    const auto other = inbox_.unclaimed_tag();  // The likeliest reason is a wrong tag.
+    return fmt::format("recv(from rank {}, tag {}){}{}", peer, call.tag, circle_.where(),
+                       other ? fmt::format(", with a message of tag {} unreceived", *other) : "");
   }
   return fmt::format("send({} {}, to rank {}, tag {}){}", call.in.count,
                      detail::describe(call.element), peer, call.tag, circle_.where());

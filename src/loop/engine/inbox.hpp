@@ -30,6 +30,10 @@ class Inbox {
   [[nodiscard]] bool pending() const noexcept { return unfinished_ != 0; }
   /// A receive that no message has come for, or null.
   [[nodiscard]] const Request* unmatched() const;
+  /// The tag of some message that no receive has asked for.
+  [[nodiscard]] std::optional<std::int64_t> unclaimed_tag() const {
+    return early_.empty() ? std::nullopt : std::optional(early_.begin()->first);
+  }
   /// How many messages have arrived, or have been announced.
   [[nodiscard]] std::uint64_t seen() const noexcept { return seen_; }
   /// No message before this one will be taken, unless another receive is posted.

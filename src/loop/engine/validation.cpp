@@ -74,7 +74,7 @@ class Validator {
       case Kind::all_reduce:
       case Kind::exclusive_scan:
         if (in != out) refuse("in has {} elements and out has {}; they must be equal", in, out);
-        if (call_.in.data != call_.out.data) check_apart("be the same");
+        if (call_.in.data != call_.out.data) check_apart("be the same range, or apart");
         return;
       case Kind::scatter:
         if (off_root && in == 0) return;
@@ -119,7 +119,7 @@ class Validator {
       refuse("in has {} elements and out has {}; they must be the same multiple of the world, {}",
              call_.in.count, call_.out.count, world_);
     }
-    check_apart("not overlap at all");
+    check_apart("be apart");
   }
 
   void check_one_per_rank(std::string_view name, CountList counts) const {
@@ -149,7 +149,7 @@ class Validator {
       refuse("{} has {} elements, but the chunk of rank {} has {}", name, count, rank_, own.size());
     }
     if (address(chunk) != address(whole) + (own.begin * call_.element.bytes)) {
-      check_apart("overlap only in that one is exactly this rank's chunk of the other");
+      check_apart("be apart, or one exactly this rank's chunk of the other");
     }
   }
 
@@ -158,7 +158,7 @@ class Validator {
     const std::uintptr_t out = address(call_.out.data);
     if (std::max(in, out) < std::min(in + (call_.in.count * call_.element.bytes),
                                      out + (call_.out.count * call_.element.bytes))) {
-      refuse("in and out overlap; they may {}", allowed);
+      refuse("in and out overlap; they must {}", allowed);
     }
   }
 
