@@ -24,7 +24,7 @@ std::string run_rank(uvcoll::Comm& comm) {
   story << "rank " << comm.rank() << " holds " << show(mine) << '\n';
   const auto tell = [&](const std::string& call, auto post) {
     const auto before = comm.bytes_sent();
-    const std::vector<double> result = post().get();
+    std::vector<double> result = post().get();
     story << "  " << call << show(result) << ", " << comm.bytes_sent() - before << " bytes sent\n";
     return result;
   };

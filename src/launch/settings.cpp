@@ -62,7 +62,7 @@ std::optional<std::int64_t> parse_quantity(std::string_view text, std::span<cons
   const auto unit = std::ranges::find(units, normalised({rest, end}), &Unit::name);
   if (error != std::errc() || unit == units.end()) return std::nullopt;
   const double quantity = number * unit->factor;
-  if (!(quantity >= 0 && quantity <= largest)) return std::nullopt;
+  if (std::isnan(quantity) || quantity < 0 || quantity > largest) return std::nullopt;
   return quantity > 0 ? std::max<std::int64_t>(1, std::llround(quantity)) : 0;
 }
 

@@ -9,7 +9,8 @@ namespace uvcoll::detail {
 
 namespace {
 
-static_assert(sizeof(Secret) == crypto_auth_KEYBYTES && sizeof(Secret) == crypto_auth_BYTES);
+static_assert(sizeof(Secret) == crypto_auth_KEYBYTES);
+static_assert(sizeof(Secret) == crypto_auth_BYTES);
 
 void start_sodium() {
   if (::sodium_init() < 0) throw Error("could not start libsodium");

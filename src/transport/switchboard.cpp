@@ -70,7 +70,7 @@ Switchboard::Line* Switchboard::line_to(int rank) {
   return route.line;
 }
 
-void Switchboard::connect(Line& line) {
+void Switchboard::connect(Line& line) const {
   Connection connection = connect_to(job_, *line.rank);
   line.redials = connection.try_again;
   line.dropped = !connection.socket && !connection.try_again;

@@ -88,7 +88,7 @@ class Switchboard {
   Line* line_to(int rank);
   void send_on(Channel& channel, FrameKind kind, Bytes payload,
                std::vector<SharedDescriptor> descriptors = {});
-  void connect(Line& line);
+  void connect(Line& line) const;
   void read(Line& line);
   void identify(Line& line);
   void remove_finished_lines();
