@@ -42,7 +42,7 @@ struct Core {
   }
 
   /// Settles the futures of the calls that have finished.
-  void collect() noexcept {
+  void collect() {
     for (RequestQueue& finished = engine.finished(); !finished.empty(); --calls_in_flight) {
       Request& request = finished.pop();
       if (trace && is_message(request.call.kind)) trace->end_message(request);

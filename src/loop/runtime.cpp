@@ -306,7 +306,7 @@ void Runtime::attach(Lock& lock, State& state, std::unique_ptr<Continuation> nex
 void Runtime::drop(Lock& lock, State& state) noexcept {
   if (!state.ready && state.borrows) {
     if (const std::string_view reason = reason_not_to_wait(); reason.empty()) {
-      wait(lock, state, std::nullopt);
+      drive_until(lock, [&state] { return state.ready; }, std::nullopt);
     } else {
       fail_for_dropped_borrow(reason);
       // What is left waits on no peer: continuations, which may use the caller's variables.

@@ -126,6 +126,13 @@ class Output(Case):
         self.assertEqual(sorted(done.stdout.splitlines()),
                          sorted(halves + [f"[{rank}] last" for rank in range(4)]))
 
+    def test_the_log_is_tagged_and_shown_on_request(self):
+        done = run("-n", 2, "--", SCENARIO, "sum", env={"UVCOLL_LOG": "Debug"})
+        for rank in range(2):
+            self.assertIn(f"[uvcoll rank {rank}] [debug] joined a world of 2", done.stderr)
+        done = run("-n", 1, "--", SCENARIO, "sum", env={"UVCOLL_LOG": "loud"})
+        self.assertIn('UVCOLL_LOG: "loud" is not one of trace, debug', done.stderr)
+
     def test_a_flood_loses_nothing_and_takes_no_memory(self):
         job = self.start("-n", 2, *shell("head -c 300000000 /dev/zero"))
         time.sleep(0.3)  # A reader that lags.
