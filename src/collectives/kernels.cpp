@@ -33,13 +33,28 @@ struct Native {
   using Lane = T;
   static constexpr std::size_t bytes = sizeof(T);
 
+  /// The intrinsics for these, unlike all others, count on the type's alignment.
+  template <class D>
+  static constexpr bool is_lone_float = std::is_floating_point_v<T> && hn::MaxLanes(D()) == 1;
+
   template <class D>
   static HWY_INLINE auto load(D d, const std::byte* from) {
-    return hn::LoadU(d, reinterpret_cast<const T*>(from));
+    if constexpr (is_lone_float<D>) {
+      T value;
+      std::memcpy(&value, from, sizeof(T));
+      return hn::Set(d, value);
+    } else {
+      return hn::LoadU(d, reinterpret_cast<const T*>(from));
+    }
   }
   template <class D, class V>
   static HWY_INLINE void store(D d, V value, std::byte* to) {
-    hn::StoreU(value, d, reinterpret_cast<T*>(to));
+    if constexpr (is_lone_float<D>) {
+      const T lane = hn::GetLane(value);
+      std::memcpy(to, &lane, sizeof(T));
+    } else {
+      hn::StoreU(value, d, reinterpret_cast<T*>(to));
+    }
   }
 };
 

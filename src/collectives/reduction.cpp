@@ -58,7 +58,10 @@ void Reduction::apply(std::byte* out, std::span<const std::byte* const> operands
 
 void Reduction::fill_identity(std::byte* out, std::size_t count) const {
   visit_dtype(element_.type, [out, count, op = op_]<class T>() {
-    std::fill_n(reinterpret_cast<T*>(out), count, identity<T>(op));  // Never a link's memory.
+    const T value = identity<T>(op);
+    std::byte* const end = out + (count * sizeof(T));
+    for (std::byte* next = out; next != end; next += sizeof(T))
+      std::memcpy(next, &value, sizeof(T));
   });
 }
 
