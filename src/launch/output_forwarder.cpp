@@ -90,18 +90,18 @@ class OutputForwarder::Pump {
 
   void forward(Stream& stream) {
     const Stream*& unfinished = mid_line(stream);
-    std::string text = unfinished != nullptr && unfinished != &stream ? "\n" : "";
+    text_.assign(unfinished != nullptr && unfinished != &stream ? 1 : 0, '\n');
     bool starts_line = unfinished != &stream;
     for (std::string_view rest = stream.held; !rest.empty(); starts_line = true) {
       const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size()) + 1);
-      if (starts_line) text += stream.tag;
-      text += line;
+      if (starts_line) text_ += stream.tag;
+      text_ += line;
       rest.remove_prefix(line.size());
     }
-    unfinished = text.ends_with('\n') ? nullptr : &stream;
+    unfinished = text_.ends_with('\n') ? nullptr : &stream;
     stream.held.clear();
     try {
-      write_all(stream.destination, std::as_bytes(std::span(text)));
+      write_all(stream.destination, std::as_bytes(std::span(text_)));
     } catch (...) {
       error_ = std::current_exception();  // Keep reading, or the ranks would wait for ever.
     }
@@ -117,6 +117,7 @@ class OutputForwarder::Pump {
   std::atomic<bool> stopping_ = false;
   std::array<const Stream*, 2> mid_line_{};
   std::array<char, 64 * KiB> buffer_{};
+  std::string text_;
   std::exception_ptr error_;
 };
 

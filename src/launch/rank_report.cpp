@@ -67,7 +67,7 @@ void report_thrown(const Descriptor& pipe, const Thrown& thrown) {
 bool holds_result(const Encoded& report) { return holds(report, Contents::result); }
 
 Encoded result_in(Encoded report) {
-  report.resize(report.size() - sizeof(Trailer));
+  report.erase(report.end() - sizeof(Trailer), report.end());
   return report;
 }
 

@@ -150,9 +150,13 @@ class Cluster:
         for here, there in ((one, other), (other, one)):
             here.filter(f"{protocol} saddr {there.address(family)} meta l4proto tcp {verdict}")
 
+    def isolate(self, host):
+        """In both directions at once: a host that could still send would spread its own view."""
+        self.switch.ip(f"link set {host.name}-0 down")
+
     def power_off(self, host):
         """Unplugs it first, so that its kernel cannot say goodbye."""
-        self.switch.ip(f"link set {host.name}-0 down")
+        self.isolate(host)
         for process in host.processes:
             process.kill()
 

@@ -137,3 +137,7 @@ int main(int argc, char** argv) try {
   say(type_of(error) + ": " + error.what());
   return 4;
 }
+
+/// libpmix leaks a few strings of its own.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libpmix"; }
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }

@@ -94,7 +94,7 @@ class CutLinks(FourHosts):
 
     def test_one_host_from_all(self):
         ranks = self.start_until_ready("repeat")
-        self.hosts[2].filter("iifname eth0 drop")
+        self.cluster.isolate(self.hosts[2])
         began = time.monotonic()
         self.assert_fail(ranks[:4] + ranks[6:], lost(self.hosts[2]))
         self.assert_fail(ranks[4:6], lost(*self.hosts[:2], self.hosts[3]))
