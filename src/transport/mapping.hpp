@@ -14,9 +14,8 @@ namespace uvcoll::detail {
 class Mapping {
  public:
   Mapping(const Descriptor& file, std::size_t size) {
-    // Populated now, or the first lap of a ring would fault on every page.
-    void* start =
-        ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file.get(), 0);
+    // Not populated: many links carry only headers, and mapping the rest would slow every start.
+    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     if (start == MAP_FAILED) throw_errno("map shared memory");
     bytes_ = {static_cast<std::byte*>(start), size};
   }
