@@ -26,14 +26,52 @@ struct Wish {
   int job_rank;
 };
 
-std::vector<int> members_of(std::vector<Wish> wishes, int color) {
-  std::erase_if(wishes, [color](const Wish& wish) { return wish.color != color; });
-  std::ranges::sort(wishes, {}, [](const Wish& wish) { return std::pair(wish.key, wish.rank); });
-  std::vector<int> members;
-  members.reserve(wishes.size());
-  for (const Wish& wish : wishes) members.push_back(wish.job_rank);
-  return members;
-}
+/// Makes the group when it is taken. A continuation could too, but would wake the loop's thread.
+class SplitResult final : public detail::Result<Comm> {
+ public:
+  SplitResult(std::shared_ptr<detail::Runtime> runtime, Wish wish)
+      : child_(std::make_unique<detail::Membership>(std::move(runtime))), own_(wish) {}
+
+  /// The other members will close the group, so it must exist here even if nobody takes it.
+  ~SplitResult() override {
+    if (child_ && !wishes_.empty()) open();
+  }
+
+  [[nodiscard]] detail::Call call() const {
+    return {detail::Kind::split, detail::element_of<Wish>(), {&own_, 1}};
+  }
+
+  /// Every member derives the same id with no further round, even while other groups split too.
+  void name_after(detail::GroupId parent, std::uint64_t sequence) {
+    using detail::mix;
+    id_ = mix(mix(mix(parent, 1), sequence), static_cast<std::uint32_t>(own_.color));
+  }
+
+  void* allocate(const detail::Extent& extent) override {
+    wishes_.assign(extent.count, own_);  // So that this rank is among them even if the call fails.
+    return wishes_.data();
+  }
+
+  Comm take() override {
+    open();
+    return Comm(std::move(child_));
+  }
+
+ private:
+  void open() {
+    std::erase_if(wishes_, [this](const Wish& wish) { return wish.color != own_.color; });
+    std::ranges::sort(wishes_, {}, [](const Wish& wish) { return std::pair(wish.key, wish.rank); });
+    std::vector<int> members;
+    members.reserve(wishes_.size());
+    for (const Wish& wish : wishes_) members.push_back(wish.job_rank);
+    child_->open(id_, std::move(members));
+  }
+
+  std::unique_ptr<detail::Membership> child_;
+  Wish own_;
+  std::vector<Wish> wishes_;
+  detail::GroupId id_ = 0;
+};
 
 }  // namespace
 
@@ -116,21 +154,12 @@ Future<void> Comm::close() { return post({.kind = Kind::close}); }
 Future<Comm> Comm::split(int color, int key) {
   const detail::Membership& parent = membership();
   const detail::Circle& circle = parent.group().circle();
-  auto storage = std::make_unique<detail::VectorResult<Wish>>(
-      std::vector<Wish>{{color, key, circle.rank, circle.job_rank(circle.rank)}});
-  const detail::Call call{Kind::split, detail::element_of<Wish>(), detail::input(storage->in)};
-  auto child = std::make_unique<detail::Membership>(parent.runtime());
-  auto posted = parent.runtime()->post(parent.group(), call, std::move(storage), {});
-
-  // Every member derives the same id with no further round, even while other groups split too.
-  const detail::GroupId id = detail::mix(detail::mix(detail::mix(circle.id, 1), posted.sequence),
-                                         static_cast<std::uint32_t>(color));
-  // NOLINTNEXTLINE(*.NewDeleteLeaks): the analyser loses track of what moves into a capture.
-  return detail::Access::make<Future<std::vector<Wish>>>(std::move(posted.pending))
-      .then([child = std::move(child), id, color](std::vector<Wish> wishes) mutable {
-        child->open(id, members_of(std::move(wishes), color));
-        return Comm(std::move(child));
-      });
+  auto storage = std::make_unique<SplitResult>(
+      parent.runtime(), Wish{color, key, circle.rank, circle.job_rank(circle.rank)});
+  SplitResult& result = *storage;
+  auto posted = parent.runtime()->post(parent.group(), result.call(), std::move(storage), {});
+  result.name_after(circle.id, posted.sequence);
+  return detail::Access::make<Future<Comm>>(std::move(posted.pending));
 }
 
 void Comm::poll() {

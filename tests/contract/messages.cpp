@@ -220,6 +220,17 @@ TEST_CASE("groups nest and outlive their parents") {
   });
 }
 
+TEST_CASE("a group that one rank never takes still closes on the others") {
+  check(3, [](Comm& comm, Probe& probe) {
+    {
+      Future<Comm> group = comm.split(0, 0);
+      if (comm.rank() == 1) group.wait();
+      if (comm.rank() == 2) group.get().close().get();
+    }
+    probe.equal(comm.all_reduce(1).get(), 3);
+  });
+}
+
 TEST_CASE("groups come and go without using anything up") {
   check(3, [](Comm& comm, Probe& probe) {
     (void)comm.split(0, 0);
