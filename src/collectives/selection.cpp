@@ -8,7 +8,7 @@ namespace uvcoll::detail {
 
 namespace {
 
-// docs/algorithms.md has the measurements behind these.
+// docs/algorithms.md says where these come from.
 
 /// Up to here, a link between every two ranks costs less than the steps that it saves.
 constexpr int few_ranks = 8;

@@ -9,7 +9,7 @@ namespace uvcoll::detail {
 /// A mutex whose holder can tell that others want it. A spinning thread that only unlocked and
 /// locked again would nearly always win, and starve them.
 ///
-/// Unlocking is a plain store, which takes a fifth off the smallest calls. It may then miss a
+/// Unlocking is a plain store, since a locked one shows in the smallest calls. It may then miss a
 /// contender that comes at that very moment, so contenders also look again by themselves.
 class FairMutex {
  public:
