@@ -142,7 +142,6 @@ auto Future<T>::then(F f) {
   auto next =
       detail::Access::make<Future<typename detail::Flattened<Returned>::type>>(promise.pending());
   F& kept = promise.keep(std::move(f));
-  // NOLINTNEXTLINE(*.NewDeleteLeaks): the analyser loses track of what moves into a capture.
   auto continuation = detail::make_continuation([&kept, promise = std::move(promise)](
                                                     detail::Pending settled) mutable {
     detail::settle(promise, [&] { return detail::call_with_value<T>(kept, std::move(settled)); });

@@ -46,3 +46,8 @@ TEST_CASE("every seed ends in exact results or the right error") {
   // Success and each of the four errors, or the scenarios have lost their bite.
   if (!chosen) CHECK(endings.size() == 5);
 }
+
+TEST_CASE("seeds that once found a hang") {
+  // A close that its peers ran a thousand calls past.
+  for (const std::uint64_t seed : {44445U, 415436U, 534131U}) CHECK(check_seed(seed).failure);
+}

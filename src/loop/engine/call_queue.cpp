@@ -99,7 +99,9 @@ void CallQueue::judge(int peer, const Status& status) {
   if (!pending()) return;
   for (const Signature& theirs : status.group.calls) {
     const Signature* own = history_.find(theirs.sequence);
-    if (own != nullptr && *own != theirs) {
+    // A call that is forgotten here cannot be compared, but it was not a close.
+    const bool forgotten = own == nullptr && theirs.sequence < sequence();
+    if (forgotten ? theirs.kind == Kind::close : own != nullptr && *own != theirs) {
       judge_difference(peer, own, &theirs, status.group.in_close);
       return;
     }
