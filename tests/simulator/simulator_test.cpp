@@ -50,4 +50,6 @@ TEST_CASE("every seed ends in exact results or the right error") {
 TEST_CASE("seeds that once found a hang") {
   // A close that its peers ran a thousand calls past.
   for (const std::uint64_t seed : {44445U, 415436U, 534131U}) CHECK(check_seed(seed).failure);
+  // Warnings that kept cutting short the search for a deadlock.
+  CHECK(check_seed(695420).failure == Failure::Type::deadlock);
 }

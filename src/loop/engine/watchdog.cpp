@@ -112,7 +112,8 @@ void Watchdog::ask_awaited(Activity& activity) {
 }
 
 void Watchdog::start_census(Purpose purpose, Activity& activity) {
-  if (census_ && census_->purpose >= purpose) return;
+  // Only a timeout may cut a census short, or frequent warnings could put off a deadlock's proof.
+  if (census_ && (purpose != Purpose::timeout || census_->purpose == purpose)) return;
   if (purpose == Purpose::warning) activity.stall.last_warning = activity.stall.length;
   census_ = {purpose, &activity, activity.progress(), Answers(static_cast<std::size_t>(world_)),
              world_};
@@ -130,7 +131,9 @@ void Watchdog::on_query(int from, const Query& query, std::span<Activity* const>
       stall.last_warning = std::max(stall.length, stall_warning_);
     }
   }
-  if (census_ && census_->purpose == Purpose::warning && from < rank_) census_.reset();
+  if (census_ && census_->purpose == Purpose::warning && from < rank_) {
+    census_->purpose = Purpose::deadlock;  // Which says nothing unless it finds one.
+  }
 }
 
 void Watchdog::on_status(int from, Status status, std::span<Activity* const> busy) {
@@ -147,7 +150,7 @@ void Watchdog::conclude(std::span<Activity* const> busy) {
   const Activity& activity = *census->activity;
   if (!activity.pending() || activity.progress() != census->progress) return;
 
-  // Any census will do, and one for a warning may have taken the place of one for a deadlock.
+  // Any census will do, and one for a warning may have kept one for a deadlock from starting.
   if (mode_ == Mode::send_first) look_for_deadlock(activity, census->answers);
   switch (census->purpose) {
     case Purpose::deadlock: break;
