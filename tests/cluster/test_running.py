@@ -6,7 +6,10 @@ import time
 from case import HOST_TIMEOUT, Case, release, sums
 
 # Longer, too, than a caller has for its handshake.
-LONG_PAUSE = 2 * HOST_TIMEOUT + 1
+# For jobs that must outlive it. At HOST_TIMEOUT each connection gets a single probe, and hundreds
+# of them over a long pause make one late answer likely. This allows three.
+TOLERANT_TIMEOUT = 10
+LONG_PAUSE = 2 * TOLERANT_TIMEOUT + 1
 
 
 def lost(*hosts):
@@ -143,7 +146,7 @@ class LostHosts(FourHosts):
 class StoppedRanks(FourHosts):
     def test_with_full_socket_buffers(self):
         ranks = self.start_job(self.hosts[:2], "barrier", "ready", "await_input", "flood",
-                               UVCOLL_HOST_TIMEOUT=HOST_TIMEOUT)
+                               UVCOLL_HOST_TIMEOUT=TOLERANT_TIMEOUT)
         self.await_ready(ranks)
         ranks[1].send_signal(signal.SIGSTOP)
         for rank in ranks:
@@ -156,7 +159,8 @@ class StoppedRanks(FourHosts):
                          [f"rank {rank} of 2: flooded with 7" for rank in range(2)])
 
     def test_before_its_first_call(self):
-        ranks = self.start_until_ready("ready", "await_input", "sum")
+        ranks = self.start_until_ready("ready", "await_input", "sum",
+                                       UVCOLL_HOST_TIMEOUT=TOLERANT_TIMEOUT)
         ranks[3].send_signal(signal.SIGSTOP)
         for rank in ranks:
             release(rank)
@@ -170,7 +174,9 @@ class BusyRanks(FourHosts):
         # Side by side, to share the pause.
         cases = [("thread", ["barrier"]), ("caller", ["barrier"]), ("caller", [])]
         jobs = [self.start_until_ready(*first, "ready", "3:await_input", "sum",
-                                       UVCOLL_PROGRESS=progress) for progress, first in cases]
+                                       UVCOLL_PROGRESS=progress,
+                                       UVCOLL_HOST_TIMEOUT=TOLERANT_TIMEOUT)
+                for progress, first in cases]
         time.sleep(LONG_PAUSE)
         for ranks in jobs:
             release(ranks[3])
