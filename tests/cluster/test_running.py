@@ -5,10 +5,10 @@ import time
 
 from case import HOST_TIMEOUT, Case, release, sums
 
-# Longer, too, than a caller has for its handshake.
 # For jobs that must outlive it. At HOST_TIMEOUT each connection gets a single probe, and hundreds
 # of them over a long pause make one late answer likely. This allows three.
 TOLERANT_TIMEOUT = 10
+# Longer, too, than a caller has for its handshake.
 LONG_PAUSE = 2 * TOLERANT_TIMEOUT + 1
 
 
