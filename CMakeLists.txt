@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(uvcoll VERSION 0.1.0 LANGUAGES CXX
+project(uvcoll VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Asynchronous collective communication for processes on CPUs")
 
 option(UVCOLL_BUILD_COMMAND "Build the uvcoll command" ${PROJECT_IS_TOP_LEVEL})
@@ -9,6 +9,7 @@ option(UVCOLL_BUILD_BENCHMARKS "Build the comparison with other libraries" OFF)
 option(UVCOLL_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(UVCOLL_STACK_TRACES "Note the stack of each throw in a spawned rank" ON)
 option(UVCOLL_PMIX "Join jobs that use PMIx, if its header is installed" ON)
+option(UVCOLL_INLINE_HOT_PATH "Compile the files that every call goes through as one" ON)
 option(UVCOLL_WERROR "Treat warnings as errors" OFF)
 set(UVCOLL_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 

@@ -1,100 +1,110 @@
+# The library. Includes point only to earlier folders in this list; tests/layout checks that.
 add_library(uvcoll
-  collectives/bytes.cpp
+  base/cpu_quota.cpp
+  base/text.cpp
+  base/throw_trace.cpp
+  base/bytes.cpp
+  base/descriptor.cpp
+  base/log.cpp
+  base/parse.cpp
   collectives/chunks.cpp
-  collectives/direct.cpp
-  collectives/dissemination.cpp
-  collectives/float16.cpp
-  collectives/gathered.cpp
-  collectives/halving_doubling.cpp
-  collectives/kernels.cpp
-  collectives/memory_link.cpp
   collectives/names.cpp
-  collectives/ring.cpp
   collectives/selection.cpp
   collectives/signature.cpp
-  collectives/tree.cpp
-  transport/channel.cpp
-  transport/descriptor.cpp
-  transport/dialer.cpp
-  transport/gate.cpp
-  transport/handshake.cpp
-  transport/ip_address.cpp
-  transport/local_socket.cpp
-  transport/pipe_link.cpp
-  transport/secret.cpp
-  transport/shm_link.cpp
-  transport/shm_ring.cpp
-  transport/switchboard.cpp
+  collectives/algorithms/direct.cpp
+  collectives/algorithms/dissemination.cpp
+  collectives/algorithms/gathered.cpp
+  collectives/algorithms/halving_doubling.cpp
+  collectives/algorithms/ring.cpp
+  collectives/algorithms/tree.cpp
+  collectives/kernels/float16.cpp
+  collectives/kernels/kernels.cpp
+  transport/memory_link.cpp
   transport/system_network.cpp
-  transport/tcp_exchange.cpp
-  transport/tcp_link.cpp
-  transport/tcp_socket.cpp
-  loop/engine/circle.cpp
-  loop/engine/failure.cpp
-  loop/engine/notices.cpp
-  loop/engine/status_table.cpp
-  loop/engine/watchdog.cpp
-  loop/array.cpp
-  loop/attendant.cpp
+  transport/control/channel.cpp
+  transport/control/control_plane.cpp
+  transport/control/local_socket.cpp
+  transport/pipe/pipe_link.cpp
+  transport/shm/shm_link.cpp
+  transport/shm/shm_ring.cpp
+  transport/tcp/authenticating_listener.cpp
+  transport/tcp/dialer.cpp
+  transport/tcp/handshake.cpp
+  transport/tcp/ip_address.cpp
+  transport/tcp/secret.cpp
+  transport/tcp/tcp_connector.cpp
+  transport/tcp/tcp_link.cpp
+  transport/tcp/tcp_socket.cpp
+  engine/array.cpp
+  engine/failure.cpp
+  engine/notices.cpp
+  engine/diagnosis/status_table.cpp
+  engine/diagnosis/watchdog.cpp
+  loop/application_loop.cpp
+  loop/backoff.cpp
   loop/completions.cpp
   loop/event_loop.cpp
   loop/fair_mutex.cpp
-  loop/host_loop.cpp
-  loop/hot_path.cpp
-  loop/log.cpp
-  loop/patience.cpp
+  loop/progress_driver.cpp
   loop/trace.cpp
   loop/trace_file.cpp
-  launch/cluster/bulletin.cpp
-  launch/cluster/guest.cpp
-  launch/cluster/launchers.cpp
-  launch/cluster/organizer.cpp
-  launch/cluster/pmi.cpp
-  launch/cluster/pmix.cpp
-  launch/cluster/rendezvous.cpp
+  join/init.cpp
+  join/join.cpp
+  join/options.cpp
+  join/launchers/master_address.cpp
+  join/launchers/address_exchange.cpp
+  join/launchers/launch_handoff.cpp
+  join/launchers/pmi.cpp
+  join/launchers/pmix.cpp
+  join/rendezvous/client.cpp
+  join/rendezvous/rendezvous.cpp
+  join/rendezvous/server.cpp
   launch/descendants.cpp
-  launch/environment.cpp
   launch/exec_rank.cpp
-  launch/init.cpp
   launch/output_forwarder.cpp
   launch/process.cpp
   launch/rank_report.cpp
-  launch/roster.cpp
+  launch/rank_starter.cpp
   launch/run.cpp
   launch/run_summary.cpp
-  launch/settings.cpp
   launch/spawn.cpp
   launch/supervisor.cpp
-  launch/throw_trace.cpp
-  launch/ticket.cpp)
+  launch/symbols.cpp)
 add_library(uvcoll::uvcoll ALIAS uvcoll)
 
-set(dependencies PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodium
-                 spdlog::spdlog fmt::fmt)
+# The files that every call goes through, compiled as one so that they inline into each other. That
+# takes a fifth off the smallest calls, with no need for link-time optimisation in users' builds.
+add_library(uvcoll_hot_path OBJECT
+  collectives/execution.cpp
+  collectives/kernels/reduction.cpp
+  engine/call_queue.cpp
+  engine/call_runner.cpp
+  engine/engine.cpp
+  engine/request.cpp
+  engine/validation.cpp
+  engine/messages/inbox.cpp
+  engine/messages/message_stream.cpp
+  engine/messages/outbox.cpp
+  engine/messages/peer_messages.cpp
+  loop/comm.cpp
+  loop/pending.cpp
+  loop/runtime.cpp)
+target_sources(uvcoll PRIVATE $<TARGET_OBJECTS:uvcoll_hot_path>)
+if(UVCOLL_INLINE_HOT_PATH)
+  set_target_properties(uvcoll_hot_path PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT UVCOLL_SANITIZE)
+    target_compile_options(uvcoll_hot_path PRIVATE
+      -finline-limit=1000 --param=inline-unit-growth=300 --param=large-function-growth=500)
+  endif()
+endif()
 
-# Only Highway's headers are used; kernels.cpp says why.
+set(dependencies Threads::Threads PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodium
+                 spdlog::spdlog fmt::fmt ${CMAKE_DL_LIBS})
+
+# Only Highway's headers are used; kernels.cpp says why. It includes itself, so it stands alone.
 pkg_check_modules(uvcoll_highway REQUIRED QUIET libhwy>=1.0)
 target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_highway_INCLUDE_DIRS})
-
-target_compile_features(uvcoll PUBLIC cxx_std_20)
-target_include_directories(uvcoll
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(uvcoll PUBLIC Threads::Threads PRIVATE ${dependencies} ${CMAKE_DL_LIBS})
-# A parent project's -ffast-math would change the bits of results.
-target_compile_options(uvcoll PRIVATE ${UVCOLL_WARNINGS} -fno-fast-math -ffp-contract=off
-                                      -fno-semantic-interposition)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT UVCOLL_SANITIZE)
-  set_source_files_properties(loop/hot_path.cpp PROPERTIES COMPILE_OPTIONS
-    "-finline-limit=1000;--param=inline-unit-growth=300;--param=large-function-growth=500")
-endif()
-set_source_files_properties(collectives/kernels.cpp loop/hot_path.cpp PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON)
-set_target_properties(uvcoll PROPERTIES
-  POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set_source_files_properties(collectives/kernels/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(UVCOLL_STACK_TRACES)
   # libbacktrace comes with GCC, in a directory that Clang links from but does not include from.
@@ -103,9 +113,10 @@ if(UVCOLL_STACK_TRACES)
   cmake_path(GET archive PARENT_PATH archive_directory)
   find_file(UVCOLL_BACKTRACE_HEADER backtrace.h HINTS ${archive_directory}/include)
   if(UVCOLL_BACKTRACE_HEADER AND EXISTS ${archive})
-    set_source_files_properties(launch/throw_trace.cpp PROPERTIES COMPILE_DEFINITIONS
+    set_source_files_properties(base/throw_trace.cpp launch/symbols.cpp PROPERTIES
+      COMPILE_DEFINITIONS
       "UVCOLL_STACK_TRACES;UVCOLL_BACKTRACE_HEADER=\"${UVCOLL_BACKTRACE_HEADER}\"")
-    target_link_libraries(uvcoll PRIVATE backtrace)
+    list(APPEND dependencies backtrace)
     set(UVCOLL_BACKTRACE_FLAG -lbacktrace PARENT_SCOPE)
   else()
     message(STATUS "uvcoll: libbacktrace was not found, so errors will have no stack traces")
@@ -117,16 +128,50 @@ if(UVCOLL_PMIX)
   pkg_check_modules(uvcoll_pmix QUIET pmix)
   if(uvcoll_pmix_FOUND)
     target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_pmix_INCLUDE_DIRS})
-    set_source_files_properties(launch/cluster/pmix.cpp PROPERTIES COMPILE_DEFINITIONS
+    set_source_files_properties(join/launchers/pmix.cpp PROPERTIES COMPILE_DEFINITIONS
       "UVCOLL_PMIX_DIRECTORY=\"${uvcoll_pmix_LIBDIR}\"")
   else()
     message(STATUS "uvcoll: PMIx was not found, so Open MPI's mpirun cannot start its programs")
   endif()
 endif()
 
-# For the project's own programs, which may see the internal headers.
+foreach(target IN ITEMS uvcoll uvcoll_hot_path)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC Threads::Threads PRIVATE ${dependencies})
+  # A parent project's -ffast-math would change the bits of results.
+  target_compile_options(${target} PRIVATE ${UVCOLL_WARNINGS} -fno-fast-math -ffp-contract=off
+                                           -fno-semantic-interposition)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON)
+endforeach()
+
+# For the project's own programs, which may use what the shared library hides.
 add_library(uvcoll_internal INTERFACE)
 target_include_directories(uvcoll_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(uvcoll_internal INTERFACE uvcoll ${dependencies})
 target_compile_options(uvcoll_internal INTERFACE ${UVCOLL_WARNINGS})
 target_compile_definitions(uvcoll_internal INTERFACE UVCOLL_VERSION="${PROJECT_VERSION}")
+
+if(BUILD_SHARED_LIBS)
+  # Templates in the headers call into the library, so each minor release has a SONAME of its own.
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  set_target_properties(uvcoll PROPERTIES
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    LINK_DEPENDS ${exports})
+  target_link_options(uvcoll PRIVATE "LINKER:--version-script=${exports}")
+
+  add_library(uvcoll_archive STATIC EXCLUDE_FROM_ALL
+    $<TARGET_OBJECTS:uvcoll> $<TARGET_OBJECTS:uvcoll_hot_path>)
+  set_target_properties(uvcoll_archive PROPERTIES LINKER_LANGUAGE CXX)
+  target_compile_features(uvcoll_archive PUBLIC cxx_std_20)
+  target_include_directories(uvcoll_archive PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(uvcoll_internal INTERFACE uvcoll_archive ${dependencies})
+else()
+  target_link_libraries(uvcoll_internal INTERFACE uvcoll ${dependencies})
+endif()

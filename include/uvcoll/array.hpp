@@ -4,13 +4,14 @@
 #include <cstddef>
 #include <span>
 #include <utility>
+#include <uvcoll/detail/export.hpp>
 #include <uvcoll/types.hpp>
 #include <vector>
 
 namespace uvcoll {
 
 /// An owned buffer of numbers whose type and shape are known at run time.
-class Array {
+class UVCOLL_EXPORT Array {
  public:
   static constexpr std::size_t max_dimensions = 64;
 

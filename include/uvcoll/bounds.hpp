@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <uvcoll/detail/export.hpp>
 #include <vector>
 
 namespace uvcoll {
@@ -16,6 +17,6 @@ struct Bounds {
 
 /// Cuts `n` elements into `world` contiguous chunks, the first `n % world` one element longer.
 /// Rank r owns chunk r.
-[[nodiscard]] std::vector<Bounds> chunk_bounds(std::size_t n, int world);
+[[nodiscard]] UVCOLL_EXPORT std::vector<Bounds> chunk_bounds(std::size_t n, int world);
 
 }  // namespace uvcoll

@@ -10,6 +10,7 @@
 #include <uvcoll/array.hpp>
 #include <uvcoll/bounds.hpp>
 #include <uvcoll/detail/call.hpp>
+#include <uvcoll/detail/export.hpp>
 #include <uvcoll/detail/results.hpp>
 #include <uvcoll/future.hpp>
 #include <uvcoll/types.hpp>
@@ -18,7 +19,7 @@
 namespace uvcoll {
 
 namespace detail {
-class Membership;
+class GroupHandle;
 
 template <class F, class T>
 concept Combines = std::is_invocable_r_v<T, F&, const T&, const T&>;
@@ -28,9 +29,9 @@ concept Combines = std::is_invocable_r_v<T, F&, const T&, const T&>;
 ///
 /// Every call returns a future at once. All ranks post a group's collectives in the same order,
 /// and they complete in that order. Any thread may post or wait.
-class Comm {
+class UVCOLL_EXPORT Comm {
  public:
-  explicit Comm(std::unique_ptr<detail::Membership> membership) noexcept;
+  explicit Comm(std::unique_ptr<detail::GroupHandle> handle) noexcept;
   Comm(Comm&& other) noexcept;
   Comm& operator=(Comm&& other) noexcept;
   /// Closes the group, and logs any error. Never waits on a peer during unwinding or `exit`.
@@ -288,7 +289,7 @@ class Comm {
  private:
   using Kind = detail::Kind;
 
-  [[nodiscard]] detail::Membership& membership() const;
+  [[nodiscard]] detail::GroupHandle& handle() const;
   detail::Pending submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage,
                          const detail::CallLists& lists);
   /// This thread's reusable list, so that `all_reduce_many_into` need not allocate one.
@@ -328,7 +329,7 @@ class Comm {
             .combiner = combiner};
   }
 
-  std::unique_ptr<detail::Membership> membership_;
+  std::unique_ptr<detail::GroupHandle> handle_;
 };
 
 }  // namespace uvcoll

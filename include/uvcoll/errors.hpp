@@ -4,41 +4,42 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <uvcoll/detail/export.hpp>
 
 namespace uvcoll {
 
 /// The base of every error that uvcoll throws. All but `UsageError` fail the whole job.
-class Error : public std::runtime_error {
+class UVCOLL_EXPORT Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 /// A bad argument, thrown by the call itself before anything is sent. The group stays usable.
-class UsageError : public Error {
+class UVCOLL_EXPORT UsageError : public Error {
  public:
   using Error::Error;
 };
 
 /// Ranks posted different calls.
-class MismatchError : public Error {
+class UVCOLL_EXPORT MismatchError : public Error {
  public:
   using Error::Error;
 };
 
 /// Writes under `Mode::send_first` provably block each other.
-class DeadlockError : public Error {
+class UVCOLL_EXPORT DeadlockError : public Error {
  public:
   using Error::Error;
 };
 
 /// A call went without progress for `op_timeout`, or a `spawn` outlasted `run_timeout`.
-class TimeoutError : public Error {
+class UVCOLL_EXPORT TimeoutError : public Error {
  public:
   using Error::Error;
 };
 
 /// Another rank died, left or failed while this call needed it.
-class PeerError : public Error {
+class UVCOLL_EXPORT PeerError : public Error {
  public:
   PeerError(int rank, const std::string& what) : Error(what), rank_(rank) {}
 
@@ -50,7 +51,7 @@ class PeerError : public Error {
 };
 
 /// Thrown by `spawn` when a rank fails.
-class RankError : public Error {
+class UVCOLL_EXPORT RankError : public Error {
  public:
   RankError(int rank, const std::string& what, std::exception_ptr cause = nullptr)
       : Error(what), rank_(rank), cause_(std::move(cause)) {}

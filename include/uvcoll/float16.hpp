@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <uvcoll/detail/export.hpp>
 
 namespace uvcoll {
 
 /// IEEE 754 half precision. Narrowing rounds to nearest even, in any floating-point mode.
-struct float16 {
+struct UVCOLL_EXPORT float16 {
   std::uint16_t bits;
 
   float16() = default;
@@ -14,7 +15,7 @@ struct float16 {
 };
 
 /// The upper half of a `float`. Narrowing rounds to nearest even, in any floating-point mode.
-struct bfloat16 {
+struct UVCOLL_EXPORT bfloat16 {
   std::uint16_t bits;
 
   bfloat16() = default;

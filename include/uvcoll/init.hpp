@@ -1,11 +1,12 @@
 #pragma once
 
 #include <uvcoll/comm.hpp>
+#include <uvcoll/detail/export.hpp>
 #include <uvcoll/options.hpp>
 
 namespace uvcoll {
 
 /// Joins the job that a launcher started. With no launcher, it makes a world of one.
-[[nodiscard]] Comm init(const Options& options = Options::from_env());
+[[nodiscard]] UVCOLL_EXPORT Comm init(const Options& options = Options::from_env());
 
 }  // namespace uvcoll

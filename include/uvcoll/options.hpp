@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <uvcoll/detail/export.hpp>
 
 struct uv_loop_s;
 
@@ -27,9 +28,9 @@ enum class Progress : std::uint8_t {
   caller,  ///< Nobody: calls advance inside waits and `Comm::poll`.
 };
 
-[[nodiscard]] std::string_view to_string(Mode mode) noexcept;
-[[nodiscard]] std::string_view to_string(Algorithm algorithm) noexcept;
-[[nodiscard]] std::string_view to_string(Transport transport) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Mode mode) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Algorithm algorithm) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Transport transport) noexcept;
 
 /// Every rank of a job must use the same `mode`, `algorithm` and `transport`.
 struct Options {
@@ -55,7 +56,7 @@ struct Options {
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
 
   /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
-  [[nodiscard]] static Options from_env();
+  [[nodiscard]] UVCOLL_EXPORT static Options from_env();
 };
 
 }  // namespace uvcoll

@@ -6,6 +6,7 @@
 #include <utility>
 #include <uvcoll/comm.hpp>
 #include <uvcoll/detail/codec.hpp>
+#include <uvcoll/detail/export.hpp>
 #include <uvcoll/future.hpp>
 #include <uvcoll/options.hpp>
 #include <vector>
@@ -14,8 +15,8 @@ namespace uvcoll {
 
 namespace detail {
 
-std::vector<Encoded> spawn_ranks(int world, const std::function<Encoded(Comm&)>& body,
-                                 const Options& options);
+UVCOLL_EXPORT std::vector<Encoded> spawn_ranks(int world, const std::function<Encoded(Comm&)>& body,
+                                               const Options& options);
 
 /// Calls `fn`, and waits if it returns a future or is a coroutine.
 template <class F>

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <string_view>
 #include <type_traits>
+#include <uvcoll/detail/export.hpp>
 #include <uvcoll/float16.hpp>
 
 namespace uvcoll {
@@ -30,11 +31,11 @@ enum class DType : std::uint8_t {
 /// A reduction. `mean` is for floating-point types, and the `bit_` ops are for integers.
 enum class Op : std::uint8_t { sum, mean, prod, min, max, bit_and, bit_or, bit_xor };
 
-[[nodiscard]] std::string_view to_string(DType type) noexcept;
-[[nodiscard]] std::string_view to_string(Op op) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::string_view to_string(DType type) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Op op) noexcept;
 
 /// The bytes in one element.
-[[nodiscard]] std::size_t size_of(DType type) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::size_t size_of(DType type) noexcept;
 
 /// What an `Op` reduces: float, double, the 16-bit floats and the 8- to 64-bit integers.
 template <class T>

@@ -1,6 +1,7 @@
 // `uvcoll bench`: its flags, and the rows that they ask for.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <concepts>
@@ -12,13 +13,14 @@
 #include <uvcoll/spawn.hpp>
 #include <vector>
 
+#include "base/parse.hpp"
 #include "cli/bench_sweep.hpp"
 #include "cli/command.hpp"
 #include "cli/flag_values.hpp"
 #include "cli/launcher.hpp"
 #include "cli/memory_check.hpp"
+#include "collectives/names.hpp"
 #include "collectives/visit_dtype.hpp"
-#include "launch/settings.hpp"
 
 namespace uvcoll::cli {
 namespace {

@@ -9,12 +9,12 @@
 #include <string_view>
 #include <utility>
 
+#include "base/parse.hpp"
 #include "cli/command.hpp"
 #include "cli/deadlock_study.hpp"
 #include "cli/flag_values.hpp"
 #include "cli/json.hpp"
 #include "cli/text.hpp"
-#include "launch/settings.hpp"
 
 namespace uvcoll::cli {
 namespace {

@@ -9,8 +9,8 @@
 #include <utility>
 #include <uvcoll/errors.hpp>
 
+#include "base/parse.hpp"
 #include "collectives/names.hpp"
-#include "launch/settings.hpp"
 
 namespace uvcoll::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string_view>
 
+#include "base/environment.hpp"
 #include "cli/flag_values.hpp"
-#include "launch/environment.hpp"
-#include "launch/ticket.hpp"
+#include "join/launchers/launch_handoff.hpp"
 
 namespace uvcoll::cli {
 
@@ -28,7 +28,7 @@ inline std::optional<int> launched_ranks() {
 
 /// How many of the job's ranks are known to share this host.
 inline int ranks_on_this_host(int world) {
-  if (detail::variable(detail::ticket_variable)) return world;
+  if (detail::variable(detail::handoff_variable)) return world;
   return first_count_among({"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"})
       .value_or(1);
 }

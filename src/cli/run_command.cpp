@@ -6,10 +6,10 @@
 #include <uvcoll/errors.hpp>
 #include <vector>
 
+#include "base/parse.hpp"
 #include "cli/command.hpp"
 #include "cli/flag_values.hpp"
 #include "launch/run.hpp"
-#include "launch/settings.hpp"
 
 namespace uvcoll::cli {
 

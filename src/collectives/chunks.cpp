@@ -1,6 +1,6 @@
 #include "collectives/chunks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <uvcoll/errors.hpp>
 

@@ -18,40 +18,41 @@ bool receives_earlier(int rank, int other) {
 
 }  // namespace
 
-void Routine::prepare(const Planner& chosen, const Shape& given, std::size_t bytes_per_element) {
+void CachedPlan::prepare(const Planner& chosen, const PlanInput& given,
+                         std::size_t bytes_per_element) {
   planner = &chosen;
-  shape = given;
+  input = given;
   element_bytes = bytes_per_element;
-  stages = chosen.stages(shape);
+  stages = chosen.stages(input);
   plan_stage(0);
 }
 
-void Routine::plan_stage(std::size_t stage) {
-  shape.stage = stage;
+void CachedPlan::plan_stage(std::size_t stage) {
+  input.stage = stage;
   plan.clear();
-  planner->plan(plan, shape);
+  planner->plan(plan, input);
 }
 
 Execution::Execution(Links& links, int world, Mode mode) : mode_(mode) {
   const auto ranks = static_cast<std::size_t>(world);
-  conduits_.reserve(ranks);
-  for (int peer = 0; peer != world; ++peer) conduits_.emplace_back(links, peer, progress_);
+  streams_.reserve(ranks);
+  for (int peer = 0; peer != world; ++peer) streams_.emplace_back(links, peer, progress_);
   operands_.resize(ranks);
   waits_.reserve(2 * ranks);
 }
 
-void Execution::start(const Signature& call, Routine& routine, const std::byte* in,
+void Execution::start(const Signature& call, CachedPlan& cached, const std::byte* in,
                       std::byte* out) {
   call_ = call;
-  routine_ = &routine;
-  element_bytes_ = routine.element_bytes;
+  cached_ = &cached;
+  element_bytes_ = cached.element_bytes;
   buffers_ = {const_cast<std::byte*>(in), out, nullptr};  // No plan writes to `in`.
   enter_stage(0);
 }
 
 void Execution::enter_stage(std::size_t stage) {
-  if (routine_->shape.stage != stage) routine_->plan_stage(stage);
-  const std::size_t needed = routine_->plan.scratch_count() * element_bytes_;
+  if (cached_->input.stage != stage) cached_->plan_stage(stage);
+  const std::size_t needed = cached_->plan.scratch_count() * element_bytes_;
   if (scratch_.size() < needed) scratch_.resize(needed);
   buffers_[static_cast<std::size_t>(Buffer::scratch)] = scratch_.data();
   enter_round(0);
@@ -60,7 +61,7 @@ void Execution::enter_stage(std::size_t stage) {
 void Execution::enter_round(std::size_t index) {
   if (track_ != nullptr) track_->begin_step();
   round_index_ = index;
-  round_ = routine_->plan.round(index);
+  round_ = cached_->plan.round(index);
   const std::size_t transfers = round_.sends.size() + round_.folds.size();
   if (cursors_.size() < transfers) cursors_.resize(transfers);
   std::fill_n(cursors_.begin(), transfers, Cursor{});
@@ -69,12 +70,12 @@ void Execution::enter_round(std::size_t index) {
 bool Execution::advance() {
   while (advance_round()) {
     ++progress_;
-    if (round_index_ + 1 != routine_->plan.rounds()) {
+    if (round_index_ + 1 != cached_->plan.rounds()) {
       enter_round(round_index_ + 1);
       continue;
     }
-    const std::size_t next_stage = routine_->shape.stage + 1;
-    if (next_stage == routine_->stages) return true;
+    const std::size_t next_stage = cached_->input.stage + 1;
+    if (next_stage == cached_->stages) return true;
     enter_stage(next_stage);
     return false;
   }
@@ -85,7 +86,7 @@ bool Execution::advance() {
 bool Execution::advance_round() {
   waits_.clear();
   const auto all = [](int) { return true; };
-  const auto earlier = [this](int peer) { return receives_earlier(peer, routine_->shape.rank); };
+  const auto earlier = [this](int peer) { return receives_earlier(peer, cached_->input.rank); };
   switch (mode_) {
     case Mode::even_odd: return advance_sends(earlier) && advance_folds() && advance_sends(all);
     case Mode::send_first: return advance_sends(all) && advance_folds();
@@ -97,9 +98,9 @@ bool Execution::advance_round() {
 }
 
 template <class Attempt>
-bool Execution::traced(Track::Work work, Attempt attempt) {
+bool Execution::traced(TraceTrack::Work work, Attempt attempt) {
   const std::uint64_t before = progress_;
-  const Track::Time since = track_ != nullptr ? track_->now() : 0;
+  const TraceTrack::Time since = track_ != nullptr ? track_->now() : 0;
   const bool done = attempt();
   if (track_ != nullptr && progress_ != before) track_->worked(work, since, progress_ - before);
   return done;
@@ -111,7 +112,7 @@ bool Execution::advance_sends(Which which) {
   Cursor* cursor = cursors_.data();
   for (const Send& send : round_.sends) {
     if (!cursor->done && which(send.peer)) {
-      cursor->done = traced(Track::Work::send, [&] { return try_send(send, *cursor); });
+      cursor->done = traced(TraceTrack::Work::send, [&] { return try_send(send, *cursor); });
       finished = finished && cursor->done;
     }
     ++cursor;
@@ -124,7 +125,7 @@ bool Execution::advance_folds() {
   Cursor* cursor = cursors_.data() + round_.sends.size();
   for (const Fold& fold : round_.folds) {
     if (!cursor->done) {
-      cursor->done = traced(Track::Work::fold, [&] { return try_fold(fold, *cursor); });
+      cursor->done = traced(TraceTrack::Work::fold, [&] { return try_fold(fold, *cursor); });
       finished = finished && cursor->done;
     }
     ++cursor;
@@ -134,37 +135,37 @@ bool Execution::advance_folds() {
 
 bool Execution::loans_returned() {
   for (const Send& send : round_.sends) {
-    if (conduit(send.peer).on_loan()) waits_.push_back({send.peer, Wait::For::loan});
+    if (stream(send.peer).on_loan()) waits_.push_back({send.peer, WaitFor::loan});
   }
   return waits_.empty();
 }
 
 bool Execution::try_send(const Send& send, Cursor& cursor) {
-  Conduit& to = conduit(send.peer);
+  PeerStream& to = stream(send.peer);
   const Bytes body = bytes_in(send.region);
   // A loan waits for the reader, which would hide the rule that the other modes are there to show.
   const Lending lending = mode_ == Mode::concurrent ? Lending::allowed : Lending::forbidden;
   cursor.bytes +=
-      to.write(header_for(send.peer, routine_->shape.chunks), body.subspan(cursor.bytes), lending);
-  if (cursor.bytes != body.size() || !to.has_greeted(call_)) {
-    waits_.push_back({send.peer, Wait::For::room});
+      to.write(header_for(send.peer, cached_->input.chunks), body.subspan(cursor.bytes), lending);
+  if (cursor.bytes != body.size() || !to.has_sent_header(call_)) {
+    waits_.push_back({send.peer, WaitFor::room});
     return false;
   }
-  if (routine_->is_payload) bytes_sent_ += body.size();
+  if (cached_->is_payload) bytes_sent_ += body.size();
   return true;
 }
 
 bool Execution::try_fold(const Fold& fold, Cursor& cursor) {
-  const auto operands = routine_->plan.operands(fold);
+  const auto operands = cached_->plan.operands(fold);
   const MutableBytes into = bytes_in(fold.into);
-  bool heard_all = true;
+  bool all_headers_read = true;
   for (const Operand& operand : operands) {
-    if (operand.remote() && !hear_header(operand.peer, into.size())) {
-      waits_.push_back({operand.peer, Wait::For::data});
-      heard_all = false;
+    if (operand.remote() && !receive_header(operand.peer, into.size())) {
+      waits_.push_back({operand.peer, WaitFor::data});
+      all_headers_read = false;
     }
   }
-  if (!heard_all) return false;
+  if (!all_headers_read) return false;
 
   const std::size_t turn_ends = cursor.bytes + fold_bytes_per_turn;
   while (cursor.bytes != into.size()) {
@@ -176,17 +177,17 @@ bool Execution::try_fold(const Fold& fold, Cursor& cursor) {
     progress_ += moved;
   }
   for (const Operand& operand : operands) {
-    if (operand.remote()) conduit(operand.peer).acknowledge();
+    if (operand.remote()) stream(operand.peer).acknowledge();
   }
   return true;
 }
 
-bool Execution::hear_header(int peer, std::size_t payload_bytes) {
-  Conduit& source = conduit(peer);
-  if (source.has_heard(call_)) return true;
+bool Execution::receive_header(int peer, std::size_t payload_bytes) {
+  PeerStream& source = stream(peer);
+  if (source.has_read_header(call_)) return true;
   const Signature* received = source.read_header(payload_bytes);
   if (received == nullptr) return false;
-  const Signature expected = header_for(peer, routine_->shape.received);
+  const Signature expected = header_for(peer, cached_->input.received);
   if (*received != expected) {
     if (!disagreement_) disagreement_ = {peer, expected, *received};
     return false;
@@ -198,8 +199,8 @@ bool Execution::hear_header(int peer, std::size_t payload_bytes) {
 std::size_t Execution::copy_some(const Operand& source, MutableBytes into, std::size_t done) {
   const MutableBytes rest = into.subspan(done);
   if (source.remote()) {
-    const std::size_t count = conduit(source.peer).read(rest);
-    if (count == 0) waits_.push_back({source.peer, Wait::For::data});
+    const std::size_t count = stream(source.peer).read(rest);
+    if (count == 0) waits_.push_back({source.peer, WaitFor::data});
     return count;
   }
   const Bytes local = bytes_in(source.region).subspan(done);
@@ -208,25 +209,25 @@ std::size_t Execution::copy_some(const Operand& source, MutableBytes into, std::
 }
 
 std::size_t Execution::reduce_some(const Fold& fold, MutableBytes into, std::size_t done) {
-  const auto operands = routine_->plan.operands(fold);
+  const auto operands = cached_->plan.operands(fold);
   const std::size_t rest = into.size() - done;
   std::size_t bytes = rest;
   const std::byte** next = operands_.data();
   // Every peer is asked even after one has nothing, so that `waits_` names them all.
   for (const Operand& operand : operands) {
-    const Bytes shown = operand.remote() ? conduit(operand.peer).peek(rest, element_bytes_)
+    const Bytes shown = operand.remote() ? stream(operand.peer).peek(rest, element_bytes_)
                                          : bytes_in(operand.region).subspan(done);
-    if (shown.empty()) waits_.push_back({operand.peer, Wait::For::data});
+    if (shown.empty()) waits_.push_back({operand.peer, WaitFor::data});
     bytes = std::min(bytes, shown.size());
     *next++ = shown.data();
   }
   if (bytes == 0) return 0;
 
   const std::size_t count = bytes == into.size() ? fold.into.count : bytes / element_bytes_;
-  routine_->reduction.apply(into.data() + done, std::span(operands_).first(operands.size()), count,
-                            fold.sum == Sum::complete);
+  cached_->reduction.apply(into.data() + done, std::span(operands_).first(operands.size()), count,
+                           fold.sum == Sum::complete);
   for (const Operand& operand : operands) {
-    if (operand.remote()) conduit(operand.peer).consume(count * element_bytes_);
+    if (operand.remote()) stream(operand.peer).consume(count * element_bytes_);
   }
   return count * element_bytes_;
 }

@@ -7,26 +7,26 @@
 #include <span>
 #include <vector>
 
-#include "collectives/conduit.hpp"
-#include "collectives/link.hpp"
+#include "collectives/algorithms/planners.hpp"
+#include "collectives/kernels/reduction.hpp"
+#include "collectives/links.hpp"
+#include "collectives/peer_stream.hpp"
 #include "collectives/plan.hpp"
-#include "collectives/planners.hpp"
-#include "collectives/reduction.hpp"
 #include "collectives/signature.hpp"
-#include "collectives/track.hpp"
+#include "collectives/trace_track.hpp"
 
 namespace uvcoll::detail {
 
 /// One run of a planner, for any buffers. Calls that are alike reuse it, plan and all.
-struct Routine {
-  void prepare(const Planner& chosen, const Shape& given, std::size_t bytes_per_element);
+struct CachedPlan {
+  void prepare(const Planner& chosen, const PlanInput& given, std::size_t bytes_per_element);
   void plan_stage(std::size_t stage);
 
   const Planner* planner = nullptr;
-  Shape shape;
+  PlanInput input;
   std::size_t element_bytes = 1;
   std::size_t stages = 1;
-  Plan plan;  // Of `shape.stage`.
+  Plan plan;  // Of `input.stage`.
   Reduction reduction;
   bool is_payload = true;  // False while lengths are traded, which `bytes_sent` leaves out.
 };
@@ -44,10 +44,10 @@ class Execution {
   Execution(Links& links, int world, Mode mode);
 
   /// Reports steps, work and waits to `track` from now on.
-  void trace_on(Track& track) noexcept { track_ = &track; }
+  void trace_on(TraceTrack& track) noexcept { track_ = &track; }
 
-  /// `routine` and the buffers must stay until `advance` has returned true.
-  void start(const Signature& call, Routine& routine, const std::byte* in, std::byte* out);
+  /// `cached` and the buffers must stay until `advance` has returned true.
+  void start(const Signature& call, CachedPlan& cached, const std::byte* in, std::byte* out);
 
   /// Does what can be done without waiting, up to the end of a stage. True once finished.
   bool advance();
@@ -57,7 +57,7 @@ class Execution {
   [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 
   /// What the latest `advance` stopped at.
-  [[nodiscard]] std::span<const Wait> waits() const noexcept { return waits_; }
+  [[nodiscard]] std::span<const PeerWait> waits() const noexcept { return waits_; }
 
   /// Once there is one, nothing more is read.
   [[nodiscard]] const std::optional<Disagreement>& disagreement() const noexcept {
@@ -79,24 +79,24 @@ class Execution {
   bool advance_folds();
   bool loans_returned();
   template <class Attempt>
-  bool traced(Track::Work work, Attempt attempt);
+  bool traced(TraceTrack::Work work, Attempt attempt);
 
   bool try_send(const Send& send, Cursor& cursor);
   bool try_fold(const Fold& fold, Cursor& cursor);
-  bool hear_header(int peer, std::size_t payload_bytes);
+  bool receive_header(int peer, std::size_t payload_bytes);
   std::size_t copy_some(const Operand& source, MutableBytes into, std::size_t done);
   std::size_t reduce_some(const Fold& fold, MutableBytes into, std::size_t done);
 
   [[nodiscard]] Signature header_for(int peer, const Chunks& chunks) const;
   [[nodiscard]] MutableBytes bytes_in(Region region) const;
-  Conduit& conduit(int peer) { return conduits_[static_cast<std::size_t>(peer)]; }
+  PeerStream& stream(int peer) { return streams_[static_cast<std::size_t>(peer)]; }
 
   Mode mode_;
-  Track* track_ = nullptr;
-  std::vector<Conduit> conduits_;
+  TraceTrack* track_ = nullptr;
+  std::vector<PeerStream> streams_;
 
   Signature call_;
-  Routine* routine_ = nullptr;
+  CachedPlan* cached_ = nullptr;
   std::size_t element_bytes_ = 1;
   std::array<std::byte*, 3> buffers_{};  // By `Buffer`.
   std::vector<std::byte> scratch_;
@@ -105,7 +105,7 @@ class Execution {
   Plan::Round round_;
   std::vector<Cursor> cursors_;  // The sends', then the folds'.
   std::vector<const std::byte*> operands_;
-  std::vector<Wait> waits_;
+  std::vector<PeerWait> waits_;
   std::optional<Disagreement> disagreement_;
 
   std::uint64_t progress_ = 0;

@@ -2,24 +2,14 @@
 
 // The spellings of the public enumerations, for messages, flags and environment variables.
 
-#include <array>
-#include <cstddef>
-#include <span>
-#include <string_view>
 #include <uvcoll/detail/call.hpp>
 #include <uvcoll/options.hpp>
 #include <uvcoll/types.hpp>
 
+#include "base/enum_names.hpp"
+
 namespace uvcoll::detail {
 
-template <class... Names>
-constexpr auto name_list(Names... names) {
-  return std::array<std::string_view, sizeof...(Names)>{names...};
-}
-
-/// The name of each value, in the enumeration's order.
-template <class Enum>
-inline constexpr auto names = name_list();
 template <>
 inline constexpr auto names<DType> =
     name_list("float32", "float64", "float16", "bfloat16", "int8", "int16", "int32", "int64",
@@ -38,15 +28,5 @@ template <>
 inline constexpr auto names<Kind> = name_list(
     "all_reduce", "reduce_scatter", "all_gather", "broadcast", "barrier", "reduce", "gather",
     "scatter", "all_to_all", "exclusive_scan", "split", "close", "send", "recv");
-
-template <class Enum>
-constexpr bool is_named(Enum value) {
-  return static_cast<std::size_t>(value) < names<Enum>.size();
-}
-
-template <class Enum>
-constexpr std::string_view name_of(Enum value) {
-  return is_named(value) ? names<Enum>[static_cast<std::size_t>(value)] : "unknown";
-}
 
 }  // namespace uvcoll::detail

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collectives/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace uvcoll::detail {
 
@@ -25,7 +25,7 @@ constexpr std::size_t slice_bytes_for(Transport transport) {
   return transport == Transport::pipe ? 256 * KiB : slice_bytes;
 }
 
-struct Problem {
+struct Criteria {
   Algorithm algorithm;
   int world;
   std::size_t bytes;
@@ -36,7 +36,7 @@ struct Problem {
   [[nodiscard]] bool asks_log_steps() const {
     return asks(Algorithm::tree) || asks(Algorithm::halving_doubling);
   }
-  [[nodiscard]] bool is_crowd() const { return world > (slow_links ? 3 : few_ranks); }
+  [[nodiscard]] bool has_many_ranks() const { return world > (slow_links ? 3 : few_ranks); }
   [[nodiscard]] bool fetches_at_most(std::size_t limit) const {
     return bytes <= limit / static_cast<std::size_t>(world - 1);
   }
@@ -47,77 +47,78 @@ struct Problem {
   }
 };
 
-const Planner& for_all_reduce(const Problem& problem) {
-  if (problem.asks(Algorithm::ring)) return ring::all_reduce;
-  if (problem.asks(Algorithm::tree)) return tree::all_reduce;
-  if (problem.asks(Algorithm::halving_doubling)) {
-    return problem.bytes <= recursive_doubling_limit ? halving_doubling::recursive_doubling
-                                                     : halving_doubling::all_reduce;
+const Planner& for_all_reduce(const Criteria& criteria) {
+  if (criteria.asks(Algorithm::ring)) return ring::all_reduce;
+  if (criteria.asks(Algorithm::tree)) return tree::all_reduce;
+  if (criteria.asks(Algorithm::halving_doubling)) {
+    return criteria.bytes <= recursive_doubling_limit ? halving_doubling::recursive_doubling
+                                                      : halving_doubling::all_reduce;
   }
-  if (problem.world == 2 && problem.slow_links && problem.bytes <= log_step_limit) {
+  if (criteria.world == 2 && criteria.slow_links && criteria.bytes <= log_step_limit) {
     return halving_doubling::recursive_doubling;
   }
-  if (problem.is_crowd()) {
-    if (problem.fetches_at_most(log_step_limit)) return gathered::log_step_all_reduce;
-  } else if (problem.fetches_at_most(gathered_limit)) {
+  if (criteria.has_many_ranks()) {
+    if (criteria.fetches_at_most(log_step_limit)) return gathered::log_step_all_reduce;
+  } else if (criteria.fetches_at_most(gathered_limit)) {
     // Two ranks have only one order, since every op commutes exactly.
-    return problem.world == 2 ? halving_doubling::recursive_doubling : gathered::all_reduce;
+    return criteria.world == 2 ? halving_doubling::recursive_doubling : gathered::all_reduce;
   }
-  return problem.wants_ring() ? ring::all_reduce : direct::all_reduce;
+  return criteria.wants_ring() ? ring::all_reduce : direct::all_reduce;
 }
 
-const Planner& for_all_gather(const Problem& problem) {
-  if (problem.asks(Algorithm::ring)) return ring::all_gather;
-  const bool log_steps =
-      problem.asks_log_steps() || (problem.asks(Algorithm::automatic) && problem.is_crowd());
-  if (log_steps && problem.bytes <= log_step_limit) return dissemination::all_gather;
-  return problem.wants_ring() ? ring::all_gather : direct::all_gather;
+const Planner& for_all_gather(const Criteria& criteria) {
+  if (criteria.asks(Algorithm::ring)) return ring::all_gather;
+  const bool log_steps = criteria.asks_log_steps() ||
+                         (criteria.asks(Algorithm::automatic) && criteria.has_many_ranks());
+  if (log_steps && criteria.bytes <= log_step_limit) return dissemination::all_gather;
+  return criteria.wants_ring() ? ring::all_gather : direct::all_gather;
 }
 
-const Planner& for_broadcast(const Problem& problem) {
-  if (problem.asks(Algorithm::ring)) return ring::broadcast;
-  if (problem.asks(Algorithm::direct)) return direct::broadcast;
-  if (problem.asks_log_steps()) return tree::broadcast;
-  if (!problem.is_crowd() && problem.fetches_at_most(log_step_limit)) {
+const Planner& for_broadcast(const Criteria& criteria) {
+  if (criteria.asks(Algorithm::ring)) return ring::broadcast;
+  if (criteria.asks(Algorithm::direct)) return direct::broadcast;
+  if (criteria.asks_log_steps()) return tree::broadcast;
+  if (!criteria.has_many_ranks() && criteria.fetches_at_most(log_step_limit)) {
     return direct::broadcast;
   }
   // A chain sends the least, and wins once there are enough slices to fill it.
-  const bool fills_chain = problem.bytes / slice_bytes >= static_cast<std::size_t>(problem.world);
+  const bool fills_chain = criteria.bytes / slice_bytes >= static_cast<std::size_t>(criteria.world);
   return fills_chain ? ring::broadcast : tree::broadcast;
 }
 
-const Planner& for_reduce(const Problem& problem) {
-  if (problem.asks(Algorithm::ring)) return ring::reduce;
-  if (problem.asks_log_steps() || problem.world == 2) return tree::reduce;
-  if (problem.fetches_at_most(log_step_limit)) return gathered::reduce;
-  return problem.wants_ring() ? ring::reduce : direct::reduce;
+const Planner& for_reduce(const Criteria& criteria) {
+  if (criteria.asks(Algorithm::ring)) return ring::reduce;
+  if (criteria.asks_log_steps() || criteria.world == 2) return tree::reduce;
+  if (criteria.fetches_at_most(log_step_limit)) return gathered::reduce;
+  return criteria.wants_ring() ? ring::reduce : direct::reduce;
 }
 
-const Planner& for_exclusive_scan(const Problem& problem) {
-  const bool small = !problem.is_crowd() && problem.fetches_at_most(gathered_limit);
-  const bool direct = problem.asks(Algorithm::direct) ||
-                      (problem.asks(Algorithm::automatic) && (small || problem.rounds_once));
+const Planner& for_exclusive_scan(const Criteria& criteria) {
+  const bool small = !criteria.has_many_ranks() && criteria.fetches_at_most(gathered_limit);
+  const bool direct = criteria.asks(Algorithm::direct) ||
+                      (criteria.asks(Algorithm::automatic) && (small || criteria.rounds_once));
   return direct ? direct::exclusive_scan : ring::exclusive_scan;
 }
 
-const Planner& choose(Kind kind, const Problem& problem) {
-  if (problem.world == 1)
+const Planner& choose(Kind kind, const Criteria& criteria) {
+  if (criteria.world == 1)
     return kind == Kind::exclusive_scan ? direct::exclusive_scan : direct::solo;
   switch (kind) {
-    case Kind::all_reduce: return for_all_reduce(problem);
+    case Kind::all_reduce: return for_all_reduce(criteria);
     case Kind::reduce_scatter:
-      return problem.wants_ring() ? ring::reduce_scatter : direct::reduce_scatter;
+      return criteria.wants_ring() ? ring::reduce_scatter : direct::reduce_scatter;
     case Kind::all_gather:
-    case Kind::split: return for_all_gather(problem);
-    case Kind::broadcast: return for_broadcast(problem);
-    case Kind::reduce: return for_reduce(problem);
-    case Kind::exclusive_scan: return for_exclusive_scan(problem);
+    case Kind::split: return for_all_gather(criteria);
+    case Kind::broadcast: return for_broadcast(criteria);
+    case Kind::reduce: return for_reduce(criteria);
+    case Kind::exclusive_scan: return for_exclusive_scan(criteria);
     case Kind::gather: return direct::gather;
     case Kind::scatter: return direct::scatter;
     case Kind::all_to_all: return direct::all_to_all;
     default:
-      return !problem.is_crowd() && problem.asks(Algorithm::automatic) ? direct::barrier
-                                                                       : dissemination::barrier;
+      return !criteria.has_many_ranks() && criteria.asks(Algorithm::automatic)
+                 ? direct::barrier
+                 : dissemination::barrier;
   }
 }
 

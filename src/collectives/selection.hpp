@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <uvcoll/detail/call.hpp>
 
-#include "collectives/planners.hpp"
+#include "collectives/algorithms/planners.hpp"
 #include "collectives/signature.hpp"
 
 namespace uvcoll::detail {

@@ -1,6 +1,7 @@
 #include "collectives/signature.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <vector>
 
@@ -30,7 +31,7 @@ std::string describe(const Signature& call) {
   std::vector<std::string> details;
   if (call.kind != Kind::barrier && call.kind != Kind::close && call.kind != Kind::split) {
     const std::string what = describe(call.element());
-    if (call.count == Signature::traded_count) {
+    if (call.count == Signature::exchanged_count) {
       details.push_back(what + " of any length");
     } else if (call.count == Signature::pairwise_count) {
       details.push_back(what);

@@ -25,9 +25,9 @@ struct Tuning {
 /// each link, so a mismatch shows before any payload is used, at no extra round trip.
 struct Signature {
   /// For `count`: an owning call whose lengths are traded first.
-  static constexpr std::uint64_t traded_count = std::numeric_limits<std::uint64_t>::max();
+  static constexpr std::uint64_t exchanged_count = std::numeric_limits<std::uint64_t>::max();
   /// For `count`: a call whose count is a matter between each pair of ranks.
-  static constexpr std::uint64_t pairwise_count = traded_count - 1;
+  static constexpr std::uint64_t pairwise_count = exchanged_count - 1;
 
   std::uint64_t sequence = 0;  // The call's number in its group, from 1.
   std::uint64_t count = 0;     // For `close`, a digest of all the calls before it.

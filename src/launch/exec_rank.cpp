@@ -1,7 +1,7 @@
 #include "launch/exec_rank.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -10,20 +10,20 @@
 #include <string_view>
 #include <system_error>
 
-#include "launch/ticket.hpp"
-#include "loop/signals_blocked.hpp"
+#include "base/signals_blocked.hpp"
+#include "join/launchers/launch_handoff.hpp"
 
 namespace uvcoll::detail {
 
 namespace {
 
-std::vector<std::string> environment_for(const Placement& placement, int restart_count) {
+std::vector<std::string> environment_for(const RankSetup& setup, int restart_count) {
   const std::map<std::string_view, std::string> ours{
-      {"RANK", std::to_string(placement.rank)},
-      {"LOCAL_RANK", std::to_string(placement.rank)},
-      {"WORLD_SIZE", std::to_string(placement.world)},
+      {"RANK", std::to_string(setup.rank)},
+      {"LOCAL_RANK", std::to_string(setup.rank)},
+      {"WORLD_SIZE", std::to_string(setup.world)},
       {"UVCOLL_RESTART_COUNT", std::to_string(restart_count)},
-      {ticket_variable, write_ticket(placement)}};
+      {handoff_variable, write_handoff(setup)}};
   std::vector<std::string> entries;
   for (char** inherited = environ; *inherited != nullptr; ++inherited) {
     const std::string_view entry = *inherited;
@@ -58,9 +58,9 @@ CannotExecute::CannotExecute(const std::string& program, int error_number)
                         std::generic_category().message(error_number))),
       status_(error_number == ENOENT ? 127 : 126) {}
 
-Process exec_rank(const std::vector<std::string>& command, const Placement& placement,
+Process exec_rank(const std::vector<std::string>& command, const RankSetup& setup,
                   StandardStreams streams, int restart_count) {
-  const std::vector<std::string> environment = environment_for(placement, restart_count);
+  const std::vector<std::string> environment = environment_for(setup, restart_count);
   const std::vector<char*> arguments = null_terminated(command);
   const std::vector<char*> variables = null_terminated(environment);
   Pipe verdict = Pipe::open(0);  // Closed by a successful exec; otherwise it carries `errno`.
@@ -68,15 +68,15 @@ Process exec_rank(const std::vector<std::string>& command, const Placement& plac
 
   std::optional<SignalsBlocked> blocked(std::in_place);
   const pid_t child = ::fork();
-  if (child < 0) throw_errno(fmt::format("fork rank {} of {}", placement.rank, placement.world));
+  if (child < 0) throw_errno(fmt::format("fork rank {} of {}", setup.rank, setup.world));
   if (child == 0) {
     die_with_parent(parent);
     ::setpgid(0, 0);
     ::dup2(streams.input, STDIN_FILENO);
     ::dup2(streams.output, STDOUT_FILENO);
     ::dup2(streams.error, STDERR_FILENO);
-    ::fcntl(placement.listener.get(), F_SETFD, 0);
-    ::fcntl(placement.supervisor.get(), F_SETFD, 0);
+    ::fcntl(setup.listener.get(), F_SETFD, 0);
+    ::fcntl(setup.supervisor.get(), F_SETFD, 0);
     drop_signal_handlers();
     blocked.reset();
     ::execvpe(arguments[0], arguments.data(), variables.data());

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "launch/process.hpp"
-#include "transport/placement.hpp"
+#include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
 
@@ -28,7 +28,7 @@ struct StandardStreams {
 };
 
 /// Starts `command` as a rank, with no shell, in a process group of its own.
-Process exec_rank(const std::vector<std::string>& command, const Placement& placement,
+Process exec_rank(const std::vector<std::string>& command, const RankSetup& setup,
                   StandardStreams streams, int restart_count);
 
 }  // namespace uvcoll::detail

@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "collectives/bytes.hpp"
+#include "base/bytes.hpp"
 #include "loop/event_loop.hpp"
 
 namespace uvcoll::detail {
@@ -23,9 +23,9 @@ constexpr std::size_t longest_line = 1 * MiB;
 
 }  // namespace
 
-class OutputForwarder::Pump {
+class OutputForwarder::Worker {
  public:
-  explicit Pump(std::vector<Source> sources) {
+  explicit Worker(std::vector<Source> sources) {
     for (Source& source : sources) {
       ::fcntl(source.pipe.get(), F_SETFL, O_NONBLOCK);
       streams_.push_back(
@@ -122,16 +122,16 @@ class OutputForwarder::Pump {
 };
 
 OutputForwarder::OutputForwarder(std::vector<Source> sources)
-    : pump_(std::make_shared<Pump>(std::move(sources))) {
-  std::packaged_task<void()> task([pump = pump_] { pump->run(); });
+    : worker_(std::make_shared<Worker>(std::move(sources))) {
+  std::packaged_task<void()> task([worker = worker_] { worker->run(); });
   done_ = task.get_future();
   std::thread(std::move(task)).detach();
 }
 
-OutputForwarder::~OutputForwarder() { pump_->stop(); }
+OutputForwarder::~OutputForwarder() { worker_->stop(); }
 
 bool OutputForwarder::finish(std::chrono::milliseconds limit) {
-  pump_->stop();
+  worker_->stop();
   if (done_.wait_for(limit) != std::future_status::ready) return false;
   done_.get();
   return true;

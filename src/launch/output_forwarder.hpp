@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "transport/descriptor.hpp"
+#include "base/descriptor.hpp"
 
 namespace uvcoll::detail {
 
@@ -32,9 +32,10 @@ class OutputForwarder {
   bool finish(std::chrono::milliseconds limit);
 
  private:
-  class Pump;
+  class Worker;
 
-  std::shared_ptr<Pump> pump_;  // Shared with the thread, which may be stuck in a write for ever.
+  std::shared_ptr<Worker>
+      worker_;  // Shared with the thread, which may be stuck in a write for ever.
   std::future<void> done_;
 };
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "transport/descriptor.hpp"
+#include "base/descriptor.hpp"
 
 namespace uvcoll::detail {
 

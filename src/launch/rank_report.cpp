@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <tuple>
 
-#include "collectives/bytes.hpp"
+#include "base/bytes.hpp"
+#include "launch/symbols.hpp"
 
 namespace uvcoll::detail {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <uvcoll/detail/codec.hpp>
 
-#include "launch/throw_trace.hpp"
-#include "transport/descriptor.hpp"
+#include "base/descriptor.hpp"
+#include "base/throw_trace.hpp"
 
 namespace uvcoll::detail {
 

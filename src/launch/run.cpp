@@ -1,7 +1,7 @@
 #include "launch/run.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -47,10 +47,10 @@ class Launcher {
 
   int run() {
     for (int restarts = 0;; ++restarts) {
-      const Verdict verdict = attempt(restarts);
-      if (output_is_stuck_) return status_of(verdict);
-      say(STDERR_FILENO, summary_of(verdict));
-      if (!verdict.cause || restarts == settings_.max_restarts) return status_of(verdict);
+      const JobOutcome outcome = attempt(restarts);
+      if (output_is_stuck_) return status_of(outcome);
+      say(STDERR_FILENO, summary_of(outcome));
+      if (!outcome.cause || restarts == settings_.max_restarts) return status_of(outcome);
       ranks_ = std::max(ranks_ - 1, settings_.min_ranks.value_or(ranks_));
       say(STDERR_FILENO, fmt::format("uvcoll run: restart {} of {}, with {} rank{}\n", restarts + 1,
                                      settings_.max_restarts, ranks_, ranks_ == 1 ? "" : "s"));
@@ -58,7 +58,7 @@ class Launcher {
   }
 
  private:
-  Verdict attempt(int restarts) {
+  JobOutcome attempt(int restarts) {
     // The supervisor's own words go through the forwarder too, so that they never block it.
     Pipe own_words = Pipe::open(O_NONBLOCK);
     std::vector<OutputForwarder::Source> sources;
@@ -71,42 +71,42 @@ class Launcher {
         {.timeout = settings_.timeout,
          .started = started_,
          .time_to_terminate = time_to_terminate,
-         .find_fault = [](const Ending& ending) -> std::optional<std::string> {
-           return ending.exit.clean() ? std::nullopt : std::optional(ending.exit.describe());
+         .find_fault = [](const RankOutcome& outcome) -> std::optional<std::string> {
+           return outcome.exit.clean() ? std::nullopt : std::optional(outcome.exit.describe());
          },
          .on_signal = [&](int signal) { on_signal(signal, supervisor, own_words.write_end); }});
-    Verdict verdict = supervisor.run();
+    JobOutcome outcome = supervisor.run();
     descendants_.kill_all();
-    finish_output(forwarder, verdict);
-    return verdict;
+    finish_output(forwarder, outcome);
+    return outcome;
   }
 
   std::vector<RankProcess> start_ranks(int restarts,
                                        std::vector<OutputForwarder::Source>& sources) {
     const Descriptor nothing =
         Descriptor::checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
-    Roster roster(ranks_);
-    while (!roster.complete()) {
-      const Placement placement = roster.place_next();
+    RankStarter starter(ranks_);
+    while (!starter.complete()) {
+      const RankSetup setup = starter.next_setup();
       Pipe output = Pipe::open(0);
       Pipe error = Pipe::open(0);
       // Ranks are not the terminal's foreground group, so reading it would stop them.
-      const bool reads_input = placement.rank == 0 && ::isatty(STDIN_FILENO) == 0;
+      const bool reads_input = setup.rank == 0 && ::isatty(STDIN_FILENO) == 0;
       const StandardStreams streams{reads_input ? STDIN_FILENO : nothing.get(),
                                     output.write_end.get(), error.write_end.get()};
-      roster.add(exec_rank(settings_.command, placement, streams, restarts));
-      const std::string tag = settings_.tag_output ? fmt::format("[{}] ", placement.rank) : "";
+      starter.add(exec_rank(settings_.command, setup, streams, restarts));
+      const std::string tag = settings_.tag_output ? fmt::format("[{}] ", setup.rank) : "";
       sources.push_back({std::move(output.read_end), STDOUT_FILENO, tag});
       sources.push_back({std::move(error.read_end), STDERR_FILENO, tag});
     }
-    return roster.take();
+    return starter.take();
   }
 
   static void on_signal(int signal, Supervisor& supervisor, const Descriptor& own_words) {
     if (ends_job(signal)) {
       supervisor.interrupt(signal);
     } else if (signal == SIGUSR1) {
-      supervisor.take_census([&own_words](const std::string& table) {
+      supervisor.query_all([&own_words](const std::string& table) {
         const std::string text = fmt::format("uvcoll run: the ranks now:{}\n", table);
         [[maybe_unused]] const auto written = ::write(own_words.get(), text.data(), text.size());
       });
@@ -119,14 +119,14 @@ class Launcher {
   }
 
   /// Waits for a slow reader, unless the job is meant to be over.
-  void finish_output(OutputForwarder& forwarder, Verdict& verdict) {
+  void finish_output(OutputForwarder& forwarder, JobOutcome& outcome) {
     const auto give_up = Clock::now() + time_to_terminate;
     while (!output_is_stuck_ && !forwarder.finish(50ms)) {
       loop_.sleep({}, 0ms);
       for (const int signal : loop_.take_signals()) {
-        if (ends_job(signal)) verdict.set_interrupt(signal);
+        if (ends_job(signal)) outcome.set_interrupt(signal);
       }
-      output_is_stuck_ = (verdict.interrupt || verdict.timeout) && Clock::now() >= give_up;
+      output_is_stuck_ = (outcome.interrupt || outcome.timeout) && Clock::now() >= give_up;
     }
   }
 

@@ -1,35 +1,37 @@
 #include "launch/run_summary.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <vector>
+
+#include "base/text.hpp"
 
 namespace uvcoll::detail {
 
 namespace {
 
 /// Null if the rank to blame left cleanly, or had to be stopped.
-const Ending* culprits_own_fault(const Verdict& verdict) {
-  const Ending& ending = verdict.endings[static_cast<std::size_t>(verdict.cause->rank)];
-  return ending.fault && !ending.stopped_by_us ? &ending : nullptr;
+const RankOutcome* culprits_own_fault(const JobOutcome& job) {
+  const RankOutcome& outcome = job.ranks[static_cast<std::size_t>(job.cause->rank)];
+  return outcome.fault && !outcome.stopped_by_us ? &outcome : nullptr;
 }
 
-std::string cause_of(const Verdict& verdict) {
-  const Failure& cause = *verdict.cause;
+std::string cause_of(const JobOutcome& job) {
+  const Failure& cause = *job.cause;
   std::string text = cause.message;
-  if (const Ending* culprit = culprits_own_fault(verdict)) {
+  if (const RankOutcome* culprit = culprits_own_fault(job)) {
     const std::string end = fmt::format("rank {} {}", cause.rank, *culprit->fault);
     if (end != text) text += "\n  " + end;
   }
   return text;
 }
 
-std::string consequences_of(const Verdict& verdict) {
+std::string consequences_of(const JobOutcome& job) {
   std::map<std::string, std::vector<int>> ranks_by_fate;
-  for (int rank = 0; const Ending& ending : verdict.endings) {
-    if (ending.fault && &ending != culprits_own_fault(verdict)) {
-      ranks_by_fate[ending.stopped_by_us ? "was stopped by uvcoll run" : *ending.fault].push_back(
+  for (int rank = 0; const RankOutcome& outcome : job.ranks) {
+    if (outcome.fault && &outcome != culprits_own_fault(job)) {
+      ranks_by_fate[outcome.stopped_by_us ? "was stopped by uvcoll run" : *outcome.fault].push_back(
           rank);
     }
     ++rank;
@@ -43,22 +45,21 @@ std::string consequences_of(const Verdict& verdict) {
 
 }  // namespace
 
-int status_of(const Verdict& verdict) {
-  if (verdict.interrupt) return Exit{.signal = *verdict.interrupt}.shell_status();
-  if (verdict.timeout) return timed_out_status;
-  if (!verdict.cause) return 0;
-  const Ending* culprit = culprits_own_fault(verdict);
+int status_of(const JobOutcome& job) {
+  if (job.interrupt) return Exit{.signal = *job.interrupt}.shell_status();
+  if (job.timeout) return timed_out_status;
+  if (!job.cause) return 0;
+  const RankOutcome* culprit = culprits_own_fault(job);
   return culprit != nullptr ? culprit->exit.shell_status() : 1;
 }
 
-std::string summary_of(const Verdict& verdict) {
-  if (verdict.interrupt) {
-    return fmt::format("uvcoll run: ended the job on {}\n", describe_signal(*verdict.interrupt));
+std::string summary_of(const JobOutcome& job) {
+  if (job.interrupt) {
+    return fmt::format("uvcoll run: ended the job on {}\n", describe_signal(*job.interrupt));
   }
-  if (verdict.timeout) return fmt::format("uvcoll run: timed out: {}\n", *verdict.timeout);
-  if (!verdict.cause) return {};
-  return fmt::format("uvcoll run: first cause: {}\n{}", cause_of(verdict),
-                     consequences_of(verdict));
+  if (job.timeout) return fmt::format("uvcoll run: timed out: {}\n", *job.timeout);
+  if (!job.cause) return {};
+  return fmt::format("uvcoll run: first cause: {}\n{}", cause_of(job), consequences_of(job));
 }
 
 }  // namespace uvcoll::detail

@@ -9,9 +9,9 @@ namespace uvcoll::detail {
 inline constexpr int timed_out_status = 124;
 
 /// The first cause's status, as a shell would give it; 0 if the job succeeded.
-int status_of(const Verdict& verdict);
+int status_of(const JobOutcome& job);
 
 /// Lines that tell the cause from its consequences; none if the job succeeded.
-std::string summary_of(const Verdict& verdict);
+std::string summary_of(const JobOutcome& job);
 
 }  // namespace uvcoll::detail

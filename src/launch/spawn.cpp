@@ -1,5 +1,5 @@
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -8,11 +8,12 @@
 #include <uvcoll/errors.hpp>
 #include <uvcoll/spawn.hpp>
 
-#include "launch/environment.hpp"
+#include "join/options.hpp"
 #include "launch/rank_report.hpp"
-#include "launch/roster.hpp"
+#include "launch/rank_starter.hpp"
 #include "launch/supervisor.hpp"
-#include "loop/membership.hpp"
+#include "launch/symbols.hpp"
+#include "loop/group_handle.hpp"
 
 namespace uvcoll::detail {
 
@@ -32,8 +33,8 @@ void flush_output() {
   ::_exit(status);
 }
 
-[[noreturn]] void be_rank(Placement placement, const Descriptor& report, const Body& body,
-                          const Options& options, const Diagnostics& diagnostics) noexcept {
+[[noreturn]] void be_rank(RankSetup setup, const Descriptor& report, const Body& body,
+                          const Options& options, const DiagnosticSettings& diagnostics) noexcept {
   // Handlers run last in, first out, so this one ends a rank that calls `exit` before the others.
   (void)::on_exit([](int status, void*) { end_rank(status); }, nullptr);
   start_tracing_throws();
@@ -42,8 +43,8 @@ void flush_output() {
   std::shared_ptr<Runtime> runtime;
   bool returned = false;
   try {
-    runtime = Runtime::start(std::move(placement), options, diagnostics);
-    const Encoded result = body(comm.emplace(Membership::whole_job(runtime)));
+    runtime = Runtime::start(std::move(setup), options, diagnostics);
+    const Encoded result = body(comm.emplace(GroupHandle::whole_job(runtime)));
     returned = true;
     runtime->finish();
     report_result(report, result);
@@ -59,41 +60,41 @@ void flush_output() {
 }
 
 std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& options) {
-  const Diagnostics diagnostics = diagnostics_from_env();
+  const DiagnosticSettings diagnostics = diagnostics_from_env();
   const pid_t parent = ::getpid();
-  Roster roster(world);
+  RankStarter starter(world);
   flush_output();  // Or each rank would write it again.
-  while (!roster.complete()) {
-    Placement placement = roster.place_next();
+  while (!starter.complete()) {
+    RankSetup setup = starter.next_setup();
     Pipe report = Pipe::open(0);
     ::fcntl(report.read_end.get(), F_SETFL, O_NONBLOCK);
     const pid_t child = ::fork();
-    if (child < 0) throw_errno(fmt::format("fork rank {} of {}", placement.rank, world));
+    if (child < 0) throw_errno(fmt::format("fork rank {} of {}", setup.rank, world));
     if (child == 0) {
       die_with_parent(parent);
-      roster.disown();
+      starter.disown();
       report.read_end = {};
-      be_rank(std::move(placement), report.write_end, body, options, diagnostics);
+      be_rank(std::move(setup), report.write_end, body, options, diagnostics);
     }
-    roster.add(Process(child, false), std::move(report.read_end));
+    starter.add(Process(child, false), std::move(report.read_end));
   }
-  return roster.take();
+  return starter.take();
 }
 
-std::optional<std::string> find_fault(const Ending& ending) {
-  if (const auto thrown = thrown_in(ending.report)) {
+std::optional<std::string> find_fault(const RankOutcome& outcome) {
+  if (const auto thrown = thrown_in(outcome.report)) {
     return fmt::format("threw {}{}{}", thrown->type, thrown->what.empty() ? "" : ": ",
                        thrown->what);
   }
-  if (holds_result(ending.report) && ending.exit.clean()) return std::nullopt;
-  return ending.exit.describe() + (ending.exit.clean() ? " before its function returned" : "");
+  if (holds_result(outcome.report) && outcome.exit.clean()) return std::nullopt;
+  return outcome.exit.describe() + (outcome.exit.clean() ? " before its function returned" : "");
 }
 
-[[noreturn]] void throw_rank_error(const Failure& cause, const Ending& ending) {
+[[noreturn]] void throw_rank_error(const Failure& cause, const RankOutcome& outcome) {
   std::string text = cause.message;
-  const auto thrown = thrown_in(ending.report);
-  if (ending.fault && (thrown || !ending.stopped_by_us)) {
-    text = fmt::format("rank {} {}", cause.rank, *ending.fault);
+  const auto thrown = thrown_in(outcome.report);
+  if (outcome.fault && (thrown || !outcome.stopped_by_us)) {
+    text = fmt::format("rank {} {}", cause.rank, *outcome.fault);
     if (text.find(cause.message) == std::string::npos) text += "\nafter: " + cause.message;
   }
   if (thrown && !thrown->trace.empty()) text += "\nthrown at:" + describe(thrown->trace);
@@ -110,16 +111,15 @@ std::vector<Encoded> spawn_ranks(int world, const Body& body, const Options& opt
   const Supervisor::Policy policy{options.run_timeout, Clock::now(), {}, find_fault};
   std::vector<RankProcess> ranks = fork_ranks(world, body, options);
   EventLoop loop;
-  Verdict verdict = Supervisor(loop, std::move(ranks), policy).run();
+  JobOutcome job = Supervisor(loop, std::move(ranks), policy).run();
 
-  if (verdict.timeout) throw TimeoutError(*verdict.timeout);
-  if (verdict.cause) {
-    throw_rank_error(*verdict.cause,
-                     verdict.endings[static_cast<std::size_t>(verdict.cause->rank)]);
+  if (job.timeout) throw TimeoutError(*job.timeout);
+  if (job.cause) {
+    throw_rank_error(*job.cause, job.ranks[static_cast<std::size_t>(job.cause->rank)]);
   }
   std::vector<Encoded> results;
-  results.reserve(verdict.endings.size());
-  for (Ending& ending : verdict.endings) results.push_back(result_in(std::move(ending.report)));
+  results.reserve(job.ranks.size());
+  for (RankOutcome& outcome : job.ranks) results.push_back(result_in(std::move(outcome.report)));
   return results;
 }
 

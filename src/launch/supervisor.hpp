@@ -8,16 +8,16 @@
 #include <string>
 #include <vector>
 
-#include "launch/roster.hpp"
-#include "loop/engine/notices.hpp"
-#include "loop/engine/status_table.hpp"
+#include "base/clock.hpp"
+#include "engine/diagnosis/status_table.hpp"
+#include "engine/notices.hpp"
+#include "launch/rank_starter.hpp"
 #include "loop/event_loop.hpp"
-#include "loop/patience.hpp"
 
 namespace uvcoll::detail {
 
 /// What became of one rank.
-struct Ending {
+struct RankOutcome {
   Exit exit;
   Encoded report;
   std::optional<std::string> fault;  // "exited with status 3"; nothing if it ended well.
@@ -25,7 +25,7 @@ struct Ending {
 };
 
 /// What became of a job. At most one of the first three is set.
-struct Verdict {
+struct JobOutcome {
   /// The user's wish to stop outranks any other reason.
   void set_interrupt(int signal) {
     cause.reset();
@@ -36,7 +36,7 @@ struct Verdict {
   std::optional<Failure> cause;
   std::optional<std::string> timeout;  // With the table of ranks.
   std::optional<int> interrupt;        // A signal.
-  std::vector<Ending> endings;
+  std::vector<RankOutcome> ranks;
 };
 
 /// Watches a job's ranks from a libuv loop until all have ended. It tells them the first failure,
@@ -48,25 +48,25 @@ class Supervisor {
     Clock::time_point started;
     /// How long a rank has between SIGTERM and SIGKILL; zero for no SIGTERM.
     std::chrono::milliseconds time_to_terminate;
-    std::function<std::optional<std::string>(const Ending&)> find_fault;
+    std::function<std::optional<std::string>(const RankOutcome&)> find_fault;
     std::function<void(int signal)> on_signal = {};
   };
 
   Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy);
 
-  Verdict run();
+  JobOutcome run();
 
   /// Ends the job: passes `signal` on, and kills what is left after a while or on a second call.
   void interrupt(int signal);
   void signal_all(int signal);
   /// Asks the ranks what they are doing, and passes the table to `show`.
-  void take_census(std::function<void(const std::string&)> show);
+  void query_all(std::function<void(const std::string&)> show);
 
  private:
   using Deadline = std::optional<Clock::time_point>;
 
-  struct Watched : RankProcess {
-    Ending ending{};
+  struct SupervisedRank : RankProcess {
+    RankOutcome outcome{};
     bool joined = false;
     bool departed = false;
     Deadline departs_at{};
@@ -74,7 +74,7 @@ class Supervisor {
     Deadline kill_at{};
   };
 
-  struct Census {
+  struct QueryRound {
     std::function<void(const std::string&)> show;
     Answers answers;
     Clock::time_point deadline;
@@ -82,7 +82,7 @@ class Supervisor {
 
   [[nodiscard]] int world() const noexcept { return static_cast<int>(ranks_.size()); }
   [[nodiscard]] bool decided() const noexcept;
-  Watched& at(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
+  SupervisedRank& at(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
 
   std::span<const Descriptor* const> sleep();
   void read_control(int rank);
@@ -92,17 +92,17 @@ class Supervisor {
   void announce_departure(int rank);
   void fail(Failure failure);
   void tell_all(const Notice& notice);
-  void end_at(Watched& rank, Clock::time_point when) const;
+  void end_at(SupervisedRank& rank, Clock::time_point when) const;
   void meet_deadlines();
-  void conclude_census();
+  void finish_query_round();
 
   EventLoop& loop_;
   Policy policy_;
-  std::vector<Watched> ranks_;
-  Verdict verdict_;
+  std::vector<SupervisedRank> ranks_;
+  JobOutcome outcome_;
   Deadline times_out_at_;
-  std::optional<Census> census_;
-  std::uint64_t censuses_ = 0;
+  std::optional<QueryRound> query_round_;
+  std::uint64_t query_rounds_ = 0;
 };
 
 }  // namespace uvcoll::detail

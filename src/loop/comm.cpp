@@ -3,7 +3,7 @@
 #include <uvcoll/comm.hpp>
 #include <uvcoll/errors.hpp>
 
-#include "loop/membership.hpp"
+#include "loop/group_handle.hpp"
 
 namespace uvcoll {
 
@@ -19,7 +19,7 @@ struct ArrayResult final : detail::ContainerResult<Array> {
 };
 
 /// What each rank tells the others in a split.
-struct Wish {
+struct SplitEntry {
   int color;
   int key;
   int rank;
@@ -29,16 +29,16 @@ struct Wish {
 /// Makes the group when it is taken. A continuation could too, but would wake the loop's thread.
 class SplitResult final : public detail::Result<Comm> {
  public:
-  SplitResult(std::shared_ptr<detail::Runtime> runtime, Wish wish)
-      : child_(std::make_unique<detail::Membership>(std::move(runtime))), own_(wish) {}
+  SplitResult(std::shared_ptr<detail::Runtime> runtime, SplitEntry entry)
+      : child_(std::make_unique<detail::GroupHandle>(std::move(runtime))), own_(entry) {}
 
   /// The other members will close the group, so it must exist here even if nobody takes it.
   ~SplitResult() override {
-    if (child_ && !wishes_.empty()) open();
+    if (child_ && !entries_.empty()) open();
   }
 
   [[nodiscard]] detail::Call call() const {
-    return {detail::Kind::split, detail::element_of<Wish>(), {&own_, 1}};
+    return {detail::Kind::split, detail::element_of<SplitEntry>(), {&own_, 1}};
   }
 
   /// Every member derives the same id with no further round, even while other groups split too.
@@ -48,8 +48,8 @@ class SplitResult final : public detail::Result<Comm> {
   }
 
   void* allocate(const detail::Extent& extent) override {
-    wishes_.assign(extent.count, own_);  // So that this rank is among them even if the call fails.
-    return wishes_.data();
+    entries_.assign(extent.count, own_);  // So that this rank is among them even if the call fails.
+    return entries_.data();
   }
 
   Comm take() override {
@@ -59,46 +59,46 @@ class SplitResult final : public detail::Result<Comm> {
 
  private:
   void open() {
-    std::erase_if(wishes_, [this](const Wish& wish) { return wish.color != own_.color; });
-    std::ranges::sort(wishes_, {}, [](const Wish& wish) { return std::pair(wish.key, wish.rank); });
+    std::erase_if(entries_, [this](const SplitEntry& entry) { return entry.color != own_.color; });
+    std::ranges::sort(entries_, {},
+                      [](const SplitEntry& entry) { return std::pair(entry.key, entry.rank); });
     std::vector<int> members;
-    members.reserve(wishes_.size());
-    for (const Wish& wish : wishes_) members.push_back(wish.job_rank);
+    members.reserve(entries_.size());
+    for (const SplitEntry& entry : entries_) members.push_back(entry.job_rank);
     child_->open(id_, std::move(members));
   }
 
-  std::unique_ptr<detail::Membership> child_;
-  Wish own_;
-  std::vector<Wish> wishes_;
+  std::unique_ptr<detail::GroupHandle> child_;
+  SplitEntry own_;
+  std::vector<SplitEntry> entries_;
   detail::GroupId id_ = 0;
 };
 
 }  // namespace
 
-Comm::Comm(std::unique_ptr<detail::Membership> membership) noexcept
-    : membership_(std::move(membership)) {}
+Comm::Comm(std::unique_ptr<detail::GroupHandle> handle) noexcept : handle_(std::move(handle)) {}
 Comm::Comm(Comm&& other) noexcept = default;
 Comm& Comm::operator=(Comm&& other) noexcept = default;
 Comm::~Comm() = default;
 
-detail::Membership& Comm::membership() const {
-  if (!membership_) throw UsageError("this Comm has been moved from");
-  return *membership_;
+detail::GroupHandle& Comm::handle() const {
+  if (!handle_) throw UsageError("this Comm has been moved from");
+  return *handle_;
 }
 
-int Comm::rank() const { return membership().group().circle().rank; }
-int Comm::world() const { return membership().group().circle().world(); }
+int Comm::rank() const { return handle().group().members().rank; }
+int Comm::world() const { return handle().group().members().world(); }
 
 Bounds Comm::chunk(std::size_t n) const { return detail::Chunks(n, world())[rank()]; }
 
 std::uint64_t Comm::bytes_sent() const {
-  const detail::Lock lock = membership().runtime()->lock();
-  return membership().group().bytes_sent();
+  const detail::Lock lock = handle().runtime()->lock();
+  return handle().group().bytes_sent();
 }
 
 detail::Pending Comm::submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage,
                              const detail::CallLists& lists) {
-  const detail::Membership& member = membership();
+  const detail::GroupHandle& member = handle();
   return member.runtime()->post(member.group(), call, std::move(storage), lists).pending;
 }
 
@@ -152,19 +152,19 @@ Future<void> Comm::barrier() { return post({.kind = Kind::barrier}); }
 Future<void> Comm::close() { return post({.kind = Kind::close}); }
 
 Future<Comm> Comm::split(int color, int key) {
-  const detail::Membership& parent = membership();
-  const detail::Circle& circle = parent.group().circle();
+  const detail::GroupHandle& parent = handle();
+  const detail::GroupMembers& members = parent.group().members();
   auto storage = std::make_unique<SplitResult>(
-      parent.runtime(), Wish{color, key, circle.rank, circle.job_rank(circle.rank)});
+      parent.runtime(), SplitEntry{color, key, members.rank, members.job_rank(members.rank)});
   SplitResult& result = *storage;
   auto posted = parent.runtime()->post(parent.group(), result.call(), std::move(storage), {});
-  result.name_after(circle.id, posted.sequence);
+  result.name_after(members.id, posted.sequence);
   return detail::Access::make<Future<Comm>>(std::move(posted.pending));
 }
 
 void Comm::poll() {
   // A continuation may destroy this Comm.
-  const std::shared_ptr<detail::Runtime> runtime = membership().runtime();
+  const std::shared_ptr<detail::Runtime> runtime = handle().runtime();
   detail::Lock lock = runtime->lock();
   runtime->poll(lock);
 }

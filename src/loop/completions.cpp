@@ -6,7 +6,7 @@ namespace uvcoll::detail {
 
 void Completions::run_due(Lock& lock) { run(lock, std::exchange(due_, {})); }
 
-void Completions::run_now(Lock& lock, State& state) {
+void Completions::run_now(Lock& lock, FutureState& state) {
   ++next_runners_;
   while (running() && runner_ != std::this_thread::get_id()) sleep(lock, std::nullopt);
   --next_runners_;
@@ -20,7 +20,7 @@ void Completions::run(Lock& lock, RequestQueue states) {
   ++depth;
   lock.unlock();
   while (!states.empty()) {
-    auto& state = static_cast<State&>(states.pop());
+    auto& state = static_cast<FutureState&>(states.pop());
     const std::unique_ptr<Continuation> continuation = std::move(state.continuation);
     // With no continuation the future was dropped, and what it held is destroyed here.
     Pending settled(&state);

@@ -7,10 +7,10 @@
 #include <thread>
 #include <utility>
 
+#include "base/clock.hpp"
 #include "loop/event_loop.hpp"
 #include "loop/fair_mutex.hpp"
-#include "loop/patience.hpp"
-#include "loop/state.hpp"
+#include "loop/future_state.hpp"
 
 namespace uvcoll::detail {
 
@@ -21,15 +21,15 @@ class Completions {
   /// Whether this thread is running a continuation, and so must not wait.
   static bool inside_continuation() noexcept { return depth != 0; }
 
-  void settle(State& state) noexcept {
+  void settle(FutureState& state) noexcept {
     state.ready = true;
-    state.heir = nullptr;
+    state.dependent = nullptr;
     if (state.continuation || state.dropped) due_.push(state);
     wake_sleepers();
   }
 
   /// Queues the continuation of a state that is ready.
-  void defer(State& state) noexcept { due_.push(state); }
+  void defer(FutureState& state) noexcept { due_.push(state); }
 
   [[nodiscard]] bool can_run() const noexcept { return !due_.empty() && unclaimed(); }
   [[nodiscard]] bool idle() const noexcept { return due_.empty() && unclaimed(); }
@@ -37,7 +37,7 @@ class Completions {
   /// Runs the continuations that are due now.
   void run_due(Lock& lock);
   /// Runs one ready state's continuation on this thread, once no other thread is running any.
-  void run_now(Lock& lock, State& state);
+  void run_now(Lock& lock, FutureState& state);
 
   /// Sleeps until something is settled, or for no reason.
   void sleep(Lock& lock, std::optional<Clock::time_point> deadline);

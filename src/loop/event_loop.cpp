@@ -1,6 +1,6 @@
 #include "loop/event_loop.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <uvcoll/errors.hpp>

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "base/descriptor.hpp"
 #include "loop/uv_handle.hpp"
-#include "transport/descriptor.hpp"
 
 namespace uvcoll::detail {
 

@@ -2,54 +2,54 @@
 #include <uvcoll/detail/pending.hpp>
 #include <uvcoll/errors.hpp>
 
+#include "loop/future_state.hpp"
 #include "loop/runtime.hpp"
-#include "loop/state.hpp"
 
 namespace uvcoll::detail {
 
 namespace {
 
-State* new_derived_state(Runtime& runtime) {
+FutureState* new_derived_state(Runtime& runtime) {
   const Lock lock = runtime.lock();
   return &runtime.new_state();
 }
 
 /// Runs `action` under the lock, and keeps the runtime alive even if the state goes meanwhile.
 template <class Action>
-void with_runtime_of(const State& state, Action action) {
+void with_runtime_of(const FutureState& state, Action action) {
   const std::shared_ptr<Runtime> runtime = state.runtime;
   Lock lock = runtime->lock();
   action(*runtime, lock);
 }
 
 /// What a source was like when its heir was named.
-struct Legacy {
+struct SourceState {
   bool borrows;
   bool ready;
 };
 
-Legacy name_heir(State& source, State& heir) {
+SourceState set_dependent(FutureState& source, FutureState& dependent) {
   const Lock lock = source.runtime->lock();
-  if (!source.ready) source.heir = &heir;
+  if (!source.ready) source.dependent = &dependent;
   return {source.borrows, source.ready};
 }
 
 /// Marks an unsettled result as borrowing, with all that waits for it. None of those can settle
 /// before it does. False if one has already been dropped, and so cannot wait for the borrow.
-bool pass_borrow_down(State& first) {
+bool pass_borrow_down(FutureState& first) {
   bool all_held = true;
-  for (State* state = &first; state != nullptr;) {
+  for (FutureState* state = &first; state != nullptr;) {
     const Lock lock = state->runtime->lock();
     if (std::exchange(state->borrows, true)) break;
     all_held = all_held && !state->dropped;
-    state = state->heir;
+    state = state->dependent;
   }
   return all_held;
 }
 
 }  // namespace
 
-State& Pending::state() const {
+FutureState& Pending::state() const {
   if (state_ == nullptr) {
     throw UsageError("this future is not valid: it is empty, or get or then has spent it");
   }
@@ -57,30 +57,29 @@ State& Pending::state() const {
 }
 
 bool Pending::poll() const {
-  const State& polled = state();
+  const FutureState& polled = state();
   Lock lock = polled.runtime->lock();
   if (!polled.ready) polled.runtime->poll(lock);
   return polled.ready;
 }
 
 void Pending::wait() const {
-  const State& awaited = state();
+  const FutureState& awaited = state();
   Lock lock = awaited.runtime->lock();
   awaited.runtime->wait(lock, awaited, std::nullopt);
 }
 
 bool Pending::wait_for(std::chrono::duration<double> limit) const {
   if (!(limit.count() > 0)) return poll();
-  constexpr std::chrono::duration<double> for_ever = std::chrono::years(100);
   const auto deadline =
-      Clock::now() + std::chrono::ceil<Clock::duration>(std::min(limit, for_ever));
-  const State& awaited = state();
+      Clock::now() + std::chrono::ceil<Clock::duration>(std::min<decltype(limit)>(limit, forever));
+  const FutureState& awaited = state();
   Lock lock = awaited.runtime->lock();
   return awaited.runtime->wait(lock, awaited, deadline);
 }
 
 Outcome Pending::take() {
-  State& taken = state();
+  FutureState& taken = state();
   Runtime& runtime = *taken.runtime;
   Lock lock = runtime.lock();
   runtime.wait(lock, taken, std::nullopt);
@@ -104,8 +103,8 @@ void Pending::then(std::unique_ptr<Continuation> next) {
   });
 }
 
-void Pending::then(std::unique_ptr<Continuation> next, const Pending& heir) {
-  if (name_heir(state(), heir.state()).borrows) pass_borrow_down(heir.state());
+void Pending::then(std::unique_ptr<Continuation> next, const Pending& dependent) {
+  if (set_dependent(state(), dependent.state()).borrows) pass_borrow_down(dependent.state());
   then(std::move(next));
 }
 
@@ -133,7 +132,7 @@ Promise::~Promise() {
 }
 
 void Promise::depend_on(const Pending& source) {
-  const State& input = source.state();
+  const FutureState& input = source.state();
   // No other thread has seen this state yet.
   if (std::exchange(state_->sourceless, false)) state_->runtime = input.runtime;
 }
@@ -156,8 +155,8 @@ void Promise::fail(std::exception_ptr error) noexcept {
 }
 
 void Promise::forward(Pending source) && {
-  State& input = source.state();
-  State& heir = *state_;
+  FutureState& input = source.state();
+  FutureState& dependent = *state_;
   auto relay = make_continuation([promise = std::move(*this)](Pending settled) mutable {
     try {
       promise.fulfil(settled.take());
@@ -165,8 +164,8 @@ void Promise::forward(Pending source) && {
       promise.fail(std::current_exception());
     }
   });
-  const Legacy legacy = name_heir(input, heir);
-  if (legacy.borrows && !legacy.ready && !pass_borrow_down(heir)) {
+  const SourceState source_state = set_dependent(input, dependent);
+  if (source_state.borrows && !source_state.ready && !pass_borrow_down(dependent)) {
     const Lock lock = input.runtime->lock();
     input.runtime->fail_for_dropped_borrow("before the continuation that posts it had run");
   }

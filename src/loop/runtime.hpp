@@ -8,9 +8,9 @@
 #include <uvcoll/options.hpp>
 #include <vector>
 
-#include "loop/attendant.hpp"
-#include "loop/core.hpp"
-#include "loop/state.hpp"
+#include "loop/future_state.hpp"
+#include "loop/progress_driver.hpp"
+#include "loop/rank_state.hpp"
 
 namespace uvcoll::detail {
 
@@ -26,15 +26,15 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
     std::uint64_t sequence;  // Of a collective.
   };
 
-  static std::shared_ptr<Runtime> start(Placement placement, const Options& options,
-                                        const Diagnostics& diagnostics);
+  static std::shared_ptr<Runtime> start(RankSetup setup, const Options& options,
+                                        const DiagnosticSettings& diagnostics);
   /// The latest to have started, for results that have no source to take theirs from.
   static std::shared_ptr<Runtime> current();
 
-  Runtime(Placement placement, const Options& options, const Diagnostics& diagnostics);
+  Runtime(RankSetup setup, const Options& options, const DiagnosticSettings& diagnostics);
 
-  [[nodiscard]] Lock lock() { return Lock(core_.mutex); }
-  [[nodiscard]] int world() const noexcept { return core_.world; }
+  [[nodiscard]] Lock lock() { return Lock(state_.mutex); }
+  [[nodiscard]] int world() const noexcept { return state_.world; }
 
   // Groups. The rank runs from its first `join` to its last `leave`.
 
@@ -57,18 +57,18 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   // Futures. All need the lock.
 
-  State& new_state();
+  FutureState& new_state();
   /// False if the deadline came first.
-  bool wait(Lock& lock, const State& state, Deadline deadline);
-  void settle(State& state);
-  void attach(Lock& lock, State& state, std::unique_ptr<Continuation> next, bool at_once);
+  bool wait(Lock& lock, const FutureState& state, Deadline deadline);
+  void settle(FutureState& state);
+  void attach(Lock& lock, FutureState& state, std::unique_ptr<Continuation> next, bool at_once);
   /// Lets go of a future. Releases the lock.
-  void drop(Lock& lock, State& state) noexcept;
+  void drop(Lock& lock, FutureState& state) noexcept;
   /// Takes back a state whose value and error are gone. Releases the lock.
-  void release(Lock& lock, State& state) noexcept;
+  void release(Lock& lock, FutureState& state) noexcept;
   void fail_for_dropped_borrow(std::string_view circumstance);
   void note_failure_seen(const Failure& failure) noexcept {
-    failure_seen_ = failure_seen_ || &failure == core_.engine.failure().get();
+    failure_seen_ = failure_seen_ || &failure == state_.engine.failure().get();
   }
 
  private:
@@ -80,13 +80,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   void wait_until_idle(Lock& lock);
   void stop_keeping_states(Lock& lock);
 
-  Core core_;
-  Attendant attendant_;
-  const bool frugal_;
+  RankState state_;
+  ProgressDriver driver_;
+  const bool over_quota_;
   int members_ = 0;
   bool stopped_ = false;
   bool failure_seen_ = false;
-  std::vector<std::unique_ptr<State>> spare_states_;
+  std::vector<std::unique_ptr<FutureState>> spare_states_;
 };
 
 }  // namespace uvcoll::detail

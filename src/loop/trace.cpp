@@ -29,7 +29,9 @@ std::string error_field(std::string_view error) {
   return error.empty() ? "" : fmt::format(R"(,"args":{{"error":{}}})", quoted(error));
 }
 
-double microseconds(Track::Time nanoseconds) { return static_cast<double>(nanoseconds) / 1000; }
+double microseconds(TraceTrack::Time nanoseconds) {
+  return static_cast<double>(nanoseconds) / 1000;
+}
 
 std::string message_fields(const Request& request) {
   return fmt::format(R"(,"cat":"message","name":"{}","id2":{{"local":"{}"}})",
@@ -40,7 +42,7 @@ std::string message_fields(const Request& request) {
 
 /// Calls hold steps, which hold work and waits. Beginnings are written at once, so a call that
 /// never ends still shows.
-class Trace::GroupTrack final : public Track {
+class Trace::GroupTrack final : public TraceTrack {
  public:
   GroupTrack(Trace& trace, int thread, std::vector<int> members)
       : trace_(trace), thread_(thread), members_(std::move(members)) {}
@@ -72,12 +74,12 @@ class Trace::GroupTrack final : public Track {
                     work == Work::send ? "send" : "receive", microseconds(now() - since), bytes));
   }
 
-  void blocked(std::span<const Wait> waits) override {
+  void blocked(std::span<const PeerWait> waits) override {
     if (waits.empty() || std::exchange(waiting_, true)) return;
-    const Wait& wait = waits.front();
+    const PeerWait& wait = waits.front();
     add('B', now(),
         fmt::format(R"(,"cat":"wait","name":"wait to {}","args":{{"rank":{}}})",
-                    wait.what == Wait::For::data ? "receive" : "send",
+                    wait.what == WaitFor::data ? "receive" : "send",
                     members_[static_cast<std::size_t>(wait.peer)]));
   }
 
@@ -114,17 +116,17 @@ Trace::Trace(const std::string& path, JobId job, int rank, const Log& log)
   flush();
 }
 
-std::unique_ptr<Track> Trace::open_track(const Circle& circle) {
+std::unique_ptr<TraceTrack> Trace::open_track(const GroupMembers& members) {
   const int thread = ++threads_;
   add('M', thread, 0,
-      fmt::format(R"(,"name":"thread_name","args":{{"name":"collectives{}"}})", circle.where()));
-  return std::make_unique<GroupTrack>(*this, thread, circle.members);
+      fmt::format(R"(,"name":"thread_name","args":{{"name":"collectives{}"}})", members.where()));
+  return std::make_unique<GroupTrack>(*this, thread, members.job_ranks);
 }
 
-void Trace::begin_message(const Request& request, const Circle& circle) {
+void Trace::begin_message(const Request& request, const GroupMembers& members) {
   add('b', 0, now(),
       fmt::format(R"({},"args":{{"rank":{},"tag":{}}})", message_fields(request),
-                  circle.job_rank(request.call.peer), request.call.tag));
+                  members.job_rank(request.call.peer), request.call.tag));
 }
 
 void Trace::end_message(const Request& request) {
@@ -133,7 +135,7 @@ void Trace::end_message(const Request& request) {
   if (request.failure) flush();
 }
 
-void Trace::add(char phase, int thread, Track::Time time, std::string_view fields) {
+void Trace::add(char phase, int thread, TraceTrack::Time time, std::string_view fields) {
   fmt::format_to(std::back_inserter(events_),
                  ",\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{:.3f}{}}}", phase, rank_, thread,
                  microseconds(time), fields);

@@ -4,10 +4,11 @@
 #include <string>
 #include <string_view>
 
-#include "collectives/track.hpp"
-#include "loop/engine/circle.hpp"
-#include "loop/log.hpp"
-#include "loop/patience.hpp"
+#include "base/clock.hpp"
+#include "base/log.hpp"
+#include "collectives/trace_track.hpp"
+#include "engine/group_members.hpp"
+#include "engine/request.hpp"
 #include "loop/trace_file.hpp"
 
 namespace uvcoll::detail {
@@ -17,8 +18,8 @@ class Trace {
  public:
   Trace(const std::string& path, JobId job, int rank, const Log& log);
 
-  std::unique_ptr<Track> open_track(const Circle& circle);
-  void begin_message(const Request& request, const Circle& circle);
+  std::unique_ptr<TraceTrack> open_track(const GroupMembers& members);
+  void begin_message(const Request& request, const GroupMembers& members);
   void end_message(const Request& request);
 
   void flush();
@@ -26,9 +27,9 @@ class Trace {
  private:
   class GroupTrack;
 
-  [[nodiscard]] Track::Time now() const { return (Clock::now() - epoch_).count(); }
+  [[nodiscard]] TraceTrack::Time now() const { return (Clock::now() - epoch_).count(); }
   /// `fields` are the rest of the event's JSON, each after a comma.
-  void add(char phase, int thread, Track::Time time, std::string_view fields);
+  void add(char phase, int thread, TraceTrack::Time time, std::string_view fields);
 
   TraceFile file_;
   int rank_;

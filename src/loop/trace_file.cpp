@@ -1,7 +1,7 @@
 #include "loop/trace_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -10,7 +10,7 @@
 #include <system_error>
 #include <uvcoll/errors.hpp>
 
-#include "collectives/bytes.hpp"
+#include "base/bytes.hpp"
 
 namespace uvcoll::detail {
 

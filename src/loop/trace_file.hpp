@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "transport/descriptor.hpp"
-#include "transport/local_socket.hpp"
+#include "base/descriptor.hpp"
+#include "transport/control/local_socket.hpp"
 
 namespace uvcoll::detail {
 

@@ -4,7 +4,7 @@
 #include <compare>
 #include <cstdint>
 
-#include "collectives/link.hpp"
+#include "base/byte_stream.hpp"
 
 namespace uvcoll::detail {
 
@@ -23,7 +23,7 @@ struct LinkId {
 
 struct LinkWait {
   LinkId link;
-  Wait::For what;
+  WaitFor what;
 };
 
 /// All that a rank needs from the outside world. The simulator has its own.
@@ -33,9 +33,9 @@ class Network {
   static constexpr int supervisor = -1;
 
   /// Makes the link on first use.
-  virtual Outlet& outlet(const LinkId& link) = 0;
+  virtual StreamWriter& writer(const LinkId& link) = 0;
   /// Null until the peer has made the link.
-  virtual Inlet* inlet(const LinkId& link) = 0;
+  virtual StreamReader* reader(const LinkId& link) = 0;
   virtual void release(GroupId group) = 0;
   /// Ends every loan, for good: the job has failed.
   virtual void take_back_loans() = 0;

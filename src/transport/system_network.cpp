@@ -1,13 +1,14 @@
 #include "transport/system_network.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
 
-#include "transport/shm_link.hpp"
+#include "transport/shm/shm_link.hpp"
 
 namespace uvcoll::detail {
 
@@ -22,7 +23,7 @@ struct Offer {
   std::uint32_t lane = 0;
   // For TCP: whether the reader is to call, and where.
   std::uint16_t invites = 0;
-  std::uint16_t port = 0;
+  std::uint16_t end = 0;
   IpAddress address{};
 };
 
@@ -65,50 +66,50 @@ void erase_group(ByLink& entries, GroupId group) {
 
 }  // namespace
 
-SystemNetwork::SystemNetwork(Placement placement, const Options& options, Hooks hooks)
-    : rank_(placement.rank),
+SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hooks)
+    : rank_(setup.rank),
       tcp_everywhere_(options.transport == Transport::tcp),
-      ring_bytes_(ring_bytes(options, placement.world)),
-      pipes_(pipe_settings(options, placement.world)),
+      ring_bytes_(ring_bytes(options, setup.world)),
+      pipes_(pipe_settings(options, setup.world)),
       hooks_(std::move(hooks)),
-      tcp_(placement, options.host_timeout,
+      tcp_(setup, options.host_timeout,
            {std::bind_front(&SystemNetwork::on_connected, this),
             std::bind_front(&SystemNetwork::on_dialing_failed, this)}),
-      switchboard_(placement, {std::bind_front(&SystemNetwork::on_frame, this),
-                               std::bind_front(&SystemNetwork::on_loss, this), [this](int rank) {
-                                 const bool remote = tcp_.is_remote(rank);
-                                 if (remote) tcp_.dial(rank, Greeting::Purpose::control, 0);
-                                 return remote;
-                               }}) {}
+      control_(setup, {std::bind_front(&SystemNetwork::on_frame, this),
+                       std::bind_front(&SystemNetwork::on_loss, this), [this](int rank) {
+                         const bool remote = tcp_.is_remote(rank);
+                         if (remote) tcp_.dial(rank, Greeting::Purpose::control, 0);
+                         return remote;
+                       }}) {}
 
 // Links.
 
-Outlet& SystemNetwork::outlet(const LinkId& link) {
-  if (const auto known = outlets_.find(link); known != outlets_.end()) return *known->second;
+StreamWriter& SystemNetwork::writer(const LinkId& link) {
+  if (const auto known = writers_.find(link); known != writers_.end()) return *known->second;
   auto made =
       tcp_everywhere_ || tcp_.is_remote(link.peer) ? offer_tcp_link(link) : offer_local_link(link);
-  return *outlets_.emplace(link, std::move(made)).first->second;
+  return *writers_.emplace(link, std::move(made)).first->second;
 }
 
-std::unique_ptr<OutletPort> SystemNetwork::offer_local_link(const LinkId& link) {
+std::unique_ptr<LinkWriter> SystemNetwork::offer_local_link(const LinkId& link) {
   std::optional<NewLink> made;
   if (ring_bytes_ != 0) made = open_shm_link(ring_bytes_, doorbell_of(link.peer));
   const FrameKind kind = made ? FrameKind::shm_offer : FrameKind::pipe_offer;
   if (!made) made = open_pipe_link(pipes_);
-  switchboard_.send(link.peer, kind, bytes_of(offer_for(link)), std::move(made->for_reader));
-  return std::move(made->outlet);
+  control_.send(link.peer, kind, bytes_of(offer_for(link)), std::move(made->for_reader));
+  return std::move(made->writer);
 }
 
-std::unique_ptr<OutletPort> SystemNetwork::offer_tcp_link(const LinkId& link) {
+std::unique_ptr<LinkWriter> SystemNetwork::offer_tcp_link(const LinkId& link) {
   const auto& connection = connection_of(link);
   Offer offer = offer_for(link);
   if (!connection->socket && !connection->dialing) {
     connection->invited = true;
-    const auto [address, port] = tcp_.extension_for(link.peer);
-    offer = {offer.group, offer.lane, 1, port, address};
+    const auto [address, end] = tcp_.endpoint_for(link.peer);
+    offer = {offer.group, offer.lane, 1, end, address};
   }
-  switchboard_.send(link.peer, FrameKind::tcp_offer, bytes_of(offer));
-  return tcp_outlet(connection);
+  control_.send(link.peer, FrameKind::tcp_offer, bytes_of(offer));
+  return tcp_writer(connection);
 }
 
 std::shared_ptr<TcpConnection>& SystemNetwork::connection_of(const LinkId& link) {
@@ -122,13 +123,13 @@ void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
   Reader::require(from != supervisor && offer.lane <= static_cast<std::uint32_t>(Lane::messages));
   if (std::ranges::find(recently_released_, offer.group) != recently_released_.end()) return;
   const LinkId link{offer.group, static_cast<Lane>(offer.lane), from};
-  Reader::require(!inlets_.contains(link));
+  Reader::require(!readers_.contains(link));
 
   const auto kind = static_cast<FrameKind>(frame.kind);
   if (kind != FrameKind::tcp_offer) {
-    inlets_.emplace(link, kind == FrameKind::shm_offer
-                              ? join_shm_link(frame.descriptors, doorbell_of(from))
-                              : join_pipe_link(std::move(frame.descriptors)));
+    readers_.emplace(link, kind == FrameKind::shm_offer
+                               ? join_shm_link(frame.descriptors, doorbell_of(from))
+                               : join_pipe_link(std::move(frame.descriptors)));
     return;
   }
   const auto& connection = connection_of(link);
@@ -136,45 +137,45 @@ void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
   if (offer.invites != 0 && (!connection->invited || rank_ < from)) {
     Reader::require(tcp_.is_remote(from) || offer.address.is_loopback());
     connection->dialing = true;
-    tcp_.dial(from, purpose_of(link.lane), link.group, {offer.address, offer.port});
+    tcp_.dial(from, purpose_of(link.lane), link.group, {offer.address, offer.end});
   }
-  inlets_.emplace(link, tcp_inlet(connection));
+  readers_.emplace(link, tcp_reader(connection));
 }
 
-Inlet* SystemNetwork::inlet(const LinkId& link) {
-  const auto known = inlets_.find(link);
-  return known == inlets_.end() ? nullptr : known->second.get();
+StreamReader* SystemNetwork::reader(const LinkId& link) {
+  const auto known = readers_.find(link);
+  return known == readers_.end() ? nullptr : known->second.get();
 }
 
 void SystemNetwork::release(GroupId group) {
-  erase_group(outlets_, group);
-  erase_group(inlets_, group);
+  erase_group(writers_, group);
+  erase_group(readers_, group);
   erase_group(connections_, group);
   if (recently_released_.size() == released_groups_kept) recently_released_.pop_front();
   recently_released_.push_back(group);
 }
 
 void SystemNetwork::take_back_loans() {
-  for (const auto& [link, outlet] : outlets_) outlet->take_back_loans();
+  for (const auto& [link, writer] : writers_) writer->take_back_loans();
 }
 
 void SystemNetwork::arm(std::span<const LinkWait> waits, Interests& interests) {
   // A link that has not come yet needs nothing: its offer or its connection will wake the loop.
   for (const LinkWait& wait : waits) {
-    if (wait.what == Wait::For::data) {
-      if (const auto port = inlets_.find(wait.link); port != inlets_.end()) {
-        port->second->arm(interests);
+    if (wait.what == WaitFor::data) {
+      if (const auto end = readers_.find(wait.link); end != readers_.end()) {
+        end->second->arm(interests);
       }
-    } else if (const auto port = outlets_.find(wait.link); port != outlets_.end()) {
-      port->second->arm(wait.what, interests);
+    } else if (const auto end = writers_.find(wait.link); end != writers_.end()) {
+      end->second->arm(wait.what, interests);
     }
   }
 }
 
 bool SystemNetwork::waits_for_other_cores(std::span<const LinkWait> waits) const {
   return std::ranges::all_of(waits, [this](const LinkWait& wait) {
-    const auto port = inlets_.find(wait.link);
-    return port != inlets_.end() && port->second->is_written_from_another_core();
+    const auto end = readers_.find(wait.link);
+    return end != readers_.end() && end->second->is_written_from_another_core();
   });
 }
 
@@ -185,37 +186,37 @@ std::chrono::milliseconds SystemNetwork::delivery_time() const {
 bool SystemNetwork::is_broken(const LinkWait& wait) const {
   const auto connection = connections_.find(wait.link);
   return connection != connections_.end() &&
-         (wait.what == Wait::For::data ? connection->second->ended : connection->second->blocked);
+         (wait.what == WaitFor::data ? connection->second->ended : connection->second->blocked);
 }
 
 Doorbell SystemNetwork::doorbell_of(int rank) {
-  return [this, rank] { switchboard_.send(rank, FrameKind::doorbell, {}); };
+  return [this, rank] { control_.send(rank, FrameKind::doorbell, {}); };
 }
 
 // Control.
 
 void SystemNetwork::tell(int rank, Bytes notice) {
-  if (rank == supervisor && !switchboard_.supervised()) {
-    switchboard_.spread(notice);
+  if (rank == supervisor && !control_.supervised()) {
+    control_.spread(notice);
   } else {
-    switchboard_.send(rank, FrameKind::notice, notice);
+    control_.send(rank, FrameKind::notice, notice);
   }
 }
 
 void SystemNetwork::watch(Interests& interests) {
-  switchboard_.watch(interests);
+  control_.watch(interests);
   tcp_.watch(interests);
 }
 
 void SystemNetwork::service(std::span<const Descriptor* const> ready) {
   tcp_.service();
-  switchboard_.service(ready);
+  control_.service(ready);
   if (tcp_.wants_watching()) tcp_.service();  // Starts the calls that offers have just asked for.
 }
 
-void SystemNetwork::hang_up() {
-  switchboard_.hang_up();
-  tcp_.hang_up();
+void SystemNetwork::shut_down() {
+  control_.shut_down();
+  tcp_.shut_down();
 }
 
 void SystemNetwork::on_frame(int from, Channel::Frame& frame) {
@@ -229,23 +230,23 @@ void SystemNetwork::on_frame(int from, Channel::Frame& frame) {
   }
 }
 
-void SystemNetwork::on_connected(int peer, const Proven& proven) {
+void SystemNetwork::on_connected(int peer, const AuthenticatedSocket& proven) {
   if (proven.greeting.purpose != Greeting::Purpose::control) {
     const auto connection = connections_.find(link_of(proven.greeting, peer));
     if (connection != connections_.end() && !connection->second->socket) {
       connection->second->socket = proven.socket;
     }
   } else if (proven.greeting.from == rank_) {
-    switchboard_.attach(peer, proven.socket);
+    control_.attach(peer, proven.socket);
   } else {
-    switchboard_.add_caller(proven.socket);
+    control_.add_caller(proven.socket);
   }
 }
 
 void SystemNetwork::on_dialing_failed(const Greeting& greeting, Dialer::Result result) {
   if (greeting.purpose == Greeting::Purpose::control) {
-    switchboard_.give_up(greeting.to,
-                         result == Dialer::Result::unreachable ? Loss::cut_off : Loss::left);
+    control_.give_up(greeting.to,
+                     result == Dialer::Result::unreachable ? Loss::cut_off : Loss::left);
   } else if (const auto known = connections_.find(link_of(greeting, greeting.to));
              known != connections_.end()) {
     known->second->ended = known->second->blocked = true;
@@ -253,7 +254,7 @@ void SystemNetwork::on_dialing_failed(const Greeting& greeting, Dialer::Result r
 }
 
 void SystemNetwork::on_loss(int rank, Loss loss) {
-  if (switchboard_.supervised()) return;  // The supervisor will say, and it knows why.
+  if (control_.supervised()) return;  // The supervisor will say, and it knows why.
   switch (loss) {
     case Loss::left: hooks_.on_departure(rank); return;
     case Loss::died:

@@ -10,12 +10,12 @@
 #include <string>
 #include <uvcoll/options.hpp>
 
+#include "transport/control/control_plane.hpp"
 #include "transport/network.hpp"
-#include "transport/pipe_link.hpp"
-#include "transport/shm_ring.hpp"
-#include "transport/switchboard.hpp"
-#include "transport/tcp_exchange.hpp"
-#include "transport/tcp_link.hpp"
+#include "transport/pipe/pipe_link.hpp"
+#include "transport/shm/shm_ring.hpp"
+#include "transport/tcp/tcp_connector.hpp"
+#include "transport/tcp/tcp_link.hpp"
 
 namespace uvcoll::detail {
 
@@ -32,16 +32,16 @@ class SystemNetwork final : public Network {
     std::function<void(int rank, const std::string& message)> on_death;
   };
 
-  SystemNetwork(Placement placement, const Options& options, Hooks hooks);
+  SystemNetwork(RankSetup setup, const Options& options, Hooks hooks);
   SystemNetwork(const SystemNetwork&) = delete;
   SystemNetwork& operator=(const SystemNetwork&) = delete;
 
-  Outlet& outlet(const LinkId& link) override;
-  Inlet* inlet(const LinkId& link) override;
+  StreamWriter& writer(const LinkId& link) override;
+  StreamReader* reader(const LinkId& link) override;
   void release(GroupId group) override;
   void take_back_loans() override;
   void tell(int rank, Bytes notice) override;
-  [[nodiscard]] bool backed_up(int rank) const override { return switchboard_.backed_up(rank); }
+  [[nodiscard]] bool backed_up(int rank) const override { return control_.backed_up(rank); }
   [[nodiscard]] std::chrono::milliseconds delivery_time() const override;
   [[nodiscard]] bool is_broken(const LinkWait& wait) const override;
 
@@ -54,25 +54,25 @@ class SystemNetwork final : public Network {
   /// Adds the listeners and control channels.
   void watch(Interests& interests);
   void service(std::span<const Descriptor* const> ready);
-  void hang_up();
+  void shut_down();
 
   /// Whether `watch` would now ask for more than it last did.
   [[nodiscard]] bool wants_watching() const noexcept {
-    return switchboard_.wants_watching() || tcp_.wants_watching();
+    return control_.wants_watching() || tcp_.wants_watching();
   }
   /// Whether something has yet to be sent.
-  [[nodiscard]] bool flushed() const { return switchboard_.flushed(); }
+  [[nodiscard]] bool flushed() const { return control_.flushed(); }
   /// Whether `service` should be called now and then, even if no descriptor is ready.
   [[nodiscard]] bool needs_timer() const { return !flushed() || tcp_.busy(); }
-  [[nodiscard]] bool lost_supervisor() const { return switchboard_.lost_supervisor(); }
+  [[nodiscard]] bool lost_supervisor() const { return control_.lost_supervisor(); }
 
  private:
-  std::unique_ptr<OutletPort> offer_local_link(const LinkId& link);
-  std::unique_ptr<OutletPort> offer_tcp_link(const LinkId& link);
+  std::unique_ptr<LinkWriter> offer_local_link(const LinkId& link);
+  std::unique_ptr<LinkWriter> offer_tcp_link(const LinkId& link);
   std::shared_ptr<TcpConnection>& connection_of(const LinkId& link);
   void on_frame(int from, Channel::Frame& frame);
   void accept_offer(int from, Channel::Frame& frame);
-  void on_connected(int peer, const Proven& proven);
+  void on_connected(int peer, const AuthenticatedSocket& proven);
   void on_dialing_failed(const Greeting& greeting, Dialer::Result result);
   void on_loss(int rank, Loss loss);
   Doorbell doorbell_of(int rank);
@@ -82,10 +82,10 @@ class SystemNetwork final : public Network {
   std::size_t ring_bytes_;  // Zero to use pipes.
   PipeSettings pipes_;
   Hooks hooks_;
-  TcpExchange tcp_;
-  Switchboard switchboard_;
-  std::map<LinkId, std::unique_ptr<OutletPort>> outlets_;
-  std::map<LinkId, std::unique_ptr<InletPort>> inlets_;
+  TcpConnector tcp_;
+  ControlPlane control_;
+  std::map<LinkId, std::unique_ptr<LinkWriter>> writers_;
+  std::map<LinkId, std::unique_ptr<LinkReader>> readers_;
   std::map<LinkId, std::shared_ptr<TcpConnection>> connections_;
   std::deque<GroupId> recently_released_;  // An offer may still be on its way for these.
 };

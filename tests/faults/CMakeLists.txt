@@ -1,4 +1,4 @@
-uvcoll_add_tests(faults hangs.cpp spawning.cpp surroundings.cpp)
+uvcoll_add_tests(faults environments.cpp hangs.cpp spawning.cpp)
 
 add_executable(uvcoll_scenario scenario.cpp)
 target_link_libraries(uvcoll_scenario PRIVATE uvcoll_internal)

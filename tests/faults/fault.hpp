@@ -16,8 +16,8 @@
 #include <thread>
 #include <uvcoll/uvcoll.hpp>
 
+#include "base/descriptor.hpp"
 #include "support/catch.hpp"
-#include "transport/descriptor.hpp"
 
 namespace fault {
 

@@ -1,8 +1,8 @@
 // Frames on a control channel, arriving in pieces.
 
 #include "fuzz/input.hpp"
-#include "transport/channel.hpp"
-#include "transport/local_socket.hpp"
+#include "transport/control/channel.hpp"
+#include "transport/control/local_socket.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "fuzz/input.hpp"
-#include "transport/handshake.hpp"
-#include "transport/local_socket.hpp"
+#include "transport/control/local_socket.hpp"
+#include "transport/tcp/handshake.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <uvcoll/detail/codec.hpp>
 
-#include "collectives/bytes.hpp"
-#include "transport/descriptor.hpp"
+#include "base/bytes.hpp"
+#include "base/descriptor.hpp"
 
 namespace uvcoll::detail {
 

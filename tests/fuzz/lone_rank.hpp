@@ -6,14 +6,14 @@
 #include <new>
 #include <vector>
 
+#include "engine/engine.hpp"
+#include "engine/length_checks.hpp"
 #include "fuzz/input.hpp"
-#include "loop/engine/engine.hpp"
-#include "loop/engine/extent.hpp"
 
 namespace uvcoll::detail {
 
 /// A link that keeps all that was ever written to it.
-struct Tape final : Outlet, Inlet {
+struct Tape final : StreamWriter, StreamReader {
   std::size_t write(Bytes head, Bytes body, Lending /*lending*/) override {
     append(bytes, head);
     append(bytes, body);
@@ -53,7 +53,7 @@ class LoneRank final : Network {
         engine(*this, rank, 2, options, [](const std::string& /*warning*/) {}),
         incoming_(incoming),
         outgoing_(outgoing),
-        group_(engine.open_group(Circle::whole_job, {0, 1})) {}
+        group_(engine.open_group(GroupMembers::whole_job, {0, 1})) {}
   LoneRank(const LoneRank&) = delete;
   LoneRank& operator=(const LoneRank&) = delete;
 
@@ -82,8 +82,8 @@ class LoneRank final : Network {
   Engine engine;
 
  private:
-  Outlet& outlet(const LinkId& /*link*/) override { return outgoing_; }
-  Inlet* inlet(const LinkId& /*link*/) override { return &incoming_; }
+  StreamWriter& writer(const LinkId& /*link*/) override { return outgoing_; }
+  StreamReader* reader(const LinkId& /*link*/) override { return &incoming_; }
   void release(GroupId /*group*/) override {}
   void take_back_loans() override {}
   void tell(int /*rank*/, Bytes notice) override { decode_notice(notice, 2); }

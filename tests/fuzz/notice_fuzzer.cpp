@@ -8,7 +8,7 @@ using namespace uvcoll::detail;
 namespace {
 
 Notice sound_notice(std::uint8_t choice) {
-  const Query query{.census = 1, .sequence = 1};
+  const Query query{.round = 1, .sequence = 1};
   const Signature call{.sequence = 1,
                        .count = 4,
                        .element_bytes = 4,

@@ -40,11 +40,11 @@ void send_frame(Channel& caller, Input& input, JobId job, bool is_first) {
 
 void answer_caller(Input& input) {
   static const JobId job = new_job_id();
-  Placement placement{job, 0, 3, listen_as(job, 0)};
+  RankSetup setup{job, 0, 3, listen_as(job, 0)};
   const auto check_rank = [](int rank, const auto&... /*rest*/) {
     expect(rank >= 0 && rank < 3, "what is heard is of a rank of the job");
   };
-  SystemNetwork network(std::move(placement), {}, {check_rank, check_rank, check_rank});
+  SystemNetwork network(std::move(setup), {}, {check_rank, check_rank, check_rank});
 
   Channel caller(connect_to(job, 0).socket);
   for (int frames = 0; frames != 8 && !input.empty(); ++frames) {
@@ -56,8 +56,8 @@ void answer_caller(Input& input) {
   try {
     network.service(listener);
     for (const Lane lane : {Lane::collectives, Lane::messages}) {
-      if (Inlet* inlet = network.inlet({0, lane, 1})) {
-        expect(inlet->peek(64).size() <= 64, "a link shows no more than was asked for");
+      if (StreamReader* reader = network.reader({0, lane, 1})) {
+        expect(reader->peek(64).size() <= 64, "a link shows no more than was asked for");
       }
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.

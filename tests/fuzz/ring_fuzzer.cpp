@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "fuzz/input.hpp"
-#include "transport/shm_ring.hpp"
+#include "transport/shm/shm_ring.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;
@@ -25,8 +25,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto memory = std::make_unique<SmallRing>();
   RingHeader& header = memory->header;
   const MutableBytes bytes = mutable_bytes_of(*memory);
-  RingOutlet outlet(bytes, [] {});
-  RingInlet inlet(bytes, [] {});
+  RingWriter writer(bytes, [] {});
+  RingReader reader(bytes, [] {});
   Encoded buffer(UINT16_MAX);
   try {
     while (!input.empty()) {
@@ -38,12 +38,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       } else if (action < 5) {
         const Bytes head = Bytes(buffer).first(input.number());
         const Bytes body = Bytes(buffer).first(input.number<std::uint16_t>());
-        expect(outlet.write(head, body, Lending::allowed) <= head.size() + body.size(),
+        expect(writer.write(head, body, Lending::allowed) <= head.size() + body.size(),
                "a write takes no more than it was given");
-      } else if (const Bytes shown = inlet.peek(input.number<std::uint16_t>()); !shown.empty()) {
+      } else if (const Bytes shown = reader.peek(input.number<std::uint16_t>()); !shown.empty()) {
         expect(shown.data() >= bytes.data() && &shown.back() <= &bytes.back(),
                "what is shown lies within the ring");
-        inlet.consume(shown.size());
+        reader.consume(shown.size());
       }
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.

@@ -90,11 +90,11 @@ void FakeLink::take_back_loans() {
   outlet_released = true;
 }
 
-bool FakeLink::arm(Wait::For what) {
+bool FakeLink::arm(WaitFor what) {
   switch (what) {
-    case Wait::For::data: wants_data_ = at(stage_.seats, reader_).nap; return held() == 0;
-    case Wait::For::room: wants_room_ = at(stage_.seats, writer_).nap; return held() == capacity_;
-    case Wait::For::loan: break;
+    case WaitFor::data: wants_data_ = at(stage_.seats, reader_).nap; return held() == 0;
+    case WaitFor::room: wants_room_ = at(stage_.seats, writer_).nap; return held() == capacity_;
+    case WaitFor::loan: break;
   }
   wants_loan_ = at(stage_.seats, writer_).nap;
   return on_loan();

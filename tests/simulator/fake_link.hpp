@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <vector>
 
-#include "collectives/link.hpp"
+#include "base/byte_stream.hpp"
 #include "simulator/stage.hpp"
 
 namespace uvcoll::simulator {
 
 /// A link that is as awkward as its interface allows, and complains if it is misused.
-class FakeLink final : public Outlet, public Inlet {
+class FakeLink final : public StreamWriter, public StreamReader {
  public:
   FakeLink(Stage& stage, int writer, int reader);
 
@@ -24,7 +24,7 @@ class FakeLink final : public Outlet, public Inlet {
   void take_back_loans();
 
   /// Rouses the waiting rank once `what` has come. False if it is there already.
-  bool arm(Wait::For what);
+  bool arm(WaitFor what);
   /// Whether the writer has more to write than the link will ever take, unless it is read.
   [[nodiscard]] bool blocks_writer() const { return refused_ && held() == capacity_; }
 

@@ -1,10 +1,10 @@
 #include "simulator/fake_network.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
-#include "loop/engine/notices.hpp"
+#include "engine/notices.hpp"
 
 namespace uvcoll::simulator {
 
@@ -75,24 +75,24 @@ void PostOffice::report_departure(int rank) {
   send({rank, Network::supervisor, encode_notice(Departed{rank})});
 }
 
-Outlet& FakeNetwork::outlet(const LinkId& link) {
-  const auto [entry, is_new] = outlets_.try_emplace(link, stage_, rank_, link.peer);
+StreamWriter& FakeNetwork::writer(const LinkId& link) {
+  const auto [entry, is_new] = writers_.try_emplace(link, stage_, rank_, link.peer);
   if (is_new) send({rank_, link.peer, {}, &entry->second, {link.group, link.lane, rank_}});
   return entry->second;
 }
 
-Inlet* FakeNetwork::inlet(const LinkId& link) {
-  const auto known = inlets_.find(link);
-  return known == inlets_.end() ? nullptr : known->second;
+StreamReader* FakeNetwork::reader(const LinkId& link) {
+  const auto known = readers_.find(link);
+  return known == readers_.end() ? nullptr : known->second;
 }
 
 void FakeNetwork::release(GroupId group) {
-  for (auto& [id, link] : outlets_) link.outlet_released |= id.group == group;
-  for (auto& [id, link] : inlets_) link->inlet_released |= id.group == group;
+  for (auto& [id, link] : writers_) link.outlet_released |= id.group == group;
+  for (auto& [id, link] : readers_) link->inlet_released |= id.group == group;
 }
 
 void FakeNetwork::take_back_loans() {
-  for (auto& [id, link] : outlets_) link.take_back_loans();
+  for (auto& [id, link] : writers_) link.take_back_loans();
 }
 
 void FakeNetwork::tell(int rank, Bytes notice) {
@@ -108,17 +108,17 @@ bool FakeNetwork::backed_up(int rank) const {
 }
 
 bool FakeNetwork::arm(const LinkWait& wait) {
-  if (wait.what == Wait::For::data) {
-    const auto link = inlets_.find(wait.link);
-    return link == inlets_.end() || link->second->arm(wait.what);
+  if (wait.what == WaitFor::data) {
+    const auto link = readers_.find(wait.link);
+    return link == readers_.end() || link->second->arm(wait.what);
   }
-  const auto link = outlets_.find(wait.link);
-  return link == outlets_.end() || link->second.arm(wait.what);
+  const auto link = writers_.find(wait.link);
+  return link == writers_.end() || link->second.arm(wait.what);
 }
 
 std::vector<int> FakeNetwork::blocked_by(GroupId group) const {
   std::vector<int> readers;
-  for (const auto& [id, link] : outlets_) {
+  for (const auto& [id, link] : writers_) {
     if (id.group == group && id.lane == Lane::collectives && link.blocks_writer()) {
       readers.push_back(id.peer);
     }

@@ -6,7 +6,7 @@
 #include <uvcoll/detail/codec.hpp>
 #include <vector>
 
-#include "loop/engine/failure.hpp"
+#include "engine/failure.hpp"
 #include "simulator/fake_link.hpp"
 #include "transport/network.hpp"
 
@@ -56,14 +56,14 @@ class FakeNetwork final : public Network {
  public:
   FakeNetwork(Stage& stage, PostOffice& post, int rank) : stage_(stage), post_(post), rank_(rank) {}
 
-  Outlet& outlet(const LinkId& link) override;
-  Inlet* inlet(const LinkId& link) override;
+  StreamWriter& writer(const LinkId& link) override;
+  StreamReader* reader(const LinkId& link) override;
   void release(GroupId group) override;
   void take_back_loans() override;
   void tell(int rank, Bytes notice) override;
   [[nodiscard]] bool backed_up(int rank) const override;
 
-  void accept(const Parcel& offer) { inlets_.emplace(offer.link_id, offer.link); }
+  void accept(const Parcel& offer) { readers_.emplace(offer.link_id, offer.link); }
   /// False if what it waits for is there already.
   bool arm(const LinkWait& wait);
   /// The ranks that must read before this one can write on in a group's collectives.
@@ -75,8 +75,8 @@ class FakeNetwork final : public Network {
   Stage& stage_;
   PostOffice& post_;
   int rank_;
-  std::map<LinkId, FakeLink> outlets_;  // They outlive their release, as what was written does.
-  std::map<LinkId, FakeLink*> inlets_;
+  std::map<LinkId, FakeLink> writers_;  // They outlive their release, as what was written does.
+  std::map<LinkId, FakeLink*> readers_;
 };
 
 }  // namespace uvcoll::simulator

@@ -6,7 +6,7 @@
 
 #include "collectives/chunks.hpp"
 #include "collectives/signature.hpp"
-#include "loop/engine/validation.hpp"
+#include "engine/validation.hpp"
 
 namespace uvcoll::simulator {
 

@@ -6,7 +6,7 @@
 #include <uvcoll/bounds.hpp>
 #include <vector>
 
-#include "loop/engine/request.hpp"
+#include "engine/request.hpp"
 #include "simulator/oracle.hpp"
 
 namespace uvcoll::simulator {

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "collectives/kernels/reduction.hpp"
 #include "collectives/names.hpp"
-#include "collectives/reduction.hpp"
 #include "collectives/signature.hpp"
 #include "simulator/scenario.hpp"
 

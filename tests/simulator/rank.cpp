@@ -1,6 +1,6 @@
 #include "simulator/rank.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
@@ -141,7 +141,7 @@ void Rank::finish_program() {
     if (!engine_.failure()) post_.report_departure(rank_);
   } else {
     for (std::size_t id = 0; id != groups_.size(); ++id) {
-      if (groups_[id] && !groups_[id]->circle().closing) post({scenario_.groups[id].close_step});
+      if (groups_[id] && !groups_[id]->members().closing) post({scenario_.groups[id].close_step});
     }
   }
 }
@@ -153,7 +153,7 @@ void Rank::post(Action action) {
   ++record.postings;
   Group& group = *groups_[step.group];
   Posting& posting = postings_.emplace_back(scenario_, action, *record.exchange,
-                                            group.circle().rank, stage_.random);
+                                            group.members().rank, stage_.random);
   if (action.awaited) awaited_ = &posting;
   if (!engine_.busy()) last_tick_ = stage_.now;
   engine_.post(group, posting);

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "loop/engine/engine.hpp"
+#include "engine/engine.hpp"
 #include "simulator/fake_network.hpp"
 #include "simulator/posting.hpp"
 

@@ -9,8 +9,8 @@
 #include <uvcoll/options.hpp>
 #include <vector>
 
-#include "collectives/bytes.hpp"
-#include "loop/engine/activity.hpp"
+#include "base/bytes.hpp"
+#include "engine/activity.hpp"
 #include "simulator/random.hpp"
 
 namespace uvcoll::simulator {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "loop/engine/failure.hpp"
+#include "engine/failure.hpp"
 
 namespace uvcoll::simulator {
 

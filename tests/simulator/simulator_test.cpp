@@ -1,13 +1,13 @@
 // UVCOLL_SEEDS=1234 replays one seed, and UVCOLL_SEEDS=0-999999 runs a range.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
 
-#include "launch/environment.hpp"
+#include "base/environment.hpp"
 #include "simulator/simulation.hpp"
 #include "support/catch.hpp"
 

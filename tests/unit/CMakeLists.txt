@@ -1,5 +1,9 @@
 uvcoll_add_tests(unit
-  execution_test.cpp kernels_test.cpp planners_test.cpp settings_test.cpp shm_ring_test.cpp
-  symbolic_run.cpp)
+  base/parse_test.cpp
+  collectives/execution_test.cpp
+  collectives/kernels_test.cpp
+  collectives/planners_test.cpp
+  collectives/symbolic_run.cpp
+  transport/shm_ring_test.cpp)
 # The checker runs tens of thousands of plans.
-set_source_files_properties(symbolic_run.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(collectives/symbolic_run.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <utility>
 #include <uvcoll/array.hpp>
+#include <uvcoll/detail/export.hpp>
 #include <uvcoll/detail/results.hpp>
 #include <uvcoll/errors.hpp>
 #include <uvcoll/types.hpp>
@@ -142,7 +143,7 @@ struct Codec<Tuple<Ts...>> {
 };
 
 template <>
-struct Codec<Array> {
+struct UVCOLL_EXPORT Codec<Array> {
   static void encode(Encoded& out, const Array& array);
   static Array decode(Reader& in);
 };

@@ -8,10 +8,11 @@
 #include <memory>
 #include <utility>
 #include <uvcoll/detail/call.hpp>
+#include <uvcoll/detail/export.hpp>
 
 namespace uvcoll::detail {
 
-struct State;
+struct FutureState;
 class Continuation;
 
 struct Outcome {
@@ -20,10 +21,10 @@ struct Outcome {
 };
 
 /// The reading end of one result.
-class Pending {
+class UVCOLL_EXPORT Pending {
  public:
   Pending() = default;
-  explicit Pending(State* state) noexcept : state_(state) {}
+  explicit Pending(FutureState* state) noexcept : state_(state) {}
   Pending(Pending&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
   Pending& operator=(Pending&& other) noexcept {
     const Pending replaced(std::exchange(state_, std::exchange(other.state_, nullptr)));
@@ -42,22 +43,23 @@ class Pending {
   Outcome take();
   /// Spends this end. `next` runs once the result is there: at once, if it already is.
   void then(std::unique_ptr<Continuation> next);
-  /// The same, where `next` settles `heir`. That inherits any borrow, even one that comes later.
-  void then(std::unique_ptr<Continuation> next, const Pending& heir);
+  /// The same, where `next` settles `dependent`. That inherits any borrow, even one that comes
+  /// later.
+  void then(std::unique_ptr<Continuation> next, const Pending& dependent);
   /// As the first, but never at once, so that a chain of any length needs no stack.
   void then_later(std::unique_ptr<Continuation> next);
 
  private:
   friend class Promise;
 
-  [[nodiscard]] State& state() const;
+  [[nodiscard]] FutureState& state() const;
   void drop() noexcept;
 
-  State* state_ = nullptr;
+  FutureState* state_ = nullptr;
 };
 
 /// The writing end of a result that is derived from others. It must be fulfilled exactly once.
-class Promise {
+class UVCOLL_EXPORT Promise {
  public:
   /// A result that will wait for `source`.
   explicit Promise(const Pending& source);
@@ -88,7 +90,7 @@ class Promise {
   void forward(Pending source) &&;
 
  private:
-  State* state_;
+  FutureState* state_;
   std::unique_ptr<Storage> kept_;
 };
 
@@ -113,7 +115,7 @@ std::unique_ptr<Continuation> make_continuation(F function) {
 }
 
 /// A result that is already there, and carries no value.
-[[nodiscard]] Pending ready_now();
+[[nodiscard]] UVCOLL_EXPORT Pending ready_now();
 
 /// Lets the library's templates reach inside a future.
 struct Access {

@@ -1,0 +1,57 @@
+#pragma once
+
+// The two ends of a one-way stream of bytes. No call on either ever waits.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/bytes.hpp"
+
+namespace uvcoll::detail {
+
+/// Whether a stream may read the writer's memory after `write` has returned.
+enum class Lending : bool { forbidden, allowed };
+
+/// The writing end.
+class StreamWriter {
+ public:
+  StreamWriter() = default;
+  StreamWriter(const StreamWriter&) = delete;
+  StreamWriter& operator=(const StreamWriter&) = delete;
+  virtual ~StreamWriter() = default;
+
+  /// Takes what fits of `head` and then `body`, and returns how many bytes that was.
+  virtual std::size_t write(Bytes head, Bytes body, Lending lending) = 0;
+
+  /// Whether lent memory has yet to be acknowledged. Until then it must not change.
+  virtual bool on_loan() { return false; }
+};
+
+/// The reading end.
+class StreamReader {
+ public:
+  StreamReader() = default;
+  StreamReader(const StreamReader&) = delete;
+  StreamReader& operator=(const StreamReader&) = delete;
+  virtual ~StreamReader() = default;
+
+  /// Shows up to `most` of the next bytes, at any alignment, until `consume` passes them.
+  virtual Bytes peek(std::size_t most) = 0;
+  virtual void consume(std::size_t count) = 0;
+
+  /// Moves the next bytes to `into`, which is not empty, and returns how many there were.
+  virtual std::size_t read(MutableBytes into) {
+    const Bytes shown = peek(into.size());
+    copy_bytes(into.data(), shown);
+    if (!shown.empty()) consume(shown.size());
+    return shown.size();
+  }
+
+  /// Marks the end of a body, which returns it if it was lent.
+  virtual void acknowledge() {}
+};
+
+/// What one end of a stream waits for the other to provide.
+enum class WaitFor : std::uint8_t { data, room, loan };
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+// Phrases that many messages share.
+
+#include <chrono>
+#include <span>
+#include <string>
+
+namespace uvcoll::detail {
+
+/// "rank 0, rank 2", or "ranks 0-3, 7".
+std::string list_ranks(std::span<const int> ranks);
+
+/// "500 ms", "1.5 s", "30 min".
+std::string describe(std::chrono::milliseconds duration);
+
+}  // namespace uvcoll::detail

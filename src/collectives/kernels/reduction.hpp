@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <uvcoll/detail/call.hpp>
+#include <vector>
+
+#include "collectives/kernels/kernels.hpp"
+
+namespace uvcoll::detail {
+
+constexpr bool is_integer(DType type) noexcept {
+  return type >= DType::int8 && type <= DType::uint64;
+}
+
+/// An op on one element type: a vector kernel, or the caller's own function.
+class Reduction {
+ public:
+  Reduction() = default;
+  Reduction(Element element, Op op, int world, Combiner* combiner);
+
+  void set_combiner(Combiner* combiner) noexcept { combiner_ = combiner; }
+
+  /// out = ((operands[0] op operands[1]) op ...), or the op's identity if there are none. `out`
+  /// may be one of them. A `complete` mean is divided by the world.
+  void apply(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
+             bool complete);
+
+ private:
+  void fill_identity(std::byte* out, std::size_t count) const;
+  void apply_combiner(std::byte* out, std::span<const std::byte* const> operands,
+                      std::size_t count);
+
+  Element element_;
+  Op op_ = Op::sum;
+  int divisor_ = 1;
+  Kernel kernel_ = nullptr;
+  Combiner* combiner_ = nullptr;
+  std::vector<std::byte> partial_;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <uvcoll/bounds.hpp>
+
+#include "collectives/chunks.hpp"
+
+namespace uvcoll::detail {
+
+inline constexpr std::size_t unsliced = std::numeric_limits<std::size_t>::max();
+
+/// All that a planner may depend on. Sizes are in elements.
+///
+/// A long array is worked through in stages, one slice at a time, so that data is forwarded while
+/// it is in cache and scratch memory stays constant.
+struct PlanInput {
+  int rank = 0;
+  int world = 1;
+  int root = 0;
+  Chunks chunks;
+  Chunks received;  // Differs from `chunks` only for all-to-all.
+  bool in_place = false;
+  std::size_t slice = unsliced;
+  std::size_t stage = 0;
+
+  [[nodiscard]] int wrap(int r) const noexcept { return ((r % world) + world) % world; }
+  [[nodiscard]] int right() const noexcept { return wrap(rank + 1); }
+  [[nodiscard]] int left() const noexcept { return wrap(rank - 1); }
+
+  /// This stage's slice of `whole`.
+  [[nodiscard]] Bounds slice_of(Bounds whole) const noexcept {
+    const std::size_t begin = whole.begin + std::min(whole.size(), stage * slice);
+    return {begin, begin + std::min(slice, whole.end - begin)};
+  }
+
+  /// This stage's slice of chunk j (mod `world`).
+  [[nodiscard]] Bounds piece(int j) const noexcept { return slice_of(chunks[wrap(j)]); }
+
+  /// This rank's piece, in a buffer that holds only this rank's chunk.
+  [[nodiscard]] Bounds own_piece() const noexcept { return slice_of({0, chunks[rank].size()}); }
+
+  /// This stage's slice of the whole array.
+  [[nodiscard]] Bounds window() const noexcept { return slice_of({0, chunks.total()}); }
+
+  [[nodiscard]] std::size_t slices_in(std::size_t count) const noexcept {
+    return count <= slice ? 1 : ((count - 1) / slice) + 1;
+  }
+};
+
+}  // namespace uvcoll::detail

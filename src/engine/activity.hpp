@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/failure.hpp"
+#include "engine/group_members.hpp"
+
+namespace uvcoll::detail {
+
+using Duration = std::chrono::milliseconds;
+
+/// Something that progresses by itself: a group's collectives, or its messages with one peer.
+class Activity {
+ public:
+  /// The watchdog's notes on an activity that may have stopped moving.
+  struct Stall {
+    std::optional<std::uint64_t> progress;
+    Duration length{};
+    Duration next_query{};
+    Duration last_warning{};
+  };
+
+  explicit Activity(GroupMembers& members) : members_(members) {}
+  Activity(const Activity&) = delete;
+  Activity& operator=(const Activity&) = delete;
+  virtual ~Activity() = default;
+
+  struct Step {
+    bool moved;
+    bool busy;  // There is more to do.
+  };
+
+  /// Does a bounded amount of what can be done without waiting.
+  virtual Step advance() = 0;
+  /// Adds what the latest `advance` stopped at.
+  virtual void add_waits(std::vector<LinkWait>& waits) const = 0;
+  /// Finishes every request with `failure`.
+  virtual void abandon(const SharedFailure& failure) = 0;
+
+  // For diagnosis.
+
+  /// Whether a request depends on a peer, as opposed to work that nobody waits for.
+  [[nodiscard]] virtual bool pending() const = 0;
+  /// Grows whenever anything moves.
+  [[nodiscard]] virtual std::uint64_t progress() const = 0;
+  /// The call in hand, or else the last one.
+  [[nodiscard]] virtual std::string describe() const = 0;
+  /// The number of the collective in hand, or 0.
+  [[nodiscard]] virtual std::uint64_t sequence() const { return 0; }
+  /// Called while nothing moves. Gives up on peers that are known never to come.
+  virtual void on_stalled() = 0;
+
+  [[nodiscard]] const GroupMembers& members() const noexcept { return members_; }
+
+  Stall stall;
+  bool listed = false;  // Whether it is among the engine's busy activities.
+
+ protected:
+  GroupMembers& members_;
+};
+
+}  // namespace uvcoll::detail

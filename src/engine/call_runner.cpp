@@ -1,0 +1,244 @@
+#include "engine/call_runner.hpp"
+
+#include <algorithm>
+#include <uvcoll/detail/codec.hpp>
+
+#include "collectives/selection.hpp"
+#include "engine/length_checks.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+constexpr Element count_element = element_of<std::size_t>();
+
+bool exchanges_lengths(const Request& request) {
+  const Call& call = request.call;
+  return request.owns() && call.out.data == nullptr && !reduces(call.kind) &&
+         call.kind != Kind::split;
+}
+
+/// Zero for the even cut, which is the same call whether or not it is spelled out.
+std::uint32_t layout_of(const std::vector<std::size_t>& offsets, int world) {
+  const Chunks even(offsets.back(), world);
+  std::uint64_t digest = 0;
+  bool uneven = false;
+  for (int j = 0; j != world; ++j) {
+    const std::size_t offset = offsets[static_cast<std::size_t>(j)];
+    digest = mix(digest + 1, offset);
+    uneven = uneven || offset != even.offset(j);
+  }
+  return uneven ? static_cast<std::uint32_t>(digest >> 32U) | 1U : 0;
+}
+
+}  // namespace
+
+CallRunner::CallRunner(EngineContext& context, const GroupMembers& members)
+    : context_(context),
+      members_(members),
+      execution_(*this, members.world(), context.tuning.mode) {}
+
+StreamWriter& CallRunner::writer(int peer) {
+  return context_.network.writer(members_.link(Lane::collectives, peer));
+}
+
+StreamReader* CallRunner::reader(int peer) {
+  return context_.network.reader(members_.link(Lane::collectives, peer));
+}
+
+Signature CallRunner::signature_of(const Request& request, std::uint64_t sequence) const {
+  const Call& call = request.call;
+  Signature signature{
+      sequence,          call.in.count, call.element.bytes,      0, call.peer, call.kind,
+      call.element.type, call.op,       context_.tuning.packed()};
+  if (exchanges_lengths(request)) {
+    signature.count = Signature::exchanged_count;
+    if (call.kind == Kind::broadcast && request.has_shape) {
+      signature.type = senders_type;
+      signature.element_bytes = 1;
+    }
+  } else if (call.kind == Kind::all_gather) {
+    signature.count = call.out.count;
+    if (!request.recv_offsets.empty()) {
+      signature.layout = layout_of(request.recv_offsets, members_.world());
+    }
+  } else if (call.kind == Kind::gather || call.kind == Kind::scatter ||
+             call.kind == Kind::all_to_all) {
+    signature.count = Signature::pairwise_count;
+  }
+  return signature;
+}
+
+void CallRunner::start(Request& request, const Signature& signature) {
+  request_ = &request;
+  signature_ = signature;
+  exchanging_lengths_ = exchanges_lengths(request);
+  if (exchanging_lengths_) {
+    start_length_exchange();
+    return;
+  }
+  Call& call = request.call;
+  if (request.owns()) {
+    if (call.kind == Kind::reduce_scatter) {
+      make_room(Chunks(call.in.count, members_.world())[members_.rank].size());
+    } else if (call.kind == Kind::split) {
+      make_room(members_.job_ranks.size());
+    } else if (call.kind == Kind::reduce && !is_root()) {
+      make_room(0);
+    } else {
+      call.out = {const_cast<void*>(call.in.data), call.in.count};
+    }
+  } else if (!request.pieces.empty()) {
+    pack();
+  }
+  start_payload();
+}
+
+bool CallRunner::advance() {
+  if (!execution_.advance()) return false;
+  if (exchanging_lengths_) {
+    exchanging_lengths_ = false;
+    finish_length_exchange();
+    start_payload();
+    return advance();
+  }
+  if (!request_->pieces.empty()) unpack();
+  return true;
+}
+
+void CallRunner::start_length_exchange() {
+  const Call& call = request_->call;
+  const int world = members_.world();
+  if (call.kind == Kind::broadcast || call.kind == Kind::scatter) {
+    preamble_ = {call.in.count, static_cast<std::uint64_t>(call.element.type),
+                 request_->shape.size()};
+    std::ranges::copy(request_->shape, preamble_.shape.begin());
+    const std::size_t words = request_->has_shape ? sizeof(Preamble) / sizeof(std::uint64_t) : 1;
+    run({Kind::broadcast, count_element, &preamble_, &preamble_, Chunks(words, world)}, false);
+    return;
+  }
+  own_counts_.assign(1, call.in.count);
+  if (call.kind == Kind::all_to_all) {
+    const Chunks parts(request_->send_offsets);
+    own_counts_.clear();
+    for (int j = 0; j != world; ++j) own_counts_.push_back(parts[j].size());
+  }
+  peer_counts_.assign(members_.job_ranks.size(), 0);
+  run({call.kind, count_element, own_counts_.data(), peer_counts_.data(),
+       Chunks(peer_counts_.size(), world)},
+      false);
+}
+
+void CallRunner::finish_length_exchange() {
+  Call& call = request_->call;
+  if (call.kind == Kind::scatter) {
+    make_room(Chunks(preamble_.count, members_.world())[members_.rank].size());
+  } else if (call.kind != Kind::broadcast) {
+    for (const std::size_t count : peer_counts_) check_extent({call.element, count});
+    to_offsets(peer_counts_, request_->recv_offsets);
+    make_room(request_->recv_offsets.back());
+    // Off the root of a gather, the other ranks' lengths stay unknown.
+    if (call.kind == Kind::gather && !is_root()) request_->recv_offsets.clear();
+  } else if (is_root()) {
+    call.out = {const_cast<void*>(call.in.data), call.in.count};
+  } else {
+    Extent extent{call.element, preamble_.count};
+    if (request_->has_shape) {
+      Reader::require(preamble_.type < names<DType>.size() &&
+                      preamble_.dimensions <= Array::max_dimensions);
+      call.element = element_of(static_cast<DType>(preamble_.type));
+      extent = {call.element, preamble_.count,
+                std::span(preamble_.shape).first(preamble_.dimensions)};
+      check_shape(extent);
+    }
+    check_extent(extent);
+    call.out = {request_->storage->allocate(extent), extent.count};
+    call.in = {call.out.data, call.out.count};
+  }
+}
+
+void CallRunner::make_room(std::size_t count) {
+  const Extent extent{request_->call.element, count, std::span(&count, 1), peer_counts_};
+  check_extent(extent);
+  request_->call.out = {request_->storage->allocate(extent), count};
+}
+
+void CallRunner::start_payload() {
+  const Call& call = request_->call;
+  Phase phase{call.kind, call.element, call.in.data, call.out.data, chunks_of_payload()};
+  if (call.kind == Kind::all_to_all && !request_->recv_offsets.empty()) {
+    phase.received = Chunks(request_->recv_offsets);
+  }
+  run(phase, call.kind != Kind::split);
+}
+
+Chunks CallRunner::chunks_of_payload() const {
+  const Call& call = request_->call;
+  const int world = members_.world();
+  const auto cut = [world](const std::vector<std::size_t>& offsets, std::size_t total) {
+    return offsets.empty() ? Chunks(total, world) : Chunks(offsets);
+  };
+  // Off the root only a rank's own chunk matters, so let every chunk be as long.
+  const auto all_like = [&](std::size_t own) {
+    return Chunks(own * members_.job_ranks.size(), world);
+  };
+  switch (call.kind) {
+    case Kind::gather:
+      if (!is_root()) return all_like(call.in.count);
+      [[fallthrough]];
+    case Kind::all_gather:
+    case Kind::split: return cut(request_->recv_offsets, call.out.count);
+    case Kind::scatter:
+      if (!is_root()) return all_like(call.out.count);
+      [[fallthrough]];
+    default: return cut(request_->send_offsets, call.in.count);
+  }
+}
+
+void CallRunner::run(const Phase& phase, bool is_payload) {
+  const Call& call = request_->call;
+  Prepared& prepared = prepared_[is_payload ? 1 : 0][static_cast<std::size_t>(phase.kind)];
+  const Prepared::Key key{phase.element, phase.chunks.total(), call.op, call.peer,
+                          phase.in == phase.out};
+  const bool reusable = phase.chunks.even() && phase.received.even();
+  if (!reusable || prepared.key != key) {
+    prepared.key.reset();
+    const int world = members_.world();
+    const Selection chosen =
+        select_planner(phase.kind, phase.element, key.total, world, context_.tuning);
+    prepared.cached.prepare(
+        *chosen.planner,
+        {members_.rank, world, call.peer, phase.chunks, phase.received, key.in_place, chosen.slice},
+        phase.element.bytes);
+    prepared.cached.is_payload = is_payload;
+    if (reduces(phase.kind)) {
+      prepared.cached.reduction = Reduction(phase.element, call.op, world, call.combiner);
+    }
+    if (reusable) prepared.key = key;
+  }
+  prepared.cached.reduction.set_combiner(call.combiner);
+  execution_.start(signature_, prepared.cached, static_cast<const std::byte*>(phase.in),
+                   static_cast<std::byte*>(phase.out));
+}
+
+void CallRunner::pack() {
+  Call& call = request_->call;
+  packed_.resize(std::max(packed_.size(), call.in.count * call.element.bytes));
+  std::byte* next = packed_.data();
+  for (const Bytes piece : request_->pieces) {
+    copy_bytes(next, piece);
+    next += piece.size();
+  }
+  call.in.data = packed_.data();
+  call.out = {packed_.data(), call.in.count};
+}
+
+void CallRunner::unpack() {
+  Bytes rest = packed_;
+  for (const MutableBytes piece : request_->pieces) {
+    copy_bytes(piece.data(), rest.first(piece.size()));
+    rest = rest.subspan(piece.size());
+  }
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <uvcoll/array.hpp>
+#include <vector>
+
+#include "collectives/execution.hpp"
+#include "collectives/names.hpp"
+#include "engine/context.hpp"
+#include "engine/group_members.hpp"
+#include "engine/request.hpp"
+
+namespace uvcoll::detail {
+
+/// Takes one collective at a time from its request to the state machine: first a trade of lengths
+/// if they are not known everywhere, then room for the result, then the payload.
+class CallRunner : Links {
+ public:
+  CallRunner(EngineContext& context, const GroupMembers& members);
+  CallRunner(const CallRunner&) = delete;
+  CallRunner& operator=(const CallRunner&) = delete;
+
+  /// What the other ranks must have posted too.
+  [[nodiscard]] Signature signature_of(const Request& request, std::uint64_t sequence) const;
+
+  void trace_on(TraceTrack& track) noexcept { execution_.trace_on(track); }
+  void start(Request& request, const Signature& signature);
+  /// True once the call has finished.
+  bool advance();
+
+  [[nodiscard]] const Execution& execution() const noexcept { return execution_; }
+
+ private:
+  /// What the root of an owning broadcast or scatter tells the others first.
+  struct Preamble {
+    std::uint64_t count = 0;
+    std::uint64_t type = 0;
+    std::uint64_t dimensions = 0;
+    std::array<std::size_t, Array::max_dimensions> shape{};
+  };
+
+  /// A routine, and the call that it was prepared for.
+  struct Prepared {
+    struct Key {
+      Element element;
+      std::size_t total;
+      Op op;
+      int root;
+      bool in_place;
+
+      friend bool operator==(const Key&, const Key&) = default;
+    };
+
+    std::optional<Key> key;
+    CachedPlan cached;
+  };
+
+  /// One run of a collective over settled buffers.
+  struct Phase {
+    Kind kind;
+    Element element;
+    const void* in;
+    void* out;
+    Chunks chunks;
+    Chunks received = chunks;
+  };
+
+  StreamWriter& writer(int peer) override;
+  StreamReader* reader(int peer) override;
+
+  void start_length_exchange();
+  void finish_length_exchange();
+  void make_room(std::size_t count);
+  void start_payload();
+  [[nodiscard]] Chunks chunks_of_payload() const;
+  void run(const Phase& phase, bool is_payload);
+  void pack();
+  void unpack();
+  [[nodiscard]] bool is_root() const noexcept { return request_->call.peer == members_.rank; }
+
+  EngineContext& context_;
+  const GroupMembers& members_;
+  Execution execution_;
+  /// One for each kind of trade and of payload, so that alternating calls keep their plans.
+  std::array<std::array<Prepared, names<Kind>.size()>, 2> prepared_;
+
+  Request* request_ = nullptr;
+  Signature signature_;
+  bool exchanging_lengths_ = false;
+  Preamble preamble_;
+  std::vector<std::size_t> own_counts_;
+  std::vector<std::size_t> peer_counts_;
+  std::vector<std::byte> packed_;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory_resource>
+#include <set>
+#include <utility>
+
+#include "collectives/signature.hpp"
+#include "engine/request.hpp"
+#include "transport/network.hpp"
+
+namespace uvcoll::detail {
+
+/// What every part of a rank's engine shares.
+struct EngineContext {
+  void finish(Request& request, SharedFailure failure = nullptr) {
+    if (failure) request.failure = std::move(failure);
+    finished.push(request);
+  }
+
+  Network& network;
+  int rank;
+  Tuning tuning;
+  RequestQueue finished{};
+  std::set<int> departed{};
+  /// Recycles what messages need, so that a steady stream of them allocates nothing.
+  std::pmr::unsynchronized_pool_resource pool{{0, 128 * KiB}};
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,207 @@
+#include "engine/diagnosis/watchdog.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+constexpr Duration longest_query_gap{400};
+constexpr Duration longest_search{2000};
+/// A longer gap between ticks means that this rank was stopped, or busy elsewhere. That is no
+/// reason to lose patience with the others.
+constexpr Duration longest_counted_gap{1000};
+
+std::vector<LinkWait> waits_of(const Activity& activity) {
+  std::vector<LinkWait> waits;
+  activity.add_waits(waits);
+  return waits;
+}
+
+std::vector<int> cycle_of_writers(const Answers& answers) {
+  return find_cycle(static_cast<int>(answers.size()), [&](int rank) {
+    const auto& answer = answers[static_cast<std::size_t>(rank)];
+    const int next = answer ? answer->group.blocked_on : GroupStatus::nobody;
+    return next == GroupStatus::nobody ? std::vector<int>() : std::vector{next};
+  });
+}
+
+}  // namespace
+
+Watchdog::Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks)
+    : network_(network),
+      rank_(rank),
+      world_(world),
+      mode_(options.mode),
+      op_timeout_(options.op_timeout),
+      stall_warning_(options.stall_warning),
+      hooks_(std::move(hooks)) {}
+
+void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
+  if (query_round_) {
+    query_round_->waited += std::min(elapsed, 2 * period);
+    if (query_round_->waited >= answer_timeout && !needs_late_answers(*query_round_))
+      conclude(busy);
+  }
+  for (Activity* activity : busy) examine(*activity, std::min(elapsed, longest_counted_gap));
+}
+
+/// A table with gaps is still worth showing. But where answers are always late, a search for a
+/// deadlock that never waited for them would never find it. Only the ranks that block this one,
+/// directly or not, are worth the wait.
+bool Watchdog::needs_late_answers(const QueryRound& census) const {
+  if (census.purpose != Purpose::deadlock || census.waited >= longest_search) return false;
+  int rank = rank_;
+  for (int hops = 0; hops != world_ && rank != GroupStatus::nobody; ++hops) {
+    const auto& answer = census.answers[static_cast<std::size_t>(rank)];
+    if (!answer) return true;
+    rank = answer->group.blocked_on;
+  }
+  return false;
+}
+
+void Watchdog::examine(Activity& activity, Duration elapsed) {
+  Activity::Stall& stall = activity.stall;
+  if (stall.progress != activity.progress()) {
+    stall = {activity.progress()};
+    return;
+  }
+  stall.length += elapsed;
+  if (stall.length >= network_.delivery_time()) activity.on_stalled();
+  if (!activity.pending()) {
+    // Work that nobody waits for cannot time out, but its peer may still be found to have left.
+    stall.length = std::min(stall.length, network_.delivery_time());
+    return;
+  }
+  // By now a peer that had failed or left would have said so.
+  if (stall.length >= 2 * network_.delivery_time()) check_links(activity);
+
+  const Duration next_warning = std::max(stall_warning_, 2 * stall.last_warning);
+  if (op_timeout_ != Duration::zero() && stall.length >= op_timeout_) {
+    query_all(Purpose::timeout, activity);
+  } else if (stall_warning_ != Duration::zero() && stall.length >= next_warning) {
+    query_all(Purpose::warning, activity);
+  }
+  if (stall.length >= stall.next_query) {
+    stall.next_query = stall.length + std::min(stall.length, longest_query_gap);
+    ask_awaited(activity);
+  }
+}
+
+void Watchdog::check_links(const Activity& activity) const {
+  for (const LinkWait& wait : waits_of(activity)) {
+    if (!network_.is_broken(wait)) continue;
+    throw FailureFound(
+        {Failure::Type::peer, wait.link.peer,
+         fmt::format("the connection from rank {} to rank {} broke, or could not be made, in {}",
+                     rank_, wait.link.peer, activity.describe())});
+  }
+}
+
+void Watchdog::ask_awaited(Activity& activity) {
+  bool writing = false;
+  for (const LinkWait& wait : waits_of(activity)) {
+    hooks_.ask(wait.link.peer, {0, activity.members().id, activity.sequence()});
+    writing = wait.link.lane == Lane::collectives && wait.what == WaitFor::room;
+  }
+  if (mode_ == Mode::send_first && writing && activity.stall.length >= network_.delivery_time()) {
+    query_all(Purpose::deadlock, activity);
+  }
+}
+
+void Watchdog::query_all(Purpose purpose, Activity& activity) {
+  // Only a timeout may cut a census short, or frequent warnings could put off a deadlock's proof.
+  if (query_round_ && (purpose != Purpose::timeout || query_round_->purpose == purpose)) return;
+  if (purpose == Purpose::warning) activity.stall.last_warning = activity.stall.length;
+  query_round_ = {purpose, &activity, activity.progress(),
+                  Answers(static_cast<std::size_t>(world_)), world_};
+  const Query query{++query_rounds_, activity.members().id, activity.sequence(),
+                    purpose == Purpose::warning};
+  for (int rank = 0; rank != world_; ++rank) hooks_.ask(rank, query);
+}
+
+/// One warning for the job is enough, so a rank that hears of another's keeps quiet this time.
+void Watchdog::on_query(int from, const Query& query, std::span<Activity* const> busy) {
+  if (!query.for_warning || from == rank_) return;
+  for (Activity* activity : busy) {
+    Activity::Stall& stall = activity->stall;
+    if (2 * stall.length >= stall_warning_) {
+      stall.last_warning = std::max(stall.length, stall_warning_);
+    }
+  }
+  if (query_round_ && query_round_->purpose == Purpose::warning && from < rank_) {
+    query_round_->purpose = Purpose::deadlock;  // Which says nothing unless it finds one.
+  }
+}
+
+void Watchdog::on_status(int from, Status status, std::span<Activity* const> busy) {
+  if (!query_round_ || status.query.round != query_rounds_) return;
+  std::optional<Status>& answer = query_round_->answers[static_cast<std::size_t>(from)];
+  if (!answer) --query_round_->missing;
+  answer = std::move(status);
+  if (query_round_->missing == 0) conclude(busy);
+}
+
+void Watchdog::conclude(std::span<Activity* const> busy) {
+  const std::optional<QueryRound> census = std::exchange(query_round_, std::nullopt);
+  if (!census || std::ranges::find(busy, census->activity) == busy.end()) return;
+  const Activity& activity = *census->activity;
+  if (!activity.pending() || activity.progress() != census->progress) return;
+
+  // Any census will do, and one for a warning may have kept one for a deadlock from starting.
+  if (mode_ == Mode::send_first) look_for_deadlock(activity, census->answers);
+  switch (census->purpose) {
+    case Purpose::deadlock: break;
+    case Purpose::warning:
+      hooks_.warn(describe_stall(activity, census->answers, activity.stall.last_warning));
+      break;
+    case Purpose::timeout:
+      throw FailureFound({Failure::Type::timeout, rank_,
+                          "timed out: " + describe_stall(activity, census->answers, op_timeout_)});
+  }
+}
+
+/// One census proves nothing, since its answers date from different moments. But if a later one
+/// finds the same cycle with no rank further on, then all were blocked at once, and none will read.
+void Watchdog::look_for_deadlock(const Activity& activity, const Answers& answers) {
+  const std::vector<int> cycle = cycle_of_writers(answers);
+  std::vector<Blocked> blocked;
+  blocked.reserve(cycle.size());
+  for (const int rank : cycle) {
+    blocked.push_back({rank, answers[static_cast<std::size_t>(rank)]->group.progress});
+  }
+
+  if (!cycle.empty() && blocked == suspected_cycle_ && activity.members().id == suspected_group_) {
+    throw FailureFound(
+        {Failure::Type::deadlock, rank_,
+         fmt::format(
+             "deadlock in {}: each rank is blocked writing to the next, which reads nothing "
+             "until its own write is done\n  {}",
+             activity.describe(), describe_cycle(cycle))});
+  }
+  suspected_group_ = activity.members().id;
+  suspected_cycle_ = std::move(blocked);
+}
+
+std::string Watchdog::describe_stall(const Activity& activity, const Answers& answers,
+                                     Duration length) const {
+  std::vector<int> absent;
+  std::vector<int> silent;
+  for (const int rank : activity.members().job_ranks) {
+    const auto& answer = answers[static_cast<std::size_t>(rank)];
+    if (!answer) silent.push_back(rank);
+    if (answer && answer->group.started < activity.sequence()) absent.push_back(rank);
+  }
+  std::string text = fmt::format("rank {} has waited {} without progress in {}", rank_,
+                                 describe(length), activity.describe());
+  if (!absent.empty()) text += fmt::format("; not arrived: {}", list_ranks(absent));
+  if (!silent.empty()) text += fmt::format("; not answering: {}", list_ranks(silent));
+  return text + status_table(answers);
+}
+
+}  // namespace uvcoll::detail

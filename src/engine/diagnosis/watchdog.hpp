@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <uvcoll/options.hpp>
+#include <vector>
+
+#include "engine/activity.hpp"
+#include "engine/diagnosis/status_table.hpp"
+#include "engine/notices.hpp"
+
+namespace uvcoll::detail {
+
+/// Notices activities that have stopped moving, and asks other ranks why.
+///
+/// At first it asks only the peers that an activity waits for, whose answers reveal mismatches and
+/// early leavers. For a warning, a timeout or a suspected deadlock it takes a census of all ranks.
+class Watchdog {
+ public:
+  struct Hooks {
+    std::function<void(int rank, const Query&)> ask;
+    std::function<void(const std::string&)> warn;
+  };
+
+  static constexpr Duration period{25};
+  /// How long a rank has to answer a census.
+  static constexpr Duration answer_timeout{250};
+
+  Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks);
+
+  /// Call it every `period`, just after advancing. Throws `FailureFound`.
+  void tick(std::span<Activity* const> busy, Duration elapsed);
+  void on_query(int from, const Query& query, std::span<Activity* const> busy);
+  /// Throws `FailureFound`.
+  void on_status(int from, Status status, std::span<Activity* const> busy);
+
+ private:
+  enum class Purpose : std::uint8_t { deadlock, warning, timeout };
+
+  struct QueryRound {
+    Purpose purpose;
+    Activity* activity;  // To be trusted only while it is among the busy.
+    std::uint64_t progress;
+    Answers answers;
+    int missing;
+    Duration waited{};
+  };
+
+  /// A rank that is blocked writing, and how far it had come.
+  struct Blocked {
+    int rank;
+    std::uint64_t progress;
+
+    friend bool operator==(const Blocked&, const Blocked&) = default;
+  };
+
+  [[nodiscard]] bool needs_late_answers(const QueryRound& census) const;
+  void examine(Activity& activity, Duration elapsed);
+  void check_links(const Activity& activity) const;
+  void ask_awaited(Activity& activity);
+  void query_all(Purpose purpose, Activity& activity);
+  void conclude(std::span<Activity* const> busy);
+  void look_for_deadlock(const Activity& activity, const Answers& answers);
+  [[nodiscard]] std::string describe_stall(const Activity& activity, const Answers& answers,
+                                           Duration length) const;
+
+  const Network& network_;
+  int rank_;
+  int world_;
+  Mode mode_;
+  Duration op_timeout_;
+  Duration stall_warning_;
+  Hooks hooks_;
+
+  std::optional<QueryRound> query_round_;
+  std::uint64_t query_rounds_ = 0;
+  GroupId suspected_group_ = 0;
+  std::vector<Blocked> suspected_cycle_;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "base/text.hpp"
+#include "transport/network.hpp"
+
+namespace uvcoll::detail {
+
+/// Who is in a group, and how far this rank's use of it has come.
+struct GroupMembers {
+  [[nodiscard]] int world() const noexcept { return static_cast<int>(job_ranks.size()); }
+  [[nodiscard]] int job_rank(int member) const {
+    return job_ranks[static_cast<std::size_t>(member)];
+  }
+  [[nodiscard]] LinkId link(Lane lane, int member) const { return {id, lane, job_rank(member)}; }
+
+  /// " in the group of rank 0, rank 2", or nothing for the whole job.
+  [[nodiscard]] std::string where() const {
+    return id == whole_job ? "" : " in the group of " + list_ranks(job_ranks);
+  }
+
+  static constexpr GroupId whole_job = 0;
+
+  GroupId id;
+  std::vector<int> job_ranks;
+  int rank;  // This rank, among them.
+  bool closing = false;
+  std::size_t messages_in_flight = 0;  // Sends and receives that have not finished.
+  std::size_t unflushed_outboxes = 0;  // Peers to whom finished sends are still on their way.
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,120 @@
+#include "engine/messages/message_stream.hpp"
+
+#include <algorithm>
+
+#include "collectives/names.hpp"
+#include "engine/length_checks.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+/// How much of one body may move before other calls get a turn.
+constexpr std::size_t body_bytes_per_turn = 256 * KiB;
+
+void check(const MessageHeader& header) {
+  const Envelope& envelope = header.envelope;
+  const bool is_number = is_named(envelope.element_type);
+  Reader::require(envelope.type <= Envelope::Type::credit);
+  Reader::require(is_number ? envelope.element() == element_of(envelope.element_type)
+                            : envelope.element_type == opaque_type);
+  const Extent extent{envelope.element(), envelope.count, header.shape()};
+  check_extent(extent);
+  if (envelope.dimensions != Envelope::flat) check_shape(extent);
+  Reader::require(envelope.type != Envelope::Type::eager || envelope.bytes() <= eager_limit);
+}
+
+}  // namespace
+
+MessageStream::MessageStream(EngineContext& context, const GroupMembers& members, int peer)
+    : context_(context), link_(members.link(Lane::messages, peer)), outgoing_(&context.pool) {
+  if (peer == members.rank) {
+    writer_ = &loopback_.emplace(eager_limit);
+    reader_ = &*loopback_;
+  }
+}
+
+std::size_t MessageStream::write(Bytes head, Bytes body, Lending lending) {
+  if (writer_ == nullptr) writer_ = &context_.network.writer(link_);
+  const std::size_t taken = writer_->write(head, body, lending);
+  progress_ += taken;
+  return taken;
+}
+
+void MessageStream::write_copy(Bytes header, Bytes body) {
+  const std::size_t taken = flushed() ? write(header, body, Lending::forbidden) : 0;
+  if (taken == header.size() + body.size()) return;
+  const std::size_t of_header = std::min(taken, header.size());
+  std::pmr::vector<std::byte> copy(header.size() + body.size() - taken, &context_.pool);
+  copy_bytes(copy.data(), header.subspan(of_header));
+  copy_bytes(copy.data() + (header.size() - of_header), body.subspan(taken - of_header));
+  outgoing_.push_back({std::move(copy), {}, nullptr});
+}
+
+void MessageStream::write_in_place(Bytes header, Bytes body, Request& request) {
+  outgoing_.push_back({{header.begin(), header.end(), &context_.pool}, body, &request});
+}
+
+Request* MessageStream::flush() {
+  while (!flushed()) {
+    Outgoing& next = outgoing_.front();
+    const std::size_t of_copy = std::min(next.written, next.copy.size());
+    const Bytes head = Bytes(next.copy).subspan(of_copy);
+    const Bytes body = next.in_place.subspan(next.written - of_copy);
+    if (head.size() + body.size() != 0) next.written += write(head, body, Lending::allowed);
+
+    const bool all_written = next.written == next.copy.size() + next.in_place.size();
+    blocked_for_ = all_written ? WaitFor::loan : WaitFor::room;
+    if (!all_written || writer_->on_loan()) return nullptr;
+    Request* finished = next.request;
+    outgoing_.pop_front();
+    ++progress_;
+    if (finished != nullptr) return finished;
+  }
+  return nullptr;
+}
+
+Request* MessageStream::discard() {
+  Request* request = nullptr;
+  for (; request == nullptr && !flushed(); outgoing_.pop_front()) {
+    request = outgoing_.front().request;
+  }
+  return request;
+}
+
+bool MessageStream::fill(MutableBytes& rest) {
+  const std::uint64_t turn_ends = progress_ + body_bytes_per_turn;
+  while (!rest.empty() && progress_ < turn_ends) {
+    const std::size_t count = reader_->read(rest);
+    if (count == 0) break;
+    progress_ += count;
+    rest = rest.subspan(count);
+  }
+  return rest.empty();
+}
+
+const MessageHeader* MessageStream::read_header() {
+  if (reader_ == nullptr) reader_ = context_.network.reader(link_);
+  if (reader_ == nullptr) return nullptr;
+  const auto read_up_to = [this](std::size_t end) {
+    if (header_read_ >= end) return true;
+    MutableBytes rest = mutable_bytes_of(header_).first(end).subspan(header_read_);
+    const bool whole = fill(rest);
+    header_read_ = end - rest.size();
+    return whole;
+  };
+  if (!read_up_to(sizeof(Envelope))) return nullptr;
+  Reader::require(header_.envelope.lengths() <= Array::max_dimensions);
+  if (!read_up_to(header_.size())) return nullptr;
+  header_read_ = 0;
+  check(header_);
+  return &header_;
+}
+
+bool MessageStream::read_body(MutableBytes& rest) {
+  if (!fill(rest)) return false;
+  reader_->acknowledge();
+  return true;
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory_resource>
+#include <optional>
+#include <vector>
+
+#include "base/byte_stream.hpp"
+#include "engine/context.hpp"
+#include "engine/group_members.hpp"
+#include "engine/messages/envelope.hpp"
+#include "transport/memory_link.hpp"
+
+namespace uvcoll::detail {
+
+/// Labels and bodies, both ways, over the message links to one peer.
+class MessageStream {
+ public:
+  MessageStream(EngineContext& context, const GroupMembers& members, int peer);
+
+  /// Writes what fits, and keeps a copy of the rest.
+  void write_copy(Bytes header, Bytes body);
+  /// Writes `body` from where it lies. `flush` returns `request` once that is over.
+  void write_in_place(Bytes header, Bytes body, Request& request);
+  /// Writes on, until it is blocked or has finished a request.
+  Request* flush();
+  /// Forgets all that has not been written, but for one request at a time, which it returns.
+  Request* discard();
+
+  [[nodiscard]] bool flushed() const noexcept { return outgoing_.empty(); }
+  /// What keeps it from being flushed.
+  [[nodiscard]] WaitFor blocked_for() const noexcept { return blocked_for_; }
+
+  /// The next label, once it is all there. Throws if it makes no sense.
+  const MessageHeader* read_header();
+  /// Reads on into `rest`, which shrinks. True once the body is complete.
+  bool read_body(MutableBytes& rest);
+
+  [[nodiscard]] std::uint64_t progress() const noexcept { return progress_; }
+
+ private:
+  struct Outgoing {
+    std::pmr::vector<std::byte> copy;
+    Bytes in_place;
+    Request* request;
+    std::size_t written = 0;
+  };
+
+  std::size_t write(Bytes head, Bytes body, Lending lending);
+  bool fill(MutableBytes& rest);
+
+  EngineContext& context_;
+  LinkId link_;
+  std::optional<MemoryLink> loopback_;
+  StreamWriter* writer_ = nullptr;
+  StreamReader* reader_ = nullptr;
+
+  std::pmr::deque<Outgoing> outgoing_;
+  WaitFor blocked_for_ = WaitFor::room;
+  MessageHeader header_{};
+  std::size_t header_read_ = 0;
+  std::uint64_t progress_ = 0;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <uvcoll/detail/call.hpp>
+#include <vector>
+
+#include "engine/failure.hpp"
+
+namespace uvcoll::detail {
+
+/// A call that has been posted. Requests are reused, so their lists keep their memory.
+struct Request {
+  void assign(const Call& given, std::unique_ptr<Storage> given_storage, const CallLists& lists);
+
+  [[nodiscard]] bool owns() const noexcept { return storage != nullptr; }
+
+  Call call;
+  std::unique_ptr<Storage> storage;
+  bool has_shape = false;
+  std::vector<std::size_t> shape;
+  std::vector<std::size_t> send_offsets;  // Where each rank's part begins; empty for the even cut.
+  std::vector<std::size_t> recv_offsets;
+  std::vector<std::span<std::byte>> pieces;
+
+  std::size_t received = 0;
+  SharedFailure failure;
+  Request* next = nullptr;
+};
+
+/// Turns a count for each rank into where each rank's part begins, and where the last one ends.
+void to_offsets(std::span<const std::size_t> counts, std::vector<std::size_t>& offsets);
+
+/// A first-in, first-out list that links requests through themselves.
+class RequestQueue {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return first_ == nullptr; }
+  [[nodiscard]] Request& front() const noexcept { return *first_; }
+
+  void push(Request& request) noexcept {
+    request.next = nullptr;
+    (empty() ? first_ : last_->next) = &request;
+    last_ = &request;
+  }
+
+  Request& pop() noexcept { return *std::exchange(first_, first_->next); }
+
+ private:
+  Request* first_ = nullptr;
+  Request* last_ = nullptr;
+};
+
+}  // namespace uvcoll::detail

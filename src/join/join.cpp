@@ -1,0 +1,63 @@
+#include "join/join.hpp"
+
+#include <atomic>
+#include <functional>
+#include <uvcoll/errors.hpp>
+
+#include "base/environment.hpp"
+#include "join/launchers/address_exchange.hpp"
+#include "join/launchers/launch_handoff.hpp"
+#include "join/launchers/master_address.hpp"
+#include "join/launchers/variables.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+bool says_several(const char* name) { return variable(name).value_or("1") != "1"; }
+
+/// Launchers nest, and each inherits the variables of those around it. So the ones that tend to be
+/// innermost come first, and Slurm comes last.
+std::function<RankSetup()> recognise(const Options& options) {
+  const auto by_handoff = [] { return accept_handoff(std::string(*variable(handoff_variable))); };
+  const auto by_variables = [&] { return join_by_master_address("RANK", "WORLD_SIZE", options); };
+  const auto by_pmix = [&] { return join_through(*open_pmix(), options); };
+  const auto by_pmi = [&] {
+    return join_through(
+        *open_pmi(number_in("PMI_FD"), number_in("PMI_RANK"), number_in("PMI_SIZE", 1)), options);
+  };
+  const auto by_slurm = [&] {
+    return join_by_master_address("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", options);
+  };
+
+  if (variable(handoff_variable)) return by_handoff;
+  if (variable("TORCHELASTIC_RUN_ID")) return by_variables;
+  if (variable("OMPI_COMM_WORLD_SIZE") && variable("PMIX_RANK")) return by_pmix;
+  if (variable("PMI_FD")) return by_pmi;
+  if (variable("PMIX_RANK")) return by_pmix;
+  if (says_several("WORLD_SIZE") || variable("RANK").value_or("0") != "0") return by_variables;
+  if (says_several("OMPI_COMM_WORLD_SIZE")) {
+    throw Error("init: this mpirun offers no PMIx; use Open MPI 4 or later, or MPICH's mpiexec");
+  }
+  if (says_several("PMI_SIZE") || variable("PMI_PORT")) {
+    throw Error(
+        "init: this launcher offers PMI, but not on PMI_FD; use mpiexec without -pmi-port, or "
+        "`srun --mpi=pmi2`");
+  }
+  if (!says_several("SLURM_STEP_NUM_TASKS")) return nullptr;
+  if (variable("MASTER_ADDR")) return by_slurm;
+  throw Error(
+      "init: this srun gives its tasks no way to find each other; add --mpi=pmix or --mpi=pmi2");
+}
+
+}  // namespace
+
+RankSetup join_launchers_job(const Options& options) {
+  const std::function<RankSetup()> join = recognise(options);
+  if (!join) return {};
+  static std::atomic_flag joined;
+  if (joined.test_and_set()) throw UsageError("init: this process has already joined its job");
+  return join();
+}
+
+}  // namespace uvcoll::detail

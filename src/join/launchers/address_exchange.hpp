@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <uvcoll/options.hpp>
+
+#include "base/clock.hpp"
+#include "transport/rank_setup.hpp"
+
+namespace uvcoll::detail {
+
+/// A launcher's own way for ranks to tell each other a few words. It is let go of, and the launcher
+/// told so, when this is destroyed.
+class AddressExchange {
+ public:
+  AddressExchange() = default;
+  AddressExchange(const AddressExchange&) = delete;
+  AddressExchange& operator=(const AddressExchange&) = delete;
+  virtual ~AddressExchange() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int world() const = 0;
+
+  /// Keys and values are short, and have no blanks.
+  virtual void post(const std::string& key, const std::string& value) = 0;
+  /// Waits for every rank, after which all can read what was posted. False if time ran out.
+  virtual bool fence(Clock::time_point deadline) = 0;
+  virtual std::optional<std::string> read(int rank, const std::string& key) = 0;
+  /// Whether `read` still works after a fence has timed out.
+  [[nodiscard]] virtual bool readable_after_timeout() const = 0;
+};
+
+/// For MPICH's `mpiexec` and `srun --mpi=pmi2`.
+std::unique_ptr<AddressExchange> open_pmi(int fd, int rank, int world);
+/// For Open MPI's `mpirun` and `srun --mpi=pmix`.
+std::unique_ptr<AddressExchange> open_pmix();
+
+/// Rank 0 posts where it is and a fresh secret; then the rendezvous follows.
+RankSetup join_through(AddressExchange& exchange, const Options& options);
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "transport/control/channel.hpp"
+#include "transport/network.hpp"
+#include "transport/rank_setup.hpp"
+
+namespace uvcoll::detail {
+
+enum class FrameKind : std::uint8_t {
+  hello,
+  notice,
+  doorbell,
+  pipe_offer,
+  shm_offer,
+  tcp_offer,
+  goodbye,
+};
+
+/// How a rank came to be out of reach.
+enum class Loss : std::uint8_t {
+  left,  // It said goodbye, or was gone before we first spoke.
+  died,
+  cut_off,
+};
+
+/// A rank's control channels: to its supervisor, and to each rank that it has had to do with.
+class ControlPlane {
+ public:
+  struct Hooks {
+    std::function<void(int from, Channel::Frame&)> on_frame;
+    std::function<void(int rank, Loss)> on_loss;
+    /// Starts calling a rank on another host, and returns false for one on this. `attach` or
+    /// `give_up` follows.
+    std::function<bool(int rank)> dial_remote;
+  };
+
+  /// Takes the listener and the supervisor's socket out of `setup`.
+  ControlPlane(RankSetup& setup, Hooks hooks);
+
+  /// Connects on first use. Frames to one rank arrive in order.
+  void send(int rank, FrameKind kind, Bytes payload,
+            std::vector<SharedDescriptor> descriptors = {});
+  /// Sends a notice on every line, and along a tree that joins all ranks. If each rank passes on
+  /// what it hears, all hear it.
+  void spread(Bytes notice);
+
+  void attach(int rank, SharedDescriptor socket);
+  void give_up(int rank, Loss loss);
+  void add_caller(SharedDescriptor socket);
+
+  [[nodiscard]] bool supervised() const noexcept { return supervised_; }
+  [[nodiscard]] bool lost_supervisor() const { return supervisor_ && supervisor_->ended(); }
+  [[nodiscard]] bool backed_up(int rank) const;
+  [[nodiscard]] bool flushed() const;
+  /// Whether `watch` would now ask for more than it last did.
+  [[nodiscard]] bool wants_watching() const noexcept { return wants_watching_; }
+
+  void watch(Interests& interests);
+  /// Handles what has come on the `ready` descriptors, and retries what could not be sent.
+  void service(std::span<const Descriptor* const> ready);
+  /// Says goodbye and closes every channel, for good.
+  void shut_down();
+
+ private:
+  struct PeerChannel {
+    Channel channel;
+    std::optional<int> rank{};  // Unknown until a caller has said hello.
+    bool redials = false;       // The listener was too busy.
+    bool heard = false;
+    bool dropped = false;
+    std::optional<Loss> loss{};
+  };
+
+  struct Route {
+    PeerChannel* peer = nullptr;
+    bool gone = false;
+    int unanswered = 0;
+  };
+
+  Route& route_to(int rank) { return routes_[static_cast<std::size_t>(rank)]; }
+  PeerChannel* channel_to(int rank);
+  void send_on(Channel& channel, FrameKind kind, Bytes payload,
+               std::vector<SharedDescriptor> descriptors = {});
+  void connect(PeerChannel& peer) const;
+  void read(PeerChannel& peer);
+  void identify(PeerChannel& peer);
+  void remove_finished_channels();
+
+  JobId job_;
+  int rank_;
+  Hooks hooks_;
+  SharedDescriptor listener_;
+  bool supervised_;
+  std::optional<Channel> supervisor_;
+  std::vector<std::unique_ptr<PeerChannel>> peers_;
+  std::vector<Route> routes_;  // If two ranks call each other at once, each sends on its own line.
+  bool wants_watching_ = true;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,108 @@
+#include "transport/control/local_socket.hpp"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cerrno>
+#include <cstddef>
+#include <cstring>
+#include <random>
+
+namespace uvcoll::detail {
+
+namespace {
+
+constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+class Address {
+ public:
+  Address(JobId job, int rank) {
+    address_.sun_family = AF_UNIX;
+    // The leading zero byte is what makes the name abstract.
+    const auto name = fmt::format_to_n(&address_.sun_path[1], sizeof(address_.sun_path) - 1,
+                                       "uvcoll-{:016x}-{}", job, rank);
+    size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size);
+  }
+
+  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
+  [[nodiscard]] socklen_t size() const { return size_; }
+
+ private:
+  sockaddr_un address_{};
+  socklen_t size_;
+};
+
+Descriptor open_socket() {
+  return Descriptor::checked(::socket(AF_UNIX, SOCK_STREAM | socket_flags, 0), "open a socket");
+}
+
+/// Abstract names have no file permissions, so both ends check.
+bool leads_to_own_user(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == ::geteuid();
+}
+
+}  // namespace
+
+JobId new_job_id() {
+  std::random_device random;
+  return std::uniform_int_distribution<JobId>()(random);
+}
+
+Descriptor listen_as(JobId job, int rank) {
+  Descriptor listener = open_socket();
+  const Address address(job, rank);
+  if (::bind(listener.get(), address.get(), address.size()) != 0 ||
+      ::listen(listener.get(), SOMAXCONN) != 0) {
+    throw_errno("listen for the other ranks");
+  }
+  return listener;
+}
+
+bool listens_as(int fd, JobId job, int rank) {
+  const Address expected(job, rank);
+  sockaddr_un actual{};
+  socklen_t size = sizeof(actual);
+  return ::getsockname(fd, reinterpret_cast<sockaddr*>(&actual), &size) == 0 &&
+         size == expected.size() && std::memcmp(&actual, expected.get(), size) == 0;
+}
+
+Descriptor accept_caller(const Descriptor& listener) {
+  while (true) {
+    sockaddr_storage caller{};
+    socklen_t size = sizeof(caller);
+    Descriptor socket(
+        ::accept4(listener.get(), reinterpret_cast<sockaddr*>(&caller), &size, socket_flags));
+    if (socket) {
+      if (caller.ss_family != AF_UNIX || leads_to_own_user(socket)) return socket;
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
+      throw_errno("accept another rank's connection");
+    } else if (errno != EINTR && errno != ECONNABORTED) {
+      return {};
+    }
+  }
+}
+
+Connection connect_to(JobId job, int rank) {
+  Descriptor socket = open_socket();
+  const Address address(job, rank);
+  if (::connect(socket.get(), address.get(), address.size()) != 0) {
+    if (errno != EAGAIN && errno != ECONNREFUSED) throw_errno("connect to another rank");
+    return {{}, errno == EAGAIN};
+  }
+  return leads_to_own_user(socket) ? Connection{std::move(socket)} : Connection{};
+}
+
+std::pair<Descriptor, Descriptor> socket_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | socket_flags, 0, ends.data()) != 0) {
+    throw_errno("open a socket pair");
+  }
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+}  // namespace uvcoll::detail

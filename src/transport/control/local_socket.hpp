@@ -1,0 +1,34 @@
+#pragma once
+
+// Unix stream sockets in the abstract namespace, which leave no file behind. All are non-blocking
+// and close-on-exec.
+
+#include <cstdint>
+#include <utility>
+
+#include "base/descriptor.hpp"
+
+namespace uvcoll::detail {
+
+/// A random number that keeps one job's addresses apart from every other's.
+using JobId = std::uint64_t;
+
+JobId new_job_id();
+
+Descriptor listen_as(JobId job, int rank);
+bool listens_as(int fd, JobId job, int rank);
+
+/// The next connection, or an empty descriptor if none is waiting. It serves TCP listeners too; on
+/// a Unix one it turns other users away.
+Descriptor accept_caller(const Descriptor& listener);
+
+struct Connection {
+  Descriptor socket;       // Empty if it failed.
+  bool try_again = false;  // The rank is there, but has too many connections waiting.
+};
+
+Connection connect_to(JobId job, int rank);
+
+std::pair<Descriptor, Descriptor> socket_pair();
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,174 @@
+#include "transport/pipe/pipe_link.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/eventfd.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdint>
+#include <uvcoll/detail/codec.hpp>
+#include <uvcoll/errors.hpp>
+
+#include "transport/buffered_reader.hpp"
+
+namespace uvcoll::detail {
+
+namespace {
+
+/// Below this, copying costs less than pinning pages and waiting for their return.
+constexpr std::size_t least_lent = 12 * KiB;
+
+/// The bytes that a non-blocking call moved.
+std::size_t moved(ssize_t result, std::string_view attempt) {
+  if (result >= 0) return static_cast<std::size_t>(result);
+  if (errno != EAGAIN && errno != EINTR) throw_errno(attempt);
+  return 0;
+}
+
+bool resize(const Pipe& pipe, std::size_t capacity) {
+  return capacity <= INT_MAX &&
+         ::fcntl(pipe.write_end.get(), F_SETPIPE_SZ, static_cast<int>(capacity)) >= 0;
+}
+
+[[noreturn]] void refuse_capacity(std::size_t capacity) {
+  throw UsageError(
+      fmt::format("pipe_bytes: this user may not make a pipe of {} bytes; lower it, or raise "
+                  "fs.pipe-max-size and fs.pipe-user-pages-soft",
+                  capacity));
+}
+
+class PipeWriter final : public LinkWriter {
+ public:
+  PipeWriter(SharedDescriptor read_end, Descriptor write_end, SharedDescriptor receipts)
+      : read_end_(std::move(read_end)),
+        write_end_(share(std::move(write_end))),
+        receipts_(std::move(receipts)),
+        lends_(receipts_ != nullptr) {}
+
+  std::size_t write(Bytes head, Bytes body, Lending lending) override {
+    if (!lends_ || lending == Lending::forbidden || body.size() < least_lent) {
+      return copy_in(head, body);
+    }
+    const std::size_t taken = head.empty() ? 0 : copy_in(head, {});
+    return taken < head.size() ? taken : taken + lend(body);
+  }
+
+  bool on_loan() override {
+    eventfd_t more = 0;
+    if (acknowledged_ < lent_until_ && ::eventfd_read(receipts_->get(), &more) == 0) {
+      acknowledged_ += more;
+    }
+    return acknowledged_ < lent_until_;
+  }
+
+  void arm(WaitFor what, Interests& interests) override {
+    interests.push_back(what == WaitFor::loan ? Interest{receipts_}
+                                              : Interest{write_end_, false, true});
+  }
+
+  void take_back_loans() override {
+    if (!on_loan()) return;
+    // In one read, which holds the pipe's lock throughout: the reader then gets a prefix of the
+    // stream, never bytes from beyond a gap.
+    const int capacity = ::fcntl(read_end_->get(), F_GETPIPE_SZ);
+    std::vector<std::byte> discarded(static_cast<std::size_t>(std::max(capacity, 0)));
+    [[maybe_unused]] const auto taken =
+        ::read(read_end_->get(), discarded.data(), discarded.size());
+    lent_until_ = 0;
+  }
+
+ private:
+  std::size_t copy_in(Bytes head, Bytes body) {
+    const std::array parts{to_iovec(head), to_iovec(body)};
+    const std::size_t count =
+        moved(::writev(write_end_->get(), parts.data(), 2), "write to a pipe");
+    written_ += count;
+    return count;
+  }
+
+  std::size_t lend(Bytes body) {
+    const iovec part = to_iovec(body);
+    const ssize_t count = ::vmsplice(write_end_->get(), &part, 1, SPLICE_F_NONBLOCK);
+    if (count < 0 && errno != EAGAIN && errno != EINTR) {
+      lends_ = false;  // Denied by a sandbox, or memory that cannot be pinned.
+      return copy_in({}, body);
+    }
+    if (count <= 0) return 0;
+    written_ += static_cast<std::size_t>(count);
+    lent_until_ = written_;
+    return static_cast<std::size_t>(count);
+  }
+
+  SharedDescriptor read_end_;  // Kept to take loans back, and so that no write raises SIGPIPE.
+  SharedDescriptor write_end_;
+  SharedDescriptor receipts_;  // An eventfd that counts the bytes that the reader is done with.
+  bool lends_;
+  std::uint64_t written_ = 0;
+  std::uint64_t lent_until_ = 0;
+  std::uint64_t acknowledged_ = 0;
+};
+
+class PipeReader final : public BufferedReader {
+ public:
+  PipeReader(Descriptor read_end, Descriptor receipts)
+      : read_end_(share(std::move(read_end))), receipts_(std::move(receipts)) {}
+
+  void acknowledge() override {
+    // Less than this cannot have included a loan.
+    if (!receipts_ || unacknowledged_ < least_lent) return;
+    if (::eventfd_write(receipts_.get(), std::exchange(unacknowledged_, 0)) != 0) {
+      throw_errno("acknowledge a pipe's data");
+    }
+  }
+
+  void arm(Interests& interests) override {
+    if (!ended_) interests.push_back({read_end_});
+  }
+
+ private:
+  std::size_t pull(MutableBytes into) override {
+    const ssize_t result = ::read(read_end_->get(), into.data(), into.size());
+    ended_ = result == 0;  // The supervisor will say why.
+    const std::size_t count = moved(result, "read from a pipe");
+    unacknowledged_ += count;
+    return count;
+  }
+
+  SharedDescriptor read_end_;
+  Descriptor receipts_;
+  std::uint64_t unacknowledged_ = 0;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+NewLink open_pipe_link(const PipeSettings& settings) {
+  Pipe pipe = Pipe::open(O_NONBLOCK);
+  if (!resize(pipe, settings.capacity) && settings.capacity_is_required) {
+    refuse_capacity(settings.capacity);
+  }
+  std::vector<SharedDescriptor> for_reader{share(std::move(pipe.read_end))};
+  SharedDescriptor receipts;
+  if (settings.lends) {
+    receipts = share(Descriptor::checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "open a link"));
+    for_reader.push_back(receipts);
+  }
+  return {std::make_unique<PipeWriter>(for_reader[0], std::move(pipe.write_end), receipts),
+          for_reader};
+}
+
+std::unique_ptr<LinkReader> join_pipe_link(std::vector<Descriptor> from_writer) {
+  Reader::require(from_writer.size() == 1 || from_writer.size() == 2);
+  from_writer.resize(2);
+  return std::make_unique<PipeReader>(std::move(from_writer[0]), std::move(from_writer[1]));
+}
+
+void check_pipe_capacity(std::size_t capacity) {
+  if (!resize(Pipe::open(0), capacity)) refuse_capacity(capacity);
+}
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+// A link through memory that two processes share.
+//
+// The writer fills a ring of cells, one cache line each. A cell has a word that publishes it and a
+// few bytes of its own, so a tiny call costs the reader one cache miss. A cell may also announce a
+// piece of the bulk ring, which follows the cells.
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "transport/link.hpp"
+
+namespace uvcoll::detail {
+
+struct RingHeader {
+  static constexpr std::size_t cell_count = 256;
+  /// Processors fetch lines in pairs, so what different sides write stays this far apart.
+  static constexpr std::size_t apart = 128;
+
+  struct alignas(64) Cell {
+    std::atomic<std::uint64_t> word;
+    std::array<std::byte, 56> bytes;
+  };
+
+  alignas(apart) std::atomic<std::uint64_t> cells_read;
+  std::atomic<std::uint64_t> bulk_read;
+  alignas(apart) std::atomic<std::uint32_t> reader_asleep;
+  alignas(apart) std::atomic<std::uint32_t> writer_asleep;
+  alignas(apart) std::atomic<int> writer_core;
+  alignas(4096) std::array<Cell, cell_count> cells;
+};
+
+/// Wakes the other side's loop.
+using Doorbell = std::function<void()>;
+
+/// Whether `size` bytes make a ring: its header, then a power of two of at least a page.
+bool is_ring_size(std::size_t size);
+
+class RingWriter : public LinkWriter {
+ public:
+  /// `memory` starts out zeroed, and outlives this.
+  RingWriter(MutableBytes memory, Doorbell doorbell);
+
+  std::size_t write(Bytes head, Bytes body, Lending lending) final;
+  void arm(WaitFor what, Interests& interests) final;
+
+ private:
+  std::size_t write_pieces(Bytes head, Bytes body);
+  RingHeader::Cell& next_cell() { return header_->cells[cells_written_ % RingHeader::cell_count]; }
+  bool has_free_cell();
+  std::size_t bulk_room(std::size_t wanted);
+  void publish(std::size_t own_bytes, std::size_t bulk_bytes);
+
+  RingHeader* header_;
+  MutableBytes bulk_;
+  Doorbell doorbell_;
+  int state_ = 0;
+  std::uint64_t cells_written_ = 0;
+  std::uint64_t bulk_written_ = 0;
+  // What the reader last said. Asking again costs a cache miss, so it waits until needed.
+  std::uint64_t cells_read_ = 0;
+  std::uint64_t bulk_read_ = 0;
+};
+
+class RingReader : public LinkReader {
+ public:
+  RingReader(MutableBytes memory, Doorbell doorbell);
+
+  Bytes peek(std::size_t most) final;
+  void consume(std::size_t count) final;
+  void arm(Interests& interests) final;
+  [[nodiscard]] bool is_written_from_another_core() const final;
+
+ private:
+  void open_cell();
+  void finish_cell();
+
+  RingHeader* header_;
+  Bytes bulk_;
+  Doorbell doorbell_;
+  Bytes unread_;       // Of the open cell.
+  Bytes unread_next_;  // Its bulk piece, while `unread_` is its own bytes.
+  std::uint64_t cells_read_ = 0;
+  std::uint64_t bulk_read_ = 0;
+  std::uint64_t cells_reported_ = 0;
+  std::uint64_t bulk_reported_ = 0;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "transport/tcp/handshake.hpp"
+
+namespace uvcoll::detail {
+
+/// A connection whose other end has proved the secret.
+struct AuthenticatedSocket {
+  Greeting greeting;
+  SharedDescriptor socket;
+};
+
+/// A listener that lets in only callers who prove the secret in time. The others are dropped
+/// without a word, and can hold no more than a bounded number of descriptors meanwhile.
+class AuthenticatingListener {
+ public:
+  AuthenticatingListener(Descriptor listener, const Secret& secret, int rank, int world);
+
+  /// Never waits.
+  std::vector<AuthenticatedSocket> admit();
+
+  void watch(Interests& interests) const;
+  /// Whether `admit` has deadlines to keep, and so should be called now and then.
+  [[nodiscard]] bool busy() const noexcept { return !callers_.empty(); }
+  [[nodiscard]] const Descriptor& listener() const noexcept { return *listener_; }
+
+ private:
+  struct Caller {
+    Handshake handshake;
+    Clock::time_point deadline;
+  };
+
+  SharedDescriptor listener_;
+  Secret secret_;
+  int rank_;
+  std::size_t most_callers_;
+  std::list<Caller> callers_;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "transport/rank_setup.hpp"
+#include "transport/tcp/authenticating_listener.hpp"
+#include "transport/tcp/dialer.hpp"
+
+namespace uvcoll::detail {
+
+/// Makes and takes a rank's TCP connections, each proven by the job's secret.
+class TcpConnector {
+ public:
+  /// Where on its host a rank takes calls; a port of 0 means where the directory says.
+  struct Endpoint {
+    IpAddress address;
+    std::uint16_t port = 0;
+  };
+
+  struct Hooks {
+    std::function<void(int peer, const AuthenticatedSocket&)> on_connected;
+    std::function<void(const Greeting&, Dialer::Result)> on_failed;
+  };
+
+  /// Takes the directory and the network listener out of `setup`.
+  TcpConnector(RankSetup& setup, std::chrono::milliseconds host_timeout, Hooks hooks);
+
+  [[nodiscard]] bool spans_hosts() const noexcept { return !directory_.empty(); }
+  [[nodiscard]] bool is_remote(int rank) const;
+  /// The ranks that share a remote rank's host, and what that is called.
+  [[nodiscard]] std::vector<int> neighbours_of(int rank) const;
+  [[nodiscard]] std::string host_of(int rank) const;
+
+  /// Where `peer` should call this rank. For a peer on this host that is a listener on loopback.
+  Endpoint endpoint_for(int peer);
+  void dial(int peer, Greeting::Purpose purpose, std::uint64_t group, Endpoint endpoint = {{}, 0});
+
+  void watch(Interests& interests);
+  void service();
+  /// Whether `service` has deadlines to keep, and so should be called now and then.
+  [[nodiscard]] bool busy() const;
+  [[nodiscard]] bool wants_watching() const noexcept { return wants_watching_; }
+  void shut_down();
+
+ private:
+  [[nodiscard]] const PeerAddress& address_of(int rank) const {
+    return directory_[static_cast<std::size_t>(rank)];
+  }
+  void connected(int peer, const AuthenticatedSocket& proven);
+
+  int rank_;
+  int world_;
+  Secret secret_;
+  std::vector<PeerAddress> directory_;
+  std::chrono::milliseconds host_timeout_;
+  Hooks hooks_;
+  std::list<AuthenticatingListener> listeners_;
+  std::optional<Endpoint> loopback_;
+  std::list<Dialer> dialers_;
+  bool wants_watching_ = false;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,177 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "collectives/signature.hpp"
+#include "unit/collectives/symbolic_run.hpp"
+
+namespace uvcoll::detail {
+
+inline void require(bool holds, const char* otherwise) {
+  if (!holds) throw BadPlan(otherwise);
+}
+
+inline Symbol input_of(int rank, std::size_t index) {
+  const std::uint64_t bit = std::uint64_t{1} << static_cast<unsigned>(rank);
+  return {index, bit, mix(1, bit)};
+}
+
+using Symbols = std::span<Symbol>;
+
+inline bool overlap(Symbols a, Symbols b) {
+  return !a.empty() && !b.empty() && a.data() < b.data() + b.size() &&
+         b.data() < a.data() + a.size();
+}
+
+/// One rank's buffers, and how far it has come through its plans.
+class Player {
+ public:
+  Player(const SymbolicCall& call, int rank) : call_(&call) {
+    const bool gathers = call.kind == Kind::all_gather || call.kind == Kind::gather;
+    const bool scatters = call.kind == Kind::reduce_scatter || call.kind == Kind::scatter;
+    const bool off_root = has_root(call.kind) && rank != call.root;
+    shape.rank = rank;
+    shape.world = call.world;
+    shape.root = call.root;
+    shape.slice = call.slice;
+    shape.chunks = shape.received = cut(offsets_, [](int j) { return j; });
+    if (call.kind == Kind::all_to_all) {
+      shape.chunks = cut(offsets_, [&](int j) { return (3 * rank) + j; });
+      shape.received = cut(received_offsets_, [&](int j) { return (3 * j) + rank; });
+    }
+    cut_of_input = shape.chunks;
+
+    const Bounds own = shape.chunks[rank];
+    std::size_t in_count = gathers ? own.size() : shape.chunks.total();
+    std::size_t out_count = scatters ? own.size() : shape.received.total();
+    if (off_root && call.kind == Kind::scatter) in_count = 0;
+    if (off_root && (call.kind == Kind::gather || call.kind == Kind::reduce)) out_count = 0;
+    // Off the root, these two know nothing but their own length.
+    if (off_root && (call.kind == Kind::gather || call.kind == Kind::scatter)) {
+      shape.chunks = Chunks(own.size() * static_cast<std::size_t>(call.world), call.world);
+      shape.received = shape.chunks;
+    }
+
+    memory_.resize(in_count + out_count);
+    in_ = Symbols(memory_).first(in_count);
+    out_ = Symbols(memory_).last(out_count);
+    if (call.kind == Kind::broadcast || (call.in_place && !off_root)) {
+      if (gathers) in_ = out_.subspan(own.begin, in_count);
+      if (!gathers) out_ = in_.subspan(scatters ? own.begin : 0, out_count);
+    }
+    shape.in_place = in_.data() == out_.data();
+    for (std::size_t i = 0; i != in_count; ++i) in_[i] = input_of(rank, i);
+    stages_ = call.planner->stages(shape);
+    plan_stage();
+  }
+
+  [[nodiscard]] bool finished() const { return shape.stage == stages_; }
+  [[nodiscard]] Symbols output() const { return out_; }
+
+  Symbols symbols(Region region) {
+    Symbols buffer = scratch_;
+    if (region.buffer != Buffer::scratch) buffer = region.buffer == Buffer::in ? in_ : out_;
+    require(region.begin + region.count <= buffer.size(), "a region lies outside its buffer");
+    return buffer.subspan(region.begin, region.count);
+  }
+
+  void end_round() {
+    step = round_ends;
+    if (++round_index_ != plan.rounds()) {
+      enter_round();
+    } else if (++shape.stage != stages_) {
+      plan_stage();
+    }
+  }
+
+  PlanInput shape;
+  Chunks cut_of_input;
+  Plan plan;
+  std::vector<const Send*> open_sends;  // By peer.
+  std::vector<const Fold*> open_folds;
+  int step = 0;  // At which the current round began.
+  int round_ends = 0;
+
+ private:
+  /// Lengths that depend on `key` alone, some of them zero.
+  template <class Key>
+  Chunks cut(std::vector<std::size_t>& offsets, Key key) const {
+    const auto world = static_cast<std::size_t>(call_->world);
+    const bool exchanges = call_->kind == Kind::all_to_all;
+    if (!call_->uneven)
+      return {call_->count - (exchanges ? call_->count % world : 0), call_->world};
+    offsets.assign(1, 0);
+    for (int j = 0; j != call_->world; ++j) {
+      const std::uint64_t draw = mix(call_->count, static_cast<std::uint64_t>(key(j)));
+      offsets.push_back(offsets.back() + (draw % 6));
+    }
+    return Chunks(offsets);
+  }
+
+  void plan_stage() {
+    plan.clear();
+    call_->planner->plan(plan, shape);
+    require(plan.rounds() != 0, "a stage has no round");
+    scratch_.assign(plan.scratch_count(), {});
+    round_index_ = 0;
+    enter_round();
+  }
+
+  void enter_round() {
+    const Plan::Round round = plan.round(round_index_);
+    open_sends.assign(static_cast<std::size_t>(shape.world), nullptr);
+    for (const Send& send : round.sends) {
+      require(!std::exchange(open_sends[peer_index(send.peer)], &send), "a peer is sent to twice");
+    }
+    std::uint64_t sources = 0;
+    for (const Fold& fold : round.folds) {
+      open_folds.push_back(&fold);
+      for (const Operand& operand : plan.operands(fold)) {
+        if (!operand.remote()) continue;
+        const std::uint64_t bit = std::uint64_t{1} << peer_index(operand.peer);
+        require((std::exchange(sources, sources | bit) & bit) == 0, "a peer is read twice");
+      }
+      check_writes_alone(fold, round);
+    }
+  }
+
+  [[nodiscard]] std::size_t peer_index(int peer) const {
+    require(peer >= 0 && peer < shape.world && peer != shape.rank, "no such peer");
+    return static_cast<std::size_t>(peer);
+  }
+
+  /// A round's transfers interleave, so nothing else in it may use what a fold writes.
+  void check_writes_alone(const Fold& fold, Plan::Round round) {
+    require(fold.into.buffer != Buffer::in, "the input is written");
+    const Symbols into = symbols(fold.into);
+    const auto own = plan.operands(fold);
+    if (own.size() == 1 && !own[0].remote() && symbols(own[0].region).data() == into.data()) return;
+    for (const Send& send : round.sends) {
+      require(!overlap(into, symbols(send.region)), "what is written is also sent");
+    }
+    for (const Fold& other : round.folds) {
+      require(&other == &fold || !overlap(into, symbols(other.into)), "two folds write one place");
+      for (const Operand& operand : plan.operands(other)) {
+        const Symbols read = operand.remote() ? Symbols() : symbols(operand.region);
+        require(!overlap(into, read) || (&other == &fold && read.data() == into.data()),
+                "what is written is also read");
+      }
+    }
+  }
+
+  const SymbolicCall* call_;
+  std::vector<std::size_t> offsets_;
+  std::vector<std::size_t> received_offsets_;
+  std::vector<Symbol> memory_;
+  std::vector<Symbol> scratch_;
+  Symbols in_;
+  Symbols out_;
+  std::size_t stages_ = 0;
+  std::size_t round_index_ = 0;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+// Runs every rank's plans on symbols instead of numbers, over links that hold nothing.
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <uvcoll/detail/call.hpp>
+#include <vector>
+
+#include "collectives/algorithms/planners.hpp"
+
+namespace uvcoll::detail {
+
+/// What an element holds.
+struct Symbol {
+  static constexpr std::size_t undefined = SIZE_MAX;
+  static constexpr std::size_t identity = SIZE_MAX - 1;
+
+  friend bool operator==(const Symbol&, const Symbol&) = default;
+
+  std::size_t index = undefined;   // In its contributors' inputs.
+  std::uint64_t contributors = 0;  // A bit for each rank.
+  std::uint64_t order = 0;         // A digest of the additions: a+b is b+a, but brackets count.
+  int roundings = 0;               // The most folds that any contribution has been through.
+  int divisions = 0;               // Were it a mean.
+};
+
+struct SymbolicCall {
+  const Planner* planner;
+  Kind kind;
+  int world;
+  int root = 0;
+  std::size_t count = 0;  // Of the whole array.
+  bool uneven = false;    // For the calls that take counts per rank.
+  bool in_place = false;
+  std::size_t slice = unsliced;
+};
+
+struct SymbolicResult {
+  std::vector<std::vector<Symbol>> outputs;  // By rank.
+  std::vector<std::size_t> sent;             // Elements, by rank.
+  int steps = 0;
+  bool in_ring_order = true;
+  int roundings = 0;
+};
+
+struct BadPlan : std::logic_error {
+  using logic_error::logic_error;
+};
+
+/// Throws `BadPlan` unless the plans keep the rules of `Plan`, finish, and give every rank the
+/// right result: each contribution once, and each mean divided once.
+SymbolicResult run_symbolically(const SymbolicCall& call);
+
+}  // namespace uvcoll::detail
