@@ -35,7 +35,7 @@ class RingMemory {
 enum Side : std::uint8_t { writer_side, reader_side };
 
 /// Where the two sides sleep. It tells a lost wake-up from a slow peer without a clock.
-class Dormitory {
+class Sleepers {
  public:
   Doorbell doorbell_of(Side side) {
     return [this, side] { change([&] { rung_[side] = true; }); };
@@ -64,7 +64,7 @@ class Dormitory {
   void change(Change apply) {
     const std::scoped_lock lock(mutex_);
     apply();
-    for (const Side side : {writer, reader}) rung_[side] = rung_[side] && !left_[side];
+    for (const Side side : {writer_side, reader_side}) rung_[side] = rung_[side] && !left_[side];
     changed_.notify_all();
   }
 
@@ -90,17 +90,17 @@ std::vector<std::byte> random_stream(std::uint64_t seed, std::size_t size) {
 
 /// Moves `size` bytes as a rank's loop would: it arms, looks once more, and only then sleeps.
 template <class Move, class Arm>
-void pump(Dormitory& dormitory, Side side, std::size_t size, Move move, Arm arm) {
+void pump(Sleepers& sleepers, Side side, std::size_t size, Move move, Arm arm) {
   for (std::size_t done = 0; done != size;) {
     std::size_t moved = move(done);
     if (moved == 0) {
       arm();
       moved = move(done);
     }
-    if (moved == 0 && !dormitory.sleep(side)) break;
+    if (moved == 0 && !sleepers.sleep(side)) break;
     done += moved;
   }
-  dormitory.leave(side);
+  sleepers.leave(side);
 }
 
 }  // namespace
@@ -114,9 +114,9 @@ TEST_CASE("two threads pass a stream through the ring, sleeping when they must")
   std::vector<std::byte> received(sent.size());
 
   RingMemory memory(capacity);
-  Dormitory dormitory;
+  Sleepers sleepers;
   std::thread writing([&] {
-    RingWriter writer(memory.bytes(), dormitory.doorbell_of(reader_side));
+    RingWriter writer(memory.bytes(), sleepers.doorbell_of(reader_side));
     std::mt19937_64 random(seed + 100);
     Interests unused;
     const auto write = [&](std::size_t done) {
@@ -125,17 +125,17 @@ TEST_CASE("two threads pass a stream through the ring, sleeping when they must")
       const std::size_t head = std::min(part.size(), random_size(random, 600) - 1);
       return writer.write(part.first(head), part.subspan(head), Lending::allowed);
     };
-    pump(dormitory, writer_side, sent.size(), write, [&] { writer.arm(WaitFor::room, unused); });
+    pump(sleepers, writer_side, sent.size(), write, [&] { writer.arm(WaitFor::room, unused); });
   });
 
-  RingReader reader(memory.bytes(), dormitory.doorbell_of(writer_side));
+  RingReader reader(memory.bytes(), sleepers.doorbell_of(writer_side));
   std::mt19937_64 random(seed + 200);
   Interests unused;
   const auto read = [&](std::size_t done) {
     const std::size_t most = std::min(sent.size() - done, random_size(random, largest));
     return reader.read(std::span(received).subspan(done, most));
   };
-  pump(dormitory, reader_side, sent.size(), read, [&] { reader.arm(unused); });
+  pump(sleepers, reader_side, sent.size(), read, [&] { reader.arm(unused); });
   writing.join();
 
   const auto intact = std::ranges::mismatch(sent, received).in1 - sent.begin();
