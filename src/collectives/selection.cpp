@@ -129,8 +129,9 @@ Selection select_planner(Kind kind, Element element, std::size_t count, int worl
   const Algorithm algorithm =
       comparing && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
   const bool rounds_once = element.type == DType::float16 || element.type == DType::bfloat16;
-  const Planner& planner = choose(kind, {algorithm, world, count * element.bytes, rounds_once,
-                                         tuning.transport == Transport::tcp});
+  const Criteria criteria{algorithm, world, count * element.bytes, rounds_once,
+                          tuning.transport == Transport::tcp};
+  const Planner& planner = choose(kind, criteria);
 
   // Slices would keep `send_first` from ever filling a pipe.
   if (comparing || planner.slices == Planner::Slices::nothing) return {&planner, unsliced};
