@@ -2,20 +2,43 @@
 
 #include <fmt/format.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
+#include <string_view>
 #include <utility>
 
 namespace uvcoll::detail {
 
+namespace {
+
+struct NamedSignal {
+  int number;
+  std::string_view name;
+};
+
+// glibc has these names only from 2.32 on.
+constexpr auto named_signals = std::to_array<NamedSignal>({
+    {SIGHUP, "HUP"},   {SIGINT, "INT"},       {SIGQUIT, "QUIT"}, {SIGILL, "ILL"},
+    {SIGTRAP, "TRAP"}, {SIGABRT, "ABRT"},     {SIGBUS, "BUS"},   {SIGFPE, "FPE"},
+    {SIGKILL, "KILL"}, {SIGUSR1, "USR1"},     {SIGSEGV, "SEGV"}, {SIGUSR2, "USR2"},
+    {SIGPIPE, "PIPE"}, {SIGALRM, "ALRM"},     {SIGTERM, "TERM"}, {SIGSTKFLT, "STKFLT"},
+    {SIGCHLD, "CHLD"}, {SIGCONT, "CONT"},     {SIGSTOP, "STOP"}, {SIGTSTP, "TSTP"},
+    {SIGTTIN, "TTIN"}, {SIGTTOU, "TTOU"},     {SIGURG, "URG"},   {SIGXCPU, "XCPU"},
+    {SIGXFSZ, "XFSZ"}, {SIGVTALRM, "VTALRM"}, {SIGPROF, "PROF"}, {SIGWINCH, "WINCH"},
+    {SIGPOLL, "POLL"}, {SIGPWR, "PWR"},       {SIGSYS, "SYS"},
+});
+
+}  // namespace
+
 std::string describe_signal(int signal) {
-  const char* name = ::sigabbrev_np(signal);
-  return name ? fmt::format("signal {} (SIG{})", signal, name) : fmt::format("signal {}", signal);
+  for (const auto& [number, name] : named_signals) {
+    if (number == signal) return fmt::format("signal {} (SIG{})", signal, name);
+  }
+  return fmt::format("signal {}", signal);
 }
 
 std::string Exit::describe() const {
@@ -25,7 +48,7 @@ std::string Exit::describe() const {
 }
 
 Process::Process(pid_t pid, bool leads_group) : pid_(pid), leads_group_(leads_group) {
-  if (Descriptor pidfd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); pidfd) {
+  if (Descriptor pidfd(static_cast<int>(::syscall(pidfd_open_call, pid, 0))); pidfd) {
     pidfd_ = share(std::move(pidfd));
   }
 }
@@ -57,7 +80,7 @@ void Process::signal(int number) const noexcept {
   // If the application has reaped it, its number may be another's by now; a pidfd never is.
   const bool sent =
       pidfd_ &&
-      (::syscall(SYS_pidfd_send_signal, pidfd_->get(), number, nullptr, 0) == 0 || errno == ESRCH);
+      (::syscall(pidfd_send_signal_call, pidfd_->get(), number, nullptr, 0) == 0 || errno == ESRCH);
   if (!sent) ::kill(pid_, number);
 }
 

@@ -9,6 +9,10 @@
 
 namespace uvcoll::detail {
 
+// Kernel headers before 5.3 lack these numbers, which x86-64, Arm, POWER and RISC-V share.
+inline constexpr long pidfd_send_signal_call = 424;
+inline constexpr long pidfd_open_call = 434;
+
 /// How a process ended.
 struct Exit {
   [[nodiscard]] bool clean() const noexcept { return code == 0 && signal == 0; }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "faults/fault.hpp"
+#include "launch/process.hpp"
 
 namespace fault {
 namespace {
@@ -44,9 +45,10 @@ bool sums_correctly(Comm& comm, std::size_t count) {
 
 TEST_CASE("denied system calls change no result") {
   const Options options = on_every_transport();
-  const auto calls = GENERATE(
-      std::vector<unsigned>{SYS_memfd_create}, std::vector<unsigned>{SYS_fallocate, SYS_pidfd_open},
-      std::vector<unsigned>{SYS_memfd_create, SYS_vmsplice, SYS_process_vm_readv});
+  const auto calls =
+      GENERATE(std::vector<unsigned>{SYS_memfd_create},
+               std::vector<unsigned>{SYS_fallocate, detail::pidfd_open_call},
+               std::vector<unsigned>{SYS_memfd_create, SYS_vmsplice, SYS_process_vm_readv});
   CHECK(in_isolation([&] {
           for (const unsigned call : calls) deny(call);
           const auto right =
