@@ -18,14 +18,17 @@ namespace {
 
 constexpr int most_ranks = 33;
 
+/// The type of `bit_width` differs between standard libraries.
+std::size_t bits_in(std::size_t value) { return static_cast<std::size_t>(std::bit_width(value)); }
+
 /// The letters of the costs at the top of each planner's file.
 struct Terms {
   std::size_t p;
   std::size_t n;
   std::size_t r;  // Counted from the root.
 
-  [[nodiscard]] std::size_t floor_lg() const { return std::bit_width(p) - 1U; }
-  [[nodiscard]] std::size_t ceil_lg() const { return std::bit_width(p - 1); }
+  [[nodiscard]] std::size_t floor_lg() const { return bits_in(p) - 1; }
+  [[nodiscard]] std::size_t ceil_lg() const { return bits_in(p - 1); }
   [[nodiscard]] std::size_t others_chunks() const { return (p - 1) * n / p; }
   [[nodiscard]] std::size_t off_root(std::size_t cost) const { return r == 0 ? 0 : cost; }
   [[nodiscard]] std::size_t on_root(std::size_t cost) const { return r == 0 ? cost : 0; }
