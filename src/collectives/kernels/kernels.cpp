@@ -13,7 +13,12 @@
 
 // clang-format off
 #define HWY_IS_DEBUG_BUILD 0  // Its assertions would need its library.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
+// Only what `supported_sets` can pick. Each release adds targets, and better ones have lower bits.
+#ifdef __x86_64__
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | (HWY_AVX3 - 1))
+#else
+#define HWY_COMPILE_ONLY_STATIC
+#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "collectives/kernels/kernels.cpp"
 #include <hwy/foreach_target.h>

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "collectives/kernels/reduction.hpp"
@@ -217,6 +218,17 @@ std::size_t wrong_conversions(reference::Format format) {
 }
 
 }  // namespace
+
+#ifdef __x86_64__
+TEST_CASE("kernels use the widest vectors that the processor has") {
+  const std::string chosen(instruction_sets().front().name);
+  if (__builtin_cpu_supports("avx512bw")) {
+    CHECK(chosen == "AVX-512");
+  } else if (__builtin_cpu_supports("avx2")) {
+    CHECK(chosen == "AVX2");
+  }
+}
+#endif
 
 TEST_CASE("kernels match a scalar reference on every instruction set") {
   const std::vector<Sample> samples = make_samples(1);
