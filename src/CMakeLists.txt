@@ -45,6 +45,7 @@ add_library(uvcoll
   loop/completions.cpp
   loop/event_loop.cpp
   loop/fair_mutex.cpp
+  loop/process_state.cpp
   loop/progress_driver.cpp
   loop/trace.cpp
   loop/trace_file.cpp
@@ -75,6 +76,7 @@ add_library(uvcoll::uvcoll ALIAS uvcoll)
 # The files that every call goes through, compiled as one so that they inline into each other. That
 # takes a fifth off the smallest calls, with no need for link-time optimisation in users' builds.
 add_library(uvcoll_hot_path OBJECT
+  collectives/cached_plan.cpp
   collectives/execution.cpp
   collectives/kernels/reduction.cpp
   engine/call_queue.cpp
@@ -87,8 +89,10 @@ add_library(uvcoll_hot_path OBJECT
   engine/messages/outbox.cpp
   engine/messages/peer_messages.cpp
   loop/comm.cpp
-  loop/pending.cpp
-  loop/runtime.cpp)
+  loop/future.cpp
+  loop/group_handle.cpp
+  loop/runtime.cpp
+  loop/waiter.cpp)
 target_sources(uvcoll PRIVATE $<TARGET_OBJECTS:uvcoll_hot_path>)
 if(UVCOLL_INLINE_HOT_PATH)
   set_target_properties(uvcoll_hot_path PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

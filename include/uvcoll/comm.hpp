@@ -132,9 +132,9 @@ class UVCOLL_EXPORT Comm {
       storage->in.insert(storage->in.end(), part.begin(), part.end());
       part = std::vector<T>();  // Or the input would be held twice.
     }
-    const detail::Counts counts(storage->counts);
+    const detail::CallLists lists{.send_counts = storage->counts};
     const detail::Call call{Kind::all_to_all, detail::element_of<T>(), detail::input(storage->in)};
-    return post<std::vector<std::vector<T>>>(call, std::move(storage), {.send_counts = &counts});
+    return post<std::vector<std::vector<T>>>(call.with(lists), std::move(storage));
   }
 
   /// The reduction over the lower ranks; the op's identity on rank 0. `mean` has none.
@@ -180,8 +180,8 @@ class UVCOLL_EXPORT Comm {
     std::vector<std::span<std::byte>>& pieces = blank_list();
     for (auto&& buffer : buffers) pieces.push_back(std::as_writable_bytes(std::span(buffer)));
     const auto element = detail::element_of<detail::ValueOf<detail::ValueOf<List>>>();
-    return post({.kind = Kind::all_reduce, .element = element, .op = op}, nullptr,
-                {.pieces = pieces});
+    const detail::Call call{.kind = Kind::all_reduce, .element = element, .op = op};
+    return post(call.with({.pieces = pieces}));
   }
 
   /// As `all_reduce_into`, for the root alone. The others' `out` is untouched, and may be empty.
@@ -212,7 +212,7 @@ class UVCOLL_EXPORT Comm {
   /// The same, with chunk r of `counts[r]` elements.
   template <detail::Borrowable In, detail::WritableLike<In> Out>
   Future<void> all_gather_into(In&& in, Out&& out, detail::Counts counts) {
-    return post(detail::borrowing(Kind::all_gather, in, out), nullptr, {.recv_counts = &counts});
+    return post(detail::borrowing(Kind::all_gather, in, out).with({.recv_counts = counts}));
   }
 
   /// As `all_gather_into`, for the root alone. The others' `out` is untouched, and may be empty.
@@ -223,8 +223,8 @@ class UVCOLL_EXPORT Comm {
 
   template <detail::Borrowable In, detail::WritableLike<In> Out>
   Future<void> gather_into(In&& in, Out&& out, detail::Counts counts, int root) {
-    return post(detail::borrowing(Kind::gather, in, out, Op::sum, root), nullptr,
-                {.recv_counts = &counts});
+    return post(
+        detail::borrowing(Kind::gather, in, out, Op::sum, root).with({.recv_counts = counts}));
   }
 
   /// `buffer` is equally long on all ranks.
@@ -242,8 +242,8 @@ class UVCOLL_EXPORT Comm {
   template <detail::Borrowable In, detail::WritableLike<In> Out>
   Future<void> all_to_all_into(In&& in, detail::Counts send_counts, Out&& out,
                                detail::Counts recv_counts) {
-    return post(detail::borrowing(Kind::all_to_all, in, out), nullptr,
-                {.send_counts = &send_counts, .recv_counts = &recv_counts});
+    return post(detail::borrowing(Kind::all_to_all, in, out)
+                    .with({.send_counts = send_counts, .recv_counts = recv_counts}));
   }
 
   /// `in` and `out` are equally long, and may be the same.
@@ -290,15 +290,13 @@ class UVCOLL_EXPORT Comm {
   using Kind = detail::Kind;
 
   [[nodiscard]] detail::GroupHandle& handle() const;
-  detail::Pending submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage,
-                         const detail::CallLists& lists);
+  detail::Pending submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage);
   /// This thread's reusable list, so that `all_reduce_many_into` need not allocate one.
   static std::vector<std::span<std::byte>>& blank_list();
 
   template <class R = void>
-  Future<R> post(const detail::Call& call, std::unique_ptr<detail::Storage> storage = nullptr,
-                 const detail::CallLists& lists = {}) {
-    return detail::Access::make<Future<R>>(submit(call, std::move(storage), lists));
+  Future<R> post(const detail::Call& call, std::unique_ptr<detail::Storage> storage = nullptr) {
+    return detail::Access::make<Future<R>>(submit(call, std::move(storage)));
   }
 
   template <class T, class R = std::vector<T>>

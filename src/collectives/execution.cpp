@@ -18,21 +18,6 @@ bool receives_earlier(int rank, int other) {
 
 }  // namespace
 
-void CachedPlan::prepare(const Planner& chosen, const PlanInput& given,
-                         std::size_t bytes_per_element) {
-  planner = &chosen;
-  input = given;
-  element_bytes = bytes_per_element;
-  stages = chosen.stages(input);
-  plan_stage(0);
-}
-
-void CachedPlan::plan_stage(std::size_t stage) {
-  input.stage = stage;
-  plan.clear();
-  planner->plan(plan, input);
-}
-
 Execution::Execution(Links& links, int world, Mode mode) : mode_(mode) {
   const auto ranks = static_cast<std::size_t>(world);
   streams_.reserve(ranks);
@@ -45,7 +30,7 @@ void Execution::start(const Signature& call, CachedPlan& cached, const std::byte
                       std::byte* out) {
   call_ = call;
   cached_ = &cached;
-  element_bytes_ = cached.element_bytes;
+  element_bytes_ = cached.element.bytes;
   buffers_ = {const_cast<std::byte*>(in), out, nullptr};  // No plan writes to `in`.
   enter_stage(0);
 }

@@ -7,29 +7,13 @@
 #include <span>
 #include <vector>
 
-#include "collectives/algorithms/planners.hpp"
-#include "collectives/kernels/reduction.hpp"
+#include "collectives/cached_plan.hpp"
 #include "collectives/links.hpp"
 #include "collectives/peer_stream.hpp"
-#include "collectives/plan.hpp"
 #include "collectives/signature.hpp"
 #include "collectives/trace_track.hpp"
 
 namespace uvcoll::detail {
-
-/// One run of a planner, for any buffers. Calls that are alike reuse it, plan and all.
-struct CachedPlan {
-  void prepare(const Planner& chosen, const PlanInput& given, std::size_t bytes_per_element);
-  void plan_stage(std::size_t stage);
-
-  const Planner* planner = nullptr;
-  PlanInput input;
-  std::size_t element_bytes = 1;
-  std::size_t stages = 1;
-  Plan plan;  // Of `input.stage`.
-  Reduction reduction;
-  bool is_payload = true;  // False while lengths are traded, which `bytes_sent` leaves out.
-};
 
 /// The state machine that runs every plan, for one rank of one group.
 class Execution {

@@ -25,6 +25,8 @@ struct PlanInput {
   std::size_t slice = unsliced;
   std::size_t stage = 0;
 
+  [[nodiscard]] bool is_even() const noexcept { return chunks.even() && received.even(); }
+
   [[nodiscard]] int wrap(int r) const noexcept { return ((r % world) + world) % world; }
   [[nodiscard]] int right() const noexcept { return wrap(rank + 1); }
   [[nodiscard]] int left() const noexcept { return wrap(rank - 1); }

@@ -24,7 +24,7 @@ struct Tuning {
 /// All that ranks must agree on about a collective. It is the first thing that a call writes on
 /// each link, so a mismatch shows before any payload is used, at no extra round trip.
 struct Signature {
-  /// For `count`: an owning call whose lengths are traded first.
+  /// For `count`: an owning call whose lengths are exchanged first.
   static constexpr std::uint64_t exchanged_count = std::numeric_limits<std::uint64_t>::max();
   /// For `count`: a call whose count is a matter between each pair of ranks.
   static constexpr std::uint64_t pairwise_count = exchanged_count - 1;

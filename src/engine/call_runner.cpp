@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <uvcoll/detail/codec.hpp>
 
-#include "collectives/selection.hpp"
 #include "engine/length_checks.hpp"
 
 namespace uvcoll::detail {
@@ -114,7 +113,7 @@ void CallRunner::start_length_exchange() {
                  request_->shape.size()};
     std::ranges::copy(request_->shape, preamble_.shape.begin());
     const std::size_t words = request_->has_shape ? sizeof(Preamble) / sizeof(std::uint64_t) : 1;
-    run({Kind::broadcast, count_element, &preamble_, &preamble_, Chunks(words, world)}, false);
+    exchange(Kind::broadcast, &preamble_, &preamble_, words);
     return;
   }
   own_counts_.assign(1, call.in.count);
@@ -124,9 +123,18 @@ void CallRunner::start_length_exchange() {
     for (int j = 0; j != world; ++j) own_counts_.push_back(parts[j].size());
   }
   peer_counts_.assign(members_.job_ranks.size(), 0);
-  run({call.kind, count_element, own_counts_.data(), peer_counts_.data(),
-       Chunks(peer_counts_.size(), world)},
-      false);
+  exchange(call.kind, own_counts_.data(), peer_counts_.data(), peer_counts_.size());
+}
+
+/// Lengths travel by a call of their own, with the same root.
+void CallRunner::exchange(Kind kind, const void* in, void* out, std::size_t count) {
+  const Chunks chunks(count, members_.world());
+  run({.kind = kind,
+       .element = count_element,
+       .in = {in},
+       .out = {out},
+       .peer = request_->call.peer},
+      chunks, chunks, false);
 }
 
 void CallRunner::finish_length_exchange() {
@@ -165,11 +173,10 @@ void CallRunner::make_room(std::size_t count) {
 
 void CallRunner::start_payload() {
   const Call& call = request_->call;
-  Phase phase{call.kind, call.element, call.in.data, call.out.data, chunks_of_payload()};
-  if (call.kind == Kind::all_to_all && !request_->recv_offsets.empty()) {
-    phase.received = Chunks(request_->recv_offsets);
-  }
-  run(phase, call.kind != Kind::split);
+  const Chunks chunks = chunks_of_payload();
+  const bool uneven_parts = call.kind == Kind::all_to_all && !request_->recv_offsets.empty();
+  run(call, chunks, uneven_parts ? Chunks(request_->recv_offsets) : chunks,
+      call.kind != Kind::split);
 }
 
 Chunks CallRunner::chunks_of_payload() const {
@@ -195,30 +202,14 @@ Chunks CallRunner::chunks_of_payload() const {
   }
 }
 
-void CallRunner::run(const Phase& phase, bool is_payload) {
-  const Call& call = request_->call;
-  Prepared& prepared = prepared_[is_payload ? 1 : 0][static_cast<std::size_t>(phase.kind)];
-  const Prepared::Key key{phase.element, phase.chunks.total(), call.op, call.peer,
-                          phase.in == phase.out};
-  const bool reusable = phase.chunks.even() && phase.received.even();
-  if (!reusable || prepared.key != key) {
-    prepared.key.reset();
-    const int world = members_.world();
-    const Selection chosen =
-        select_planner(phase.kind, phase.element, key.total, world, context_.tuning);
-    prepared.cached.prepare(
-        *chosen.planner,
-        {members_.rank, world, call.peer, phase.chunks, phase.received, key.in_place, chosen.slice},
-        phase.element.bytes);
-    prepared.cached.is_payload = is_payload;
-    if (reduces(phase.kind)) {
-      prepared.cached.reduction = Reduction(phase.element, call.op, world, call.combiner);
-    }
-    if (reusable) prepared.key = key;
-  }
-  prepared.cached.reduction.set_combiner(call.combiner);
-  execution_.start(signature_, prepared.cached, static_cast<const std::byte*>(phase.in),
-                   static_cast<std::byte*>(phase.out));
+void CallRunner::run(const Call& call, Chunks chunks, Chunks received, bool is_payload) {
+  CachedPlan& cached = plans_[is_payload ? 1 : 0][static_cast<std::size_t>(call.kind)];
+  const bool in_place = call.in.data == call.out.data;
+  cached.prepare(call, {members_.rank, members_.world(), call.peer, chunks, received, in_place},
+                 context_.tuning);
+  cached.is_payload = is_payload;
+  execution_.start(signature_, cached, static_cast<const std::byte*>(call.in.data),
+                   static_cast<std::byte*>(call.out.data));
 }
 
 void CallRunner::pack() {

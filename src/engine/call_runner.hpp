@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <uvcoll/array.hpp>
 #include <vector>
 
@@ -15,8 +14,8 @@
 
 namespace uvcoll::detail {
 
-/// Takes one collective at a time from its request to the state machine: first a trade of lengths
-/// if they are not known everywhere, then room for the result, then the payload.
+/// Takes one collective at a time from its request to the state machine: first an exchange of
+/// lengths if they are not known everywhere, then room for the result, then the payload.
 class CallRunner : Links {
  public:
   CallRunner(EngineContext& context, const GroupMembers& members);
@@ -42,32 +41,6 @@ class CallRunner : Links {
     std::array<std::size_t, Array::max_dimensions> shape{};
   };
 
-  /// A routine, and the call that it was prepared for.
-  struct Prepared {
-    struct Key {
-      Element element;
-      std::size_t total;
-      Op op;
-      int root;
-      bool in_place;
-
-      friend bool operator==(const Key&, const Key&) = default;
-    };
-
-    std::optional<Key> key;
-    CachedPlan cached;
-  };
-
-  /// One run of a collective over settled buffers.
-  struct Phase {
-    Kind kind;
-    Element element;
-    const void* in;
-    void* out;
-    Chunks chunks;
-    Chunks received = chunks;
-  };
-
   StreamWriter& writer(int peer) override;
   StreamReader* reader(int peer) override;
 
@@ -76,7 +49,8 @@ class CallRunner : Links {
   void make_room(std::size_t count);
   void start_payload();
   [[nodiscard]] Chunks chunks_of_payload() const;
-  void run(const Phase& phase, bool is_payload);
+  void run(const Call& call, Chunks chunks, Chunks received, bool is_payload);
+  void exchange(Kind kind, const void* in, void* out, std::size_t count);
   void pack();
   void unpack();
   [[nodiscard]] bool is_root() const noexcept { return request_->call.peer == members_.rank; }
@@ -84,8 +58,8 @@ class CallRunner : Links {
   EngineContext& context_;
   const GroupMembers& members_;
   Execution execution_;
-  /// One for each kind of trade and of payload, so that alternating calls keep their plans.
-  std::array<std::array<Prepared, names<Kind>.size()>, 2> prepared_;
+  /// By kind, for lengths and for payloads, so that alternating calls keep their plans.
+  std::array<std::array<CachedPlan, names<Kind>.size()>, 2> plans_;
 
   Request* request_ = nullptr;
   Signature signature_;

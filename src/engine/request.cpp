@@ -2,19 +2,22 @@
 
 namespace uvcoll::detail {
 
-void Request::assign(const Call& given, std::unique_ptr<Storage> given_storage,
-                     const CallLists& lists) {
+void Request::assign(const Call& given, std::unique_ptr<Storage> given_storage) {
   call = given;
   storage = std::move(given_storage);
   received = 0;
-  has_shape = lists.shape != nullptr;
+  has_shape = false;
   shape.clear();
   send_offsets.clear();
   recv_offsets.clear();
   pieces.clear();
+  if (call.lists == nullptr) return;
+
+  const CallLists& lists = *std::exchange(call.lists, nullptr);
+  has_shape = lists.shape.has_value();
   if (has_shape) shape.assign(lists.shape->begin(), lists.shape->end());
-  if (lists.send_counts != nullptr) to_offsets(*lists.send_counts, send_offsets);
-  if (lists.recv_counts != nullptr) to_offsets(*lists.recv_counts, recv_offsets);
+  if (lists.send_counts) to_offsets(*lists.send_counts, send_offsets);
+  if (lists.recv_counts) to_offsets(*lists.recv_counts, recv_offsets);
   for (const std::span<std::byte> piece : lists.pieces) {
     pieces.push_back(piece);
     call.in.count += piece.size() / call.element.bytes;

@@ -13,12 +13,14 @@ namespace uvcoll::detail {
 
 /// A call that has been posted. Requests are reused, so their lists keep their memory.
 struct Request {
-  void assign(const Call& given, std::unique_ptr<Storage> given_storage, const CallLists& lists);
+  void assign(const Call& given, std::unique_ptr<Storage> given_storage);
 
   [[nodiscard]] bool owns() const noexcept { return storage != nullptr; }
 
   Call call;
   std::unique_ptr<Storage> storage;
+
+  // Copies of the call's lists, which need not outlive its posting.
   bool has_shape = false;
   std::vector<std::size_t> shape;
   std::vector<std::size_t> send_offsets;  // Where each rank's part begins; empty for the even cut.

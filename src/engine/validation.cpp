@@ -17,10 +17,16 @@ namespace {
 
 using CountList = std::span<const std::size_t>;
 
+constexpr CallLists no_lists;
+
 class Validator {
  public:
-  Validator(const Call& call, bool owns, const CallLists& lists, int rank, int world)
-      : call_(call), owns_(owns), lists_(lists), rank_(rank), world_(world) {}
+  Validator(const Call& call, bool owns, int rank, int world)
+      : call_(call),
+        owns_(owns),
+        lists_(call.lists != nullptr ? *call.lists : no_lists),
+        rank_(rank),
+        world_(world) {}
 
   void check() const {
     if (reduces(call_.kind)) check_op();
@@ -30,7 +36,7 @@ class Validator {
       if (call_.tag < 0) refuse("the tag is {}, and may not be negative", call_.tag);
     } else if (!owns_) {
       check_buffers();
-    } else if (lists_.send_counts != nullptr) {
+    } else if (lists_.send_counts) {
       check_one_per_rank("parts", *lists_.send_counts);
     }
   }
@@ -92,7 +98,7 @@ class Validator {
   void check_gathering(bool out_is_unused) const {
     const bool out_is_given = !out_is_unused || call_.out.count != 0;
     Bounds own = Chunks(call_.out.count, world_)[rank_];
-    if (lists_.recv_counts != nullptr) {
+    if (lists_.recv_counts) {
       const CountList counts = *lists_.recv_counts;
       const std::size_t total = checked_total("counts", counts);
       if (out_is_given) check_total("counts", total, "out", call_.out.count);
@@ -105,7 +111,7 @@ class Validator {
   }
 
   void check_exchange() const {
-    if (lists_.send_counts != nullptr) {
+    if (lists_.send_counts) {
       const CountList sent = *lists_.send_counts;
       const CountList received = *lists_.recv_counts;
       check_total("send_counts", checked_total("send_counts", sent), "in", call_.in.count);
@@ -173,8 +179,8 @@ class Validator {
 
 }  // namespace
 
-void validate(const Call& call, bool owns, const CallLists& lists, int rank, int world) {
-  Validator(call, owns, lists, rank, world).check();
+void validate(const Call& call, bool owns, int rank, int world) {
+  Validator(call, owns, rank, world).check();
 }
 
 }  // namespace uvcoll::detail

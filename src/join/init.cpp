@@ -34,7 +34,7 @@ Comm init(const Options& options) {
   const detail::DiagnosticSettings diagnostics = detail::diagnostics_from_env();
   const auto runtime =
       detail::Runtime::start(detail::join_launchers_job(options), options, diagnostics);
-  if (runtime->world() > 1) take_leave_on_exit(runtime);
+  if (runtime->state.world > 1) take_leave_on_exit(runtime);
   return detail::GroupHandle::whole_job(runtime);
 }
 

@@ -6,7 +6,7 @@
 
 namespace uvcoll::detail {
 
-/// Makes this process the heir of its children's orphans, so that none can outlive a job, whichever
+/// Makes this process adopt its children's orphans, so that none can outlive a job, whichever
 /// session or process group it has moved to.
 class Descendants {
  public:

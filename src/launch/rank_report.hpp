@@ -1,6 +1,6 @@
 #pragma once
 
-// A spawned rank's last word to its parent: what it returned, or what it threw.
+// What a spawned rank reports to its parent: what it returned, or what it threw.
 
 #include <optional>
 #include <string>

@@ -13,7 +13,7 @@ namespace uvcoll::detail {
 struct RankProcess {
   Process process;
   Channel control;
-  SharedDescriptor report;  // A pipe on which it may leave a last word; or null.
+  SharedDescriptor report;  // A pipe on which it may report its result; or null.
 };
 
 /// Starts a job's ranks one by one. They all listen from the outset, so they may reach each other

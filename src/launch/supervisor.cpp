@@ -213,11 +213,11 @@ void Supervisor::query_all(std::function<void(const std::string&)> show) {
 }
 
 void Supervisor::finish_query_round() {
-  std::optional<QueryRound> census = std::exchange(query_round_, std::nullopt);
-  if (!census) return;
+  std::optional<QueryRound> round = std::exchange(query_round_, std::nullopt);
+  if (!round) return;
   for (std::size_t rank = 0; rank != ranks_.size(); ++rank) {
     const SupervisedRank& supervised = ranks_[rank];
-    std::optional<Status>& answer = census->answers[rank];
+    std::optional<Status>& answer = round->answers[rank];
     if (answer ||
         (supervised.joined && supervised.process.running() && !supervised.control.ended()))
       continue;
@@ -225,7 +225,7 @@ void Supervisor::finish_query_round() {
                              : supervised.joined           ? "has closed"
                                                            : "has not called uvcoll::init()";
   }
-  census->show(status_table(census->answers));
+  round->show(status_table(round->answers));
 }
 
 void Supervisor::meet_deadlines() {

@@ -6,9 +6,9 @@
 
 namespace uvcoll::detail {
 
-ApplicationLoop::ApplicationLoop(uv_loop_t* host, int inner_descriptor, std::weak_ptr<void> owner,
-                                 Turn turn)
-    : app_loop_(host),
+ApplicationLoop::ApplicationLoop(uv_loop_t* app_loop, int inner_descriptor,
+                                 std::weak_ptr<void> owner, Turn turn)
+    : app_loop_(app_loop),
       inner_descriptor_(inner_descriptor),
       owner_(std::move(owner)),
       turn_(std::move(turn)) {}

@@ -20,13 +20,13 @@ class ApplicationLoop {
   /// Does what can be done now, and then calls `call_in` or `disengage`.
   using Turn = std::function<void()>;
 
-  /// Made on the thread that runs `host`. Only that thread may close the handles, so they keep
+  /// Made on the thread that runs `app_loop`. Only that thread may close the handles, so they keep
   /// `owner`, and with it this, alive.
-  ApplicationLoop(uv_loop_t* host, int inner_descriptor, std::weak_ptr<void> owner, Turn turn);
+  ApplicationLoop(uv_loop_t* app_loop, int inner_descriptor, std::weak_ptr<void> owner, Turn turn);
 
-  // These do nothing on any thread but the host's own.
+  // These do nothing on any thread but that one.
 
-  /// Has the host call `turn` after `delay`, or as soon as the inner loop has news.
+  /// Has that loop call `turn` after `delay`, or as soon as the inner loop has news.
   void call_in(std::chrono::milliseconds delay);
   void disengage();
 

@@ -96,10 +96,8 @@ std::uint64_t Comm::bytes_sent() const {
   return handle().group().bytes_sent();
 }
 
-detail::Pending Comm::submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage,
-                             const detail::CallLists& lists) {
-  const detail::GroupHandle& member = handle();
-  return member.runtime()->post(member.group(), call, std::move(storage), lists).pending;
+detail::Pending Comm::submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage) {
+  return handle().post(call, std::move(storage)).pending;
 }
 
 std::vector<std::span<std::byte>>& Comm::blank_list() {
@@ -120,7 +118,7 @@ Future<R> Comm::post_array(detail::Call call, Array x) {
                                          : detail::element_of(array.dtype());
   call.in = {array.bytes().data(), array.size()};
   const bool keeps_shape = call.kind == Kind::send || call.kind == Kind::broadcast;
-  return post<R>(call, std::move(storage), {.shape = keeps_shape ? &shape : nullptr});
+  return post<R>(keeps_shape ? call.with({.shape = shape}) : call, std::move(storage));
 }
 
 Future<Array> Comm::all_reduce(Array x, Op op) {
@@ -152,12 +150,12 @@ Future<void> Comm::barrier() { return post({.kind = Kind::barrier}); }
 Future<void> Comm::close() { return post({.kind = Kind::close}); }
 
 Future<Comm> Comm::split(int color, int key) {
-  const detail::GroupHandle& parent = handle();
+  detail::GroupHandle& parent = handle();
   const detail::GroupMembers& members = parent.group().members();
   auto storage = std::make_unique<SplitResult>(
       parent.runtime(), SplitEntry{color, key, members.rank, members.job_rank(members.rank)});
   SplitResult& result = *storage;
-  auto posted = parent.runtime()->post(parent.group(), result.call(), std::move(storage), {});
+  auto posted = parent.post(result.call(), std::move(storage));
   result.name_after(members.id, posted.sequence);
   return detail::Access::make<Future<Comm>>(std::move(posted.pending));
 }
@@ -166,7 +164,7 @@ void Comm::poll() {
   // A continuation may destroy this Comm.
   const std::shared_ptr<detail::Runtime> runtime = handle().runtime();
   detail::Lock lock = runtime->lock();
-  runtime->poll(lock);
+  runtime->waiter.poll(lock);
 }
 
 }  // namespace uvcoll

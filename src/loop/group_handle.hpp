@@ -1,8 +1,7 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
-#include <numeric>
-#include <utility>
 #include <uvcoll/comm.hpp>
 #include <vector>
 
@@ -10,28 +9,26 @@
 
 namespace uvcoll::detail {
 
-/// What a `Comm` holds: a group, and a share in the rank's staying up.
+/// What a `Comm` holds: it posts calls to one group, and keeps the rank running.
 class GroupHandle {
  public:
-  explicit GroupHandle(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {
-    runtime_->join();
-  }
-  GroupHandle(const GroupHandle&) = delete;
-  GroupHandle& operator=(const GroupHandle&) = delete;
-  ~GroupHandle() { runtime_->leave(std::move(group_)); }
+  struct Posted {
+    Pending pending;
+    std::uint64_t sequence;  // Of a collective.
+  };
 
   /// The group of all the job's ranks.
-  static Comm whole_job(std::shared_ptr<Runtime> runtime) {
-    std::vector<int> members(static_cast<std::size_t>(runtime->world()));
-    std::iota(members.begin(), members.end(), 0);
-    auto handle = std::make_unique<GroupHandle>(std::move(runtime));
-    handle->open(GroupMembers::whole_job, std::move(members));
-    return Comm(std::move(handle));
-  }
+  static Comm whole_job(std::shared_ptr<Runtime> runtime);
 
-  void open(GroupId id, std::vector<int> members) {
-    group_ = runtime_->open_group(id, std::move(members));
-  }
+  /// It has no group until `open`, since a split learns the members only at its end.
+  explicit GroupHandle(std::shared_ptr<Runtime> runtime);
+  GroupHandle(const GroupHandle&) = delete;
+  GroupHandle& operator=(const GroupHandle&) = delete;
+  ~GroupHandle();
+
+  void open(GroupId id, std::vector<int> job_ranks);
+  /// Checks a call, queues it and starts it. Throws a `UsageError` before anything is sent.
+  Posted post(const Call& call, std::unique_ptr<Storage> storage);
 
   [[nodiscard]] const std::shared_ptr<Runtime>& runtime() const noexcept { return runtime_; }
   [[nodiscard]] Group& group() const noexcept { return *group_; }

@@ -53,7 +53,7 @@ void ProgressDriver::start(const Options& options, const std::shared_ptr<void>& 
 void ProgressDriver::stop(Lock& lock) {
   stopping_ = true;
   if (thread_.get_id() == std::this_thread::get_id()) {
-    thread_.detach();  // It hangs up on its way out.
+    thread_.detach();  // It closes the channels on its way out.
   } else if (thread_.joinable()) {
     wake();
     lock.unlock();

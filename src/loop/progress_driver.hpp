@@ -15,18 +15,18 @@
 
 namespace uvcoll::detail {
 
-/// Runs a rank's libuv loop, which finishes whatever the application leaves unattended, reads the
-/// control channels and keeps time. Every member needs the core's lock.
+/// Runs a rank's libuv loop, which finishes the calls that nobody is waiting for, reads the
+/// control channels and keeps time. Every member needs the rank's lock.
 ///
 /// Waking the loop's thread for each call would cost more than most calls take. So while calls are
-/// recent it looks in by itself every few milliseconds, and is woken only when that is too slow.
+/// recent it wakes by itself every few milliseconds, and is woken only when that is too slow.
 class ProgressDriver {
  public:
   explicit ProgressDriver(RankState& state);
 
-  /// `owner` keeps the core alive for as long as a thread or the application's loop may use it.
+  /// `owner` keeps the state alive for as long as a thread or the application's loop may use it.
   void start(const Options& options, const std::shared_ptr<void>& owner);
-  /// Delivers what the control channels still hold, and hangs up.
+  /// Delivers what the control channels still hold, and closes them.
   void stop(Lock& lock);
   /// The same once all work is done, for a caller that cannot wait.
   void stop_when_idle();

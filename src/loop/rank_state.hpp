@@ -41,6 +41,13 @@ struct RankState {
     return options;
   }
 
+  /// Hands a call to the engine, and returns its number if it is a collective.
+  std::uint64_t post(Group& group, FutureState& future) {
+    ++calls_in_flight;
+    if (trace && is_message(future.call.kind)) trace->begin_message(future, group.members());
+    return engine.post(group, future);
+  }
+
   /// Settles the futures of the calls that have finished.
   void collect() {
     for (RequestQueue& finished = engine.finished(); !finished.empty(); --calls_in_flight) {
@@ -79,6 +86,7 @@ struct RankState {
   Completions completions;
   std::size_t calls_in_flight = 0;
   bool waiter_drives = false;  // A waiting thread is spinning, so nobody else need.
+  bool failure_seen = false;   // By the application, so it need not be logged.
 
  private:
   std::vector<LinkWait> waits_;

@@ -25,7 +25,7 @@ struct PeerAddress {
 };
 
 /// What a launcher or a rendezvous gives each rank. By default, a world of one. Every rank's
-/// listeners are listening before any rank has its placement.
+/// listeners are listening before any rank has its setup.
 struct RankSetup {
   JobId job = new_job_id();
   int rank = 0;

@@ -22,7 +22,7 @@ struct Offer {
   GroupId group = 0;
   std::uint32_t lane = 0;
   // For TCP: whether the reader is to call, and where.
-  std::uint16_t invites = 0;
+  std::uint16_t asks_to_dial = 0;
   std::uint16_t end = 0;
   IpAddress address{};
 };
@@ -104,7 +104,7 @@ std::unique_ptr<LinkWriter> SystemNetwork::offer_tcp_link(const LinkId& link) {
   const auto& connection = connection_of(link);
   Offer offer = offer_for(link);
   if (!connection->socket && !connection->dialing) {
-    connection->invited = true;
+    connection->asked_to_dial = true;
     const auto [address, end] = tcp_.endpoint_for(link.peer);
     offer = {offer.group, offer.lane, 1, end, address};
   }
@@ -133,8 +133,8 @@ void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
     return;
   }
   const auto& connection = connection_of(link);
-  // If two invitations cross, the lower rank calls.
-  if (offer.invites != 0 && (!connection->invited || rank_ < from)) {
+  // If two such requests cross, the lower rank calls.
+  if (offer.asks_to_dial != 0 && (!connection->asked_to_dial || rank_ < from)) {
     Reader::require(tcp_.is_remote(from) || offer.address.is_loopback());
     connection->dialing = true;
     tcp_.dial(from, purpose_of(link.lane), link.group, {offer.address, offer.end});
@@ -230,16 +230,16 @@ void SystemNetwork::on_frame(int from, Channel::Frame& frame) {
   }
 }
 
-void SystemNetwork::on_connected(int peer, const AuthenticatedSocket& proven) {
-  if (proven.greeting.purpose != Greeting::Purpose::control) {
-    const auto connection = connections_.find(link_of(proven.greeting, peer));
+void SystemNetwork::on_connected(int peer, const AuthenticatedSocket& made) {
+  if (made.greeting.purpose != Greeting::Purpose::control) {
+    const auto connection = connections_.find(link_of(made.greeting, peer));
     if (connection != connections_.end() && !connection->second->socket) {
-      connection->second->socket = proven.socket;
+      connection->second->socket = made.socket;
     }
-  } else if (proven.greeting.from == rank_) {
-    control_.attach(peer, proven.socket);
+  } else if (made.greeting.from == rank_) {
+    control_.attach(peer, made.socket);
   } else {
-    control_.add_caller(proven.socket);
+    control_.add_caller(made.socket);
   }
 }
 

@@ -72,7 +72,7 @@ class SystemNetwork final : public Network {
   std::shared_ptr<TcpConnection>& connection_of(const LinkId& link);
   void on_frame(int from, Channel::Frame& frame);
   void accept_offer(int from, Channel::Frame& frame);
-  void on_connected(int peer, const AuthenticatedSocket& proven);
+  void on_connected(int peer, const AuthenticatedSocket& made);
   void on_dialing_failed(const Greeting& greeting, Dialer::Result result);
   void on_loss(int rank, Loss loss);
   Doorbell doorbell_of(int rank);

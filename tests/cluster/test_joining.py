@@ -50,9 +50,9 @@ class Refusals(Case):
         self.first, self.second = self.add_hosts(2)
 
     def test_missing_ranks_are_named(self):
-        guest = self.start_rank(self.second, 2, 4, "sum")
-        organizer = self.start_rank(self.first, 0, 4, "sum", UVCOLL_JOIN_TIMEOUT="3s")
-        self.assert_fail([organizer, guest],
+        client = self.start_rank(self.second, 2, 4, "sum")
+        server = self.start_rank(self.first, 0, 4, "sum", UVCOLL_JOIN_TIMEOUT="3s")
+        self.assert_fail([server, client],
                          "TimeoutError: init: rank 1, rank 3 of 4 did not come within 3 s")
 
     def test_missing_rank_0(self):
@@ -76,18 +76,18 @@ class Refusals(Case):
                          "MismatchError: .*rank 1 has a world size of 3, but rank 0 has 2")
 
     def test_differing_protocol_version(self):
-        organizer = self.start_rank(self.first, 0, 2, "sum")
+        server = self.start_rank(self.first, 0, 2, "sum")
         self.eventually(self.first.listeners)
         newer = self.first.start(*CALLER, "other_release", PORT, TOKEN, 999, 1, 2)
-        self.assert_fail([organizer], "MismatchError: .*rank 1 speaks protocol version 999")
+        self.assert_fail([server], "MismatchError: .*rank 1 speaks protocol version 999")
         self.assertIn("rank 1 speaks protocol version 999", self.outputs([newer])[0])
 
     def test_wrong_token_fails_only_its_holder(self):
-        organizer = self.start_rank(self.first, 0, 2, "sum")
+        server = self.start_rank(self.first, 0, 2, "sum")
         for host in (self.first, self.second):
             self.assert_fail([self.start_rank(host, 1, 2, "sum", UVCOLL_TOKEN="another")],
                              "different secrets; give every rank the same UVCOLL_TOKEN")
-        self.assert_sums([organizer, self.start_rank(self.second, 1, 2, "sum")])
+        self.assert_sums([server, self.start_rank(self.second, 1, 2, "sum")])
 
     def test_no_token(self):
         hosts = [self.first, self.second]
@@ -174,11 +174,11 @@ class Listeners(Case):
 
     def test_stray_callers_at_the_rendezvous(self):
         first, second = self.add_hosts(2)
-        organizer = self.start_rank(first, 0, 2, "sum")
+        server = self.start_rank(first, 0, 2, "sum")
         self.eventually(first.listeners)
         stray = first.start(*CALLER, "stray", PORT)
         self.await_ready([stray])
-        self.assert_sums([organizer, self.start_rank(second, 1, 2, "sum")])
+        self.assert_sums([server, self.start_rank(second, 1, 2, "sum")])
         self.assertEqual(self.outputs([stray]), ["dropped"])
 
     def test_stray_callers_of_a_running_job(self):

@@ -60,7 +60,7 @@ inline std::string in_isolation(const std::function<std::string()>& body) {
 }
 
 /// Numbers that outlive the ranks that set them.
-class Blackboard {
+class SharedNumbers {
  public:
   std::atomic<int>& operator[](int index) const {
     return (*cells_)[static_cast<std::size_t>(index)];

@@ -49,7 +49,7 @@ TEST_CASE("a rank that leaves while it is needed is named") {
   const bool exits = GENERATE(false, true);
   const std::string need = GENERATE("all_reduce", "recv", "send");
   CAPTURE(exits, need);
-  const Blackboard blamed;
+  const SharedNumbers blamed;
   const auto error = failure_of(2, on_every_transport(), [&](Comm& comm) {
     if (comm.rank() == 1 && exits) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
     if (comm.rank() == 1) return;
@@ -76,8 +76,8 @@ TEST_CASE("a killed rank fails every queued call on every rank") {
   constexpr int victim = 2;
   Options options = on_every_transport();
   options.algorithm = Algorithm::ring;
-  const Blackboard posted;
-  const Blackboard named;
+  const SharedNumbers posted;
+  const SharedNumbers named;
   const auto error = failure_of(world, options, [&](Comm& comm) {
     if (comm.rank() == victim) {
       for (const int rank : {0, 1, 3, 4}) posted.await(rank);
@@ -119,7 +119,7 @@ TEST_CASE("the timeout says who had not arrived and what it last did") {
 }
 
 TEST_CASE("a rank that is stopped and continued gives the right result") {
-  const Blackboard pids;
+  const SharedNumbers pids;
   const auto sums = spawn(
       2,
       [&](Comm& comm) {
@@ -206,7 +206,7 @@ TEST_CASE("no destructor waits on a peer when a rank throws or exits") {
 }
 
 TEST_CASE("a reader never succeeds on memory that was taken back") {
-  const Blackboard board;
+  const SharedNumbers board;
   const Options lending{.transport = Transport::pipe, .progress = Progress::caller};
   const auto error = failure_of(2, lending, [&](Comm& comm) {
     comm.barrier().get();
@@ -264,7 +264,7 @@ TEST_CASE("a sender that runs gigabytes ahead does not fill the receiver") {
 TEST_CASE("the run's timeout shows what each rank was doing") {
   Options options = on_every_transport();
   options.run_timeout = 1s;
-  const Blackboard pids;
+  const SharedNumbers pids;
   const Body body = [&](Comm& comm) {
     pids[comm.rank()] = ::getpid();
     if (comm.rank() == 1) sleep_for_ever();

@@ -34,7 +34,7 @@ TEST_CASE("the first cause is reported and not its consequences") {
 
 TEST_CASE("ranks die with their parent") {
   constexpr int world = 3;
-  const Blackboard pids;
+  const SharedNumbers pids;
   const Progress progress = GENERATE(Progress::thread, Progress::caller);
   const auto parent = [&] {
     const Body body = [&](Comm& comm) {

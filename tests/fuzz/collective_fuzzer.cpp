@@ -1,4 +1,4 @@
-// A collective's header, the lengths that owning calls trade, and a broadcast array's shape.
+// A collective's header, the lengths that owning calls exchange, and a broadcast array's shape.
 
 #include "collectives/names.hpp"
 #include "fuzz/lone_rank.hpp"
@@ -17,17 +17,16 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   const std::array<std::size_t, 2> parts{2, 4};
   const std::array<std::size_t, 2> lengths{2, 3};
-  const std::span<const std::size_t> counts(parts);
-  const std::span<const std::size_t> shape(lengths);
+  CallLists lists;
+  if (kind == Kind::all_to_all) lists.send_counts = parts;
+  if (shaped) lists.shape = lengths;
   replay_damaged(input, options, [&](LoneRank& rank) {
     const bool moves_data = kind != Kind::barrier;
     rank.post({.kind = kind,
                .element = element_of<float>(),
                .in = {nullptr, moves_data ? 6U : 0U},
                .peer = root},
-              moves_data,
-              {.send_counts = kind == Kind::all_to_all ? &counts : nullptr,
-               .shape = shaped ? &shape : nullptr});
+              moves_data, lists);
     rank.post({.kind = Kind::close}, false);
   });
   return 0;

@@ -28,7 +28,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   replay_damaged(input, {}, [&](LoneRank& rank) {
     if (rank.rank == 0) {
       send(rank, 0, 2);
-      send(rank, 1, 6, {.shape = &shape});
+      send(rank, 1, 6, {.shape = shape});
       send(rank, 9, 1);  // Never received.
       send(rank, 2, 3);
       receives_large ? send(rank, 3, large) : receive(rank, 3, element);

@@ -50,7 +50,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   LoneRank rank(1, {.mode = Mode::send_first, .op_timeout = Watchdog::period}, incoming, outgoing);
   rank.post({Kind::all_reduce, element_of<float>(), {nullptr, 4}}, true);
   rank.post({Kind::recv, element_of<float>()}, true);
-  // The second tick starts a census, which a status may answer.
+  // The second tick starts a query to all ranks, which a status may answer.
   for (int tick = 0; tick != 3; ++tick) {
     if (tick == 2) rank.engine.receive(sender, notice);
     rank.engine.tick(Watchdog::period);

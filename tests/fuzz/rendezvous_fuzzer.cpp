@@ -1,4 +1,4 @@
-// The items that an organizer and its guests send each other.
+// The items that the rendezvous server and its clients send each other.
 
 #include "fuzz/input.hpp"
 #include "join/rendezvous/rendezvous.hpp"
@@ -27,12 +27,12 @@ void decode_damaged(Input& input, Item item, const T& value) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   Input input(data, size);
   const HostItem host{1, "name"};
-  const ListenerItem card{2, IpAddresses(2)};
+  const ListenerItem listener{2, IpAddresses(2)};
   switch (const auto item = static_cast<Item>(input.number() % 5)) {
     case Item::host: decode_damaged(input, item, host); break;
-    case Item::agenda: decode_damaged(input, item, JobParameters{}); break;
-    case Item::card: decode_damaged(input, item, card); break;
-    case Item::directory: decode_damaged(input, item, DirectoryItem(2, {host, card})); break;
+    case Item::parameters: decode_damaged(input, item, JobParameters{}); break;
+    case Item::listener: decode_damaged(input, item, listener); break;
+    case Item::directory: decode_damaged(input, item, DirectoryItem(2, {host, listener})); break;
     case Item::refusal: decode_damaged(input, item, RefusalItem{1, "why"}); break;
   }
   return 0;

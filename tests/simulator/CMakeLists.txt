@@ -1,7 +1,7 @@
 # Apart from the test program, so that it is optimised: its speed is the number of seeds tried.
 add_library(uvcoll_simulator STATIC
   fake_link.cpp fake_network.cpp oracle.cpp posting.cpp rank.cpp scenario.cpp faults.cpp
-  simulation.cpp verdict.cpp)
+  simulation.cpp outcome_check.cpp)
 target_include_directories(uvcoll_simulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(uvcoll_simulator PUBLIC uvcoll_internal)
 target_compile_options(uvcoll_simulator PRIVATE -O1)

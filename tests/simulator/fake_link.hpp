@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "base/byte_stream.hpp"
-#include "simulator/stage.hpp"
+#include "simulator/simulation_state.hpp"
 
 namespace uvcoll::simulator {
 
-/// A link that is as awkward as its interface allows, and complains if it is misused.
+/// A link that is as awkward as its interface allows, and reports if it is misused.
 class FakeLink final : public StreamWriter, public StreamReader {
  public:
-  FakeLink(Stage& stage, int writer, int reader);
+  FakeLink(SimulationState& state, int writer, int reader);
 
   std::size_t write(Bytes head, Bytes body, Lending lending) override;
   bool on_loan() override { return acknowledged_ < lent_until_; }
@@ -23,13 +23,13 @@ class FakeLink final : public StreamWriter, public StreamReader {
   /// Like a pipe's, it drops all that the reader has not been shown.
   void take_back_loans();
 
-  /// Rouses the waiting rank once `what` has come. False if it is there already.
+  /// Wakes the waiting rank once `what` has come. False if it is there already.
   bool arm(WaitFor what);
   /// Whether the writer has more to write than the link will ever take, unless it is read.
   [[nodiscard]] bool blocks_writer() const { return refused_ && held() == capacity_; }
 
-  bool outlet_released = false;
-  bool inlet_released = false;
+  bool writer_released = false;
+  bool reader_released = false;
 
  private:
   struct Loan {
@@ -41,7 +41,7 @@ class FakeLink final : public StreamWriter, public StreamReader {
   std::size_t perhaps_fewer(std::size_t count);
   void check_loans(std::size_t count);
 
-  Stage& stage_;
+  SimulationState& state_;
   int writer_;
   int reader_;
   std::size_t capacity_;

@@ -8,75 +8,76 @@
 
 namespace uvcoll::simulator {
 
-PostOffice::PostOffice(Stage& stage)
-    : stage_(stage), latencies_(stage.random.next()), boxes_(stage.seats.size()) {}
+FakeControlPlane::FakeControlPlane(SimulationState& state)
+    : state_(state), latencies_(state.random.next()), queues_(state.ranks.size()) {}
 
-/// Constant for each pair, which keeps their parcels in order. The supervisor's are the slowest:
+/// Constant for each pair, which keeps their messages in order. The supervisor's are the slowest:
 /// before a rank hears that another has left, it takes in whatever that one sent.
-Duration PostOffice::latency(int from, int to) const {
-  const Duration most = stage_.scenario.conditions.latency;
+Duration FakeControlPlane::latency(int from, int to) const {
+  const Duration most = state_.scenario.conditions.latency;
   if (from == Network::supervisor || most == Duration::zero()) return most;
   Random random = latencies_.fork(from).fork(to);
   return random.one_in(2) ? Duration::zero() : Duration(random.below(most.count()));
 }
 
-void PostOffice::send(Parcel parcel) {
-  const Duration delay = latency(parcel.from, parcel.to);
+void FakeControlPlane::send(ControlMessage message) {
+  const Duration delay = latency(message.from, message.to);
   if (delay == Duration::zero()) {
-    arrive(std::move(parcel));
+    arrive(std::move(message));
   } else {
-    in_transit_.emplace(stage_.now + delay, std::move(parcel));
+    in_transit_.emplace(state_.now + delay, std::move(message));
   }
 }
 
-void PostOffice::deliver_due() {
-  while (!in_transit_.empty() && in_transit_.begin()->first <= stage_.now) {
+void FakeControlPlane::deliver_due() {
+  while (!in_transit_.empty() && in_transit_.begin()->first <= state_.now) {
     arrive(std::move(in_transit_.extract(in_transit_.begin()).mapped()));
   }
 }
 
-void PostOffice::arrive(Parcel parcel) {
-  if (parcel.to != Network::supervisor) {
-    stage_.give_turn(parcel.to);
-    at(boxes_, parcel.to).push_back(std::move(parcel));
+void FakeControlPlane::arrive(ControlMessage message) {
+  if (message.to != Network::supervisor) {
+    state_.give_turn(message.to);
+    at(queues_, message.to).push_back(std::move(message));
     return;
   }
-  const Notice notice = decode_notice(parcel.notice, stage_.scenario.world);
+  const Notice notice = decode_notice(message.notice, state_.scenario.world);
   if (const auto* failure = std::get_if<Failure>(&notice)) {
     if (cause_) return;
     cause_ = *failure;
   }
-  ++stage_.progress;
-  tell_all(parcel.notice);
+  ++state_.progress;
+  tell_all(message.notice);
 }
 
-void PostOffice::tell_all(const Encoded& notice) {
-  for (int rank = 0; rank != stage_.scenario.world; ++rank) {
+void FakeControlPlane::tell_all(const Encoded& notice) {
+  for (int rank = 0; rank != state_.scenario.world; ++rank) {
     send({Network::supervisor, rank, notice});
   }
 }
 
-Parcel PostOffice::take(int rank) {
-  std::vector<Parcel>& box = at(boxes_, rank);
-  const int sender = box[stage_.random.below(box.size())].from;
-  const auto next =
-      sender == Network::supervisor ? box.begin() : std::ranges::find(box, sender, &Parcel::from);
-  Parcel parcel = std::move(*next);
+ControlMessage FakeControlPlane::take(int rank) {
+  std::vector<ControlMessage>& box = at(queues_, rank);
+  const int sender = box[state_.random.below(box.size())].from;
+  const auto next = sender == Network::supervisor
+                        ? box.begin()
+                        : std::ranges::find(box, sender, &ControlMessage::from);
+  ControlMessage message = std::move(*next);
   box.erase(next);
-  return parcel;
+  return message;
 }
 
-void PostOffice::report_crash(int rank) {
+void FakeControlPlane::report_crash(int rank) {
   const Failure failure{Failure::Type::peer, rank, fmt::format("rank {} was killed", rank)};
   send({rank, Network::supervisor, encode_notice(failure)});
 }
 
-void PostOffice::report_departure(int rank) {
+void FakeControlPlane::report_departure(int rank) {
   send({rank, Network::supervisor, encode_notice(Departed{rank})});
 }
 
 StreamWriter& FakeNetwork::writer(const LinkId& link) {
-  const auto [entry, is_new] = writers_.try_emplace(link, stage_, rank_, link.peer);
+  const auto [entry, is_new] = writers_.try_emplace(link, state_, rank_, link.peer);
   if (is_new) send({rank_, link.peer, {}, &entry->second, {link.group, link.lane, rank_}});
   return entry->second;
 }
@@ -87,8 +88,8 @@ StreamReader* FakeNetwork::reader(const LinkId& link) {
 }
 
 void FakeNetwork::release(GroupId group) {
-  for (auto& [id, link] : writers_) link.outlet_released |= id.group == group;
-  for (auto& [id, link] : readers_) link->inlet_released |= id.group == group;
+  for (auto& [id, link] : writers_) link.writer_released |= id.group == group;
+  for (auto& [id, link] : readers_) link->reader_released |= id.group == group;
 }
 
 void FakeNetwork::take_back_loans() {
@@ -99,12 +100,12 @@ void FakeNetwork::tell(int rank, Bytes notice) {
   send({rank_, rank, {notice.begin(), notice.end()}});
 }
 
-void FakeNetwork::send(Parcel parcel) {
-  if (!at(stage_.seats, rank_).struck) post_.send(std::move(parcel));
+void FakeNetwork::send(ControlMessage message) {
+  if (!at(state_.ranks, rank_).has_faulted) control_.send(std::move(message));
 }
 
 bool FakeNetwork::backed_up(int rank) const {
-  return post_.waiting_for(rank) > 16 * stage_.seats.size();
+  return control_.waiting_for(rank) > 16 * state_.ranks.size();
 }
 
 bool FakeNetwork::arm(const LinkWait& wait) {

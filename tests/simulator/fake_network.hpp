@@ -13,7 +13,7 @@
 namespace uvcoll::simulator {
 
 /// A notice, or the offer of a link.
-struct Parcel {
+struct ControlMessage {
   int from;
   int to;
   Encoded notice{};
@@ -22,17 +22,17 @@ struct Parcel {
 };
 
 /// The control channels of a whole job, and the supervisor at their centre.
-class PostOffice {
+class FakeControlPlane {
  public:
-  explicit PostOffice(Stage& stage);
+  explicit FakeControlPlane(SimulationState& state);
 
-  void send(Parcel parcel);
-  /// Moves what is due by now to its receivers' boxes.
+  void send(ControlMessage message);
+  /// Moves what is due by now to its receivers' queues.
   void deliver_due();
   [[nodiscard]] bool idle() const { return in_transit_.empty(); }
-  [[nodiscard]] std::size_t waiting_for(int rank) const { return at(boxes_, rank).size(); }
+  [[nodiscard]] std::size_t waiting_for(int rank) const { return at(queues_, rank).size(); }
   /// From any sender, but in order for each, and from the supervisor only after what preceded it.
-  Parcel take(int rank);
+  ControlMessage take(int rank);
 
   void report_crash(int rank);
   void report_departure(int rank);
@@ -41,20 +41,21 @@ class PostOffice {
 
  private:
   [[nodiscard]] Duration latency(int from, int to) const;
-  void arrive(Parcel parcel);
+  void arrive(ControlMessage message);
   void tell_all(const Encoded& notice);
 
-  Stage& stage_;
+  SimulationState& state_;
   Random latencies_;
-  std::multimap<Duration, Parcel> in_transit_;
-  std::vector<std::vector<Parcel>> boxes_;
+  std::multimap<Duration, ControlMessage> in_transit_;
+  std::vector<std::vector<ControlMessage>> queues_;
   std::optional<Failure> cause_;
 };
 
 /// One rank's view of the network.
 class FakeNetwork final : public Network {
  public:
-  FakeNetwork(Stage& stage, PostOffice& post, int rank) : stage_(stage), post_(post), rank_(rank) {}
+  FakeNetwork(SimulationState& state, FakeControlPlane& control, int rank)
+      : state_(state), control_(control), rank_(rank) {}
 
   StreamWriter& writer(const LinkId& link) override;
   StreamReader* reader(const LinkId& link) override;
@@ -63,17 +64,17 @@ class FakeNetwork final : public Network {
   void tell(int rank, Bytes notice) override;
   [[nodiscard]] bool backed_up(int rank) const override;
 
-  void accept(const Parcel& offer) { readers_.emplace(offer.link_id, offer.link); }
+  void accept(const ControlMessage& offer) { readers_.emplace(offer.link_id, offer.link); }
   /// False if what it waits for is there already.
   bool arm(const LinkWait& wait);
   /// The ranks that must read before this one can write on in a group's collectives.
   [[nodiscard]] std::vector<int> blocked_by(GroupId group) const;
 
  private:
-  void send(Parcel parcel);
+  void send(ControlMessage message);
 
-  Stage& stage_;
-  PostOffice& post_;
+  SimulationState& state_;
+  FakeControlPlane& control_;
   int rank_;
   std::map<LinkId, FakeLink> writers_;  // They outlive their release, as what was written does.
   std::map<LinkId, FakeLink*> readers_;

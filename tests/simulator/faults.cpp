@@ -8,9 +8,9 @@ namespace uvcoll::simulator {
 
 namespace {
 
-class Saboteur {
+class FaultInjector {
  public:
-  Saboteur(Scenario& scenario, Random& random)
+  FaultInjector(Scenario& scenario, Random& random)
       : scenario_(scenario),
         random_(random),
         fault_(scenario.fault),
@@ -28,7 +28,7 @@ class Saboteur {
       case Fault::Type::other_options: fault_.must_fail = true; break;
       case Fault::Type::unfit_receive: return alter_receive();
       case Fault::Type::unmatched_message: leave_unmatched(); break;
-      case Fault::Type::circular_wait: wait_in_a_circle(); break;
+      case Fault::Type::circular_wait: wait_in_a_cycle(); break;
     }
     return true;
   }
@@ -176,7 +176,7 @@ class Saboteur {
     fault_.must_fail = !receives;
   }
 
-  void wait_in_a_circle() {
+  void wait_in_a_cycle() {
     use_timeout();
     fault_.other = (fault_.culprit + random_.between(1, scenario_.world - 1)) % scenario_.world;
     add_stray(fault_.other, fault_.culprit, random_.one_in(2), true);
@@ -202,7 +202,7 @@ void inject_fault(Scenario& scenario, Random& random) {
                          other_call, other_call, other_call, other_call, other_options,
                          unfit_receive, unmatched_message, circular_wait});
   scenario.fault.culprit = random.below(scenario.world);
-  if (Saboteur(scenario, random).inject(type)) scenario.fault.type = type;
+  if (FaultInjector(scenario, random).inject(type)) scenario.fault.type = type;
 }
 
 }  // namespace uvcoll::simulator

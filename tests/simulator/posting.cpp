@@ -72,15 +72,12 @@ Posting::Posting(const Scenario& scenario, Action given, const Exchange& exchang
   const std::vector<std::size_t> sent = exchanges ? counts(true) : std::vector<std::size_t>();
   const auto expected = exchanges || gathers ? counts(false) : std::vector<std::size_t>();
   const std::vector<std::size_t> lengths = shape_of(input_.size() / step.element.bytes);
-  const std::span<const std::size_t> sent_span(sent);
-  const std::span<const std::size_t> expected_span(expected);
-  const std::span<const std::size_t> lengths_span(lengths);
   CallLists lists;
-  if (exchanges && (owning || counted)) lists.send_counts = &sent_span;
+  if (exchanges && (owning || counted)) lists.send_counts = sent;
   if (!owning && ((exchanges && counted) || (gathers && (counted || random.one_in(4))))) {
-    lists.recv_counts = &expected_span;
+    lists.recv_counts = expected;
   }
-  if (step.shaped && !action.receives) lists.shape = &lengths_span;
+  if (step.shaped && !action.receives) lists.shape = lengths;
 
   Call made = make_call();
   std::vector<std::span<std::byte>> parts;
@@ -90,8 +87,9 @@ Posting::Posting(const Scenario& scenario, Action given, const Exchange& exchang
     made.in = {};
     made.out = {};
   }
-  validate(made, owning, lists, member_, world_);
-  assign(made, owning ? std::make_unique<Allocator>(*this) : nullptr, lists);
+  made.lists = &lists;
+  validate(made, owning, member_, world_);
+  assign(made, owning ? std::make_unique<Allocator>(*this) : nullptr);
 }
 
 Bounds Posting::reserve(std::size_t bytes) {

@@ -7,87 +7,88 @@
 
 namespace uvcoll::simulator {
 
-Rank::Rank(Stage& stage, PostOffice& post, std::vector<StepRecord>& records, int rank)
-    : stage_(stage),
-      scenario_(stage.scenario),
-      seat_(at(stage.seats, rank)),
-      post_(post),
+Rank::Rank(SimulationState& state, FakeControlPlane& control, std::vector<StepRecord>& records,
+           int rank)
+    : state_(state),
+      scenario_(state.scenario),
+      status_(at(state.ranks, rank)),
+      control_(control),
       records_(records),
       rank_(rank),
       program_(at(scenario_.programs, rank)),
-      network_(stage, post, rank),
+      network_(state, control, rank),
       engine_(network_, rank, scenario_.world, scenario_.options_of(rank),
               [](const std::string& /*warning*/) {}),
       groups_(scenario_.groups.size()) {
   if (is_culprit_of(Fault::Type::crash) || is_culprit_of(Fault::Type::stop)) {
-    seat_.bytes_left = scenario_.fault.at_byte;
+    status_.bytes_left = scenario_.fault.at_byte;
   }
   if (!program_.empty()) computes_until_ = program_.front().delay;
   open_group(0);
-  stage.give_turn(rank);
+  state.give_turn(rank);
 }
 
 bool Rank::is_culprit_of(Fault::Type type) const {
   return scenario_.fault.type == type && scenario_.fault.culprit == rank_;
 }
 
-bool Rank::is_dawdling() const {
-  return !gone_ && (stage_.now < paused_until_ || (!awaited_ && stage_.now < computes_until_));
+bool Rank::is_delayed() const {
+  return !gone_ && (state_.now < paused_until_ || (!awaited_ && state_.now < computes_until_));
 }
 
 bool Rank::can_run_program() const {
-  return closing_ ? !engine_.busy() : awaited_ == nullptr && stage_.now >= computes_until_;
+  return closing_ ? !engine_.busy() : awaited_ == nullptr && state_.now >= computes_until_;
 }
 
 bool Rank::wants_turn() const {
-  return !gone_ && stage_.now >= paused_until_ &&
-         (seat_.roused || tick_is_due_ || post_.waiting_for(rank_) != 0 || can_run_program());
+  return !gone_ && state_.now >= paused_until_ &&
+         (status_.awake || tick_is_due_ || control_.waiting_for(rank_) != 0 || can_run_program());
 }
 
 void Rank::notice_time() {
   tick_is_due_ = engine_.busy();
-  if (wants_turn()) stage_.give_turn(rank_);
+  if (wants_turn()) state_.give_turn(rank_);
 }
 
 void Rank::take_turn() {
-  Random& random = stage_.random;
-  if (!seat_.roused && random.one_in(2) && engine_.advance()) {
-    complain("could have moved, though nothing that it slept on had come");
+  Random& random = state_.random;
+  if (!status_.awake && random.one_in(2) && engine_.advance()) {
+    report("could have moved, though nothing that it slept on had come");
   }
-  const bool has_mail = post_.waiting_for(rank_) != 0;
-  if (seat_.roused && random.one_in(2)) {
+  const bool has_mail = control_.waiting_for(rank_) != 0;
+  if (status_.awake && random.one_in(2)) {
     advance();
   } else if (can_run_program() && random.one_in(2)) {
     run_program();
   } else if (has_mail && !(tick_is_due_ && random.one_in(2))) {
-    read_mail();
+    read_notices();
   } else if (std::exchange(tick_is_due_, false)) {
-    engine_.tick(stage_.now - std::exchange(last_tick_, stage_.now));
-    seat_.roused = true;
+    engine_.tick(state_.now - std::exchange(last_tick_, state_.now));
+    status_.awake = true;
   } else {
-    seat_.roused ? advance() : run_program();
+    status_.awake ? advance() : run_program();
   }
 
-  if (seat_.struck) {
+  if (status_.has_faulted) {
     gone_ = true;
-    if (is_culprit_of(Fault::Type::crash)) post_.report_crash(rank_);
+    if (is_culprit_of(Fault::Type::crash)) control_.report_crash(rank_);
     return;
   }
   collect();
   ++turns_;
   for (const Pause& pause : scenario_.conditions.pauses) {
-    if (pause.rank == rank_ && pause.at_turn == turns_) paused_until_ = stage_.now + pause.length;
+    if (pause.rank == rank_ && pause.at_turn == turns_) paused_until_ = state_.now + pause.length;
   }
 }
 
-void Rank::read_mail() {
-  const Parcel parcel = post_.take(rank_);
-  if (parcel.link != nullptr) {
-    network_.accept(parcel);
+void Rank::read_notices() {
+  const ControlMessage message = control_.take(rank_);
+  if (message.link != nullptr) {
+    network_.accept(message);
   } else {
-    engine_.receive(parcel.from, parcel.notice);
+    engine_.receive(message.from, message.notice);
   }
-  seat_.roused = true;
+  status_.awake = true;
 }
 
 void Rank::advance() {
@@ -95,8 +96,8 @@ void Rank::advance() {
 }
 
 void Rank::fall_asleep() {
-  seat_.roused = false;
-  ++seat_.nap;
+  status_.awake = false;
+  ++status_.sleeps;
   waits_.clear();
   engine_.add_waits(waits_);
   // A rank that has met an unexpected header leaves the rest unread until it knows why.
@@ -105,15 +106,15 @@ void Rank::fall_asleep() {
                             fault == Fault::Type::other_options ||
                             fault == Fault::Type::early_close;
   for (const LinkWait& wait : waits_) {
-    if (!network_.arm(wait) && !calls_differ && !seat_.struck) {
-      complain(fmt::format("would spin: what it wants of rank {} is there", wait.link.peer));
+    if (!network_.arm(wait) && !calls_differ && !status_.has_faulted) {
+      report(fmt::format("would spin: what it wants of rank {} is there", wait.link.peer));
     }
   }
 }
 
 void Rank::run_program() {
-  ++stage_.progress;
-  seat_.roused = true;
+  ++state_.progress;
+  status_.awake = true;
   if (next_action_ == program_.size()) {
     finish_program();
     return;
@@ -121,7 +122,7 @@ void Rank::run_program() {
   const Action& action = program_[next_action_++];
   // A split that has failed has opened no group.
   if (groups_[scenario_.steps[action.step].group]) post(action);
-  if (next_action_ != program_.size()) computes_until_ = stage_.now + program_[next_action_].delay;
+  if (next_action_ != program_.size()) computes_until_ = state_.now + program_[next_action_].delay;
 }
 
 void Rank::finish_program() {
@@ -135,10 +136,10 @@ void Rank::finish_program() {
       posting.finished = true;
       posting.reclaim();
     }
-    if (!had_failed) post_.report_departure(rank_);
+    if (!had_failed) control_.report_departure(rank_);
   } else if (std::exchange(closing_, true)) {
     gone_ = true;
-    if (!engine_.failure()) post_.report_departure(rank_);
+    if (!engine_.failure()) control_.report_departure(rank_);
   } else {
     for (std::size_t id = 0; id != groups_.size(); ++id) {
       if (groups_[id] && !groups_[id]->members().closing) post({scenario_.groups[id].close_step});
@@ -153,9 +154,9 @@ void Rank::post(Action action) {
   ++record.postings;
   Group& group = *groups_[step.group];
   Posting& posting = postings_.emplace_back(scenario_, action, *record.exchange,
-                                            group.members().rank, stage_.random);
+                                            group.members().rank, state_.random);
   if (action.awaited) awaited_ = &posting;
-  if (!engine_.busy()) last_tick_ = stage_.now;
+  if (!engine_.busy()) last_tick_ = state_.now;
   engine_.post(group, posting);
 }
 
@@ -166,9 +167,9 @@ void Rank::open_group(std::size_t id) {
 void Rank::collect() {
   for (RequestQueue& finished = engine_.finished(); !finished.empty();) {
     auto& posting = static_cast<Posting&>(finished.pop());
-    ++stage_.progress;
+    ++state_.progress;
     if (std::exchange(posting.finished, true)) {
-      complain("finished twice: " + describe(posting.step));
+      report("finished twice: " + describe(posting.step));
       return;
     }
     if (&posting == awaited_) awaited_ = nullptr;
@@ -187,15 +188,15 @@ void Rank::collect() {
 void Rank::check_success(const Posting& posting) {
   const Step& step = posting.step;
   const int postings = records_[posting.action.step].postings;
-  if (!posting.is_correct()) complain("got wrong data from " + describe(step));
-  if (posting.action.receives && postings != 2) complain("received a message that nobody sent");
+  if (!posting.is_correct()) report("got wrong data from " + describe(step));
+  if (posting.action.receives && postings != 2) report("received a message that nobody sent");
   if (step.kind == Kind::barrier && postings != scenario_.world_of(step)) {
-    complain("passed a barrier that others had not reached");
+    report("passed a barrier that others had not reached");
   }
 }
 
-void Rank::complain(const std::string& text) {
-  stage_.complain(fmt::format("rank {} {}", rank_, text));
+void Rank::report(const std::string& text) {
+  state_.report(fmt::format("rank {} {}", rank_, text));
 }
 
 std::string Rank::describe_unfinished() const {

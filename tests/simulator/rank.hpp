@@ -22,7 +22,8 @@ struct StepRecord {
 /// A process: a production engine, the program that posts to it and the loop that drives it.
 class Rank {
  public:
-  Rank(Stage& stage, PostOffice& post, std::vector<StepRecord>& records, int rank);
+  Rank(SimulationState& state, FakeControlPlane& control, std::vector<StepRecord>& records,
+       int rank);
 
   /// Does one thing, of those that a real loop might do next.
   void take_turn();
@@ -31,7 +32,7 @@ class Rank {
 
   [[nodiscard]] bool gone() const { return gone_; }
   /// Whether it is away for a while of its own accord, so that others may have to wait.
-  [[nodiscard]] bool is_dawdling() const;
+  [[nodiscard]] bool is_delayed() const;
 
   [[nodiscard]] const FakeNetwork& network() const { return network_; }
   [[nodiscard]] const std::deque<Posting>& postings() const { return postings_; }
@@ -44,17 +45,17 @@ class Rank {
   void post(Action action);
   void open_group(std::size_t id);
   void finish_program();
-  void read_mail();
+  void read_notices();
   void advance();
   void fall_asleep();
   void collect();
   void check_success(const Posting& posting);
-  void complain(const std::string& text);
+  void report(const std::string& text);
 
-  Stage& stage_;
+  SimulationState& state_;
   const Scenario& scenario_;
-  Stage::Seat& seat_;
-  PostOffice& post_;
+  SimulationState::RankStatus& status_;
+  FakeControlPlane& control_;
   std::vector<StepRecord>& records_;
   int rank_;
   const std::vector<Action>& program_;

@@ -47,7 +47,7 @@ Conditions random_conditions(Random& random, int world, std::size_t most_bytes) 
   return conditions;
 }
 
-/// Slow ranks, whose answers to a census date from different moments and may suggest a cycle.
+/// Slow ranks, whose answers to a query date from different moments and may suggest a cycle.
 Scenario near_deadlock(Random& random) {
   Scenario scenario;
   scenario.world = 4;

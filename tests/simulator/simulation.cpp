@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "simulator/outcome_check.hpp"
 #include "simulator/rank.hpp"
-#include "simulator/verdict.hpp"
 
 namespace uvcoll::simulator {
 
@@ -14,7 +14,7 @@ namespace {
 
 /// How long a fault may go unreported, beyond timeouts and the latency of notices.
 constexpr Duration longest_silence{1000};
-/// Proof of a deadlock takes two censuses, and those for warnings may come between them.
+/// Proof of a deadlock takes two rounds of queries, and those for warnings may come between them.
 constexpr int most_hops = 12;
 constexpr std::size_t most_idle_turns_per_pair = 100'000;
 
@@ -22,62 +22,63 @@ class Simulation {
  public:
   Simulation(const Scenario& scenario, std::uint64_t seed)
       : scenario_(scenario),
-        stage_(scenario, seed),
-        post_(stage_),
+        state_(scenario, seed),
+        control_(state_),
         records_(scenario.steps.size()) {
     for (int rank = 0; rank != scenario.world; ++rank) {
-      ranks_.emplace_back(stage_, post_, records_, rank);
+      ranks_.emplace_back(state_, control_, records_, rank);
     }
   }
 
   Report run() {
-    while (stage_.complaint.empty() && !is_over()) {
-      if (stage_.agenda.empty() || stage_.random.one_in(scenario_.conditions.haste_odds)) {
+    while (state_.first_problem.empty() && !is_over()) {
+      if (state_.runnable.empty() || state_.random.one_in(scenario_.conditions.haste_odds)) {
         pass_time();
       } else {
         run_one_rank();
       }
       watch_for_hang();
     }
-    if (stage_.complaint.empty()) stage_.complain(find_wrong_ending(stage_, ranks_, post_.cause()));
-    Report report{std::move(stage_.complaint), std::nullopt, scenario_.world};
-    if (post_.cause()) report.failure = post_.cause()->type;
+    if (state_.first_problem.empty())
+      state_.report(find_wrong_ending(state_, ranks_, control_.cause()));
+    Report report{std::move(state_.first_problem), std::nullopt, scenario_.world};
+    if (control_.cause()) report.failure = control_.cause()->type;
     return report;
   }
 
  private:
   [[nodiscard]] bool is_over() const {
-    return stage_.agenda.empty() && post_.idle() && std::ranges::all_of(ranks_, &Rank::gone);
+    return state_.runnable.empty() && control_.idle() && std::ranges::all_of(ranks_, &Rank::gone);
   }
 
   void run_one_rank() {
-    const std::size_t place = stage_.random.below(stage_.agenda.size());
-    const int chosen = stage_.agenda[place];
+    const std::size_t place = state_.random.below(state_.runnable.size());
+    const int chosen = state_.runnable[place];
     Rank& rank = at(ranks_, chosen);
     while (rank.wants_turn()) {
       rank.take_turn();
-      if (stage_.random.one_in(scenario_.conditions.switch_odds)) break;
+      if (state_.random.one_in(scenario_.conditions.switch_odds)) break;
     }
     ++idle_turns_;
     if (rank.wants_turn()) return;
-    at(stage_.seats, chosen).listed = false;
-    stage_.agenda[place] = stage_.agenda.back();
-    stage_.agenda.pop_back();
+    at(state_.ranks, chosen).listed = false;
+    state_.runnable[place] = state_.runnable.back();
+    state_.runnable.pop_back();
   }
 
   void pass_time() {
-    if (std::ranges::any_of(ranks_, &Rank::is_dawdling)) {
+    if (std::ranges::any_of(ranks_, &Rank::is_delayed)) {
       silence_ = {};
-    } else if (stage_.agenda.empty()) {
+    } else if (state_.runnable.empty()) {
       silence_ += Watchdog::period;
     }
-    stage_.now += Watchdog::period;
-    post_.deliver_due();
+    state_.now += Watchdog::period;
+    control_.deliver_due();
     for (Rank& rank : ranks_) rank.notice_time();
   }
 
   void watch_for_hang() {
-    if (std::exchange(progress_, stage_.progress) != stage_.progress) {
+    if (std::exchange(progress_, state_.progress) != state_.progress) {
       silence_ = {};
       idle_turns_ = 0;
     }
@@ -89,12 +90,12 @@ class Simulation {
     }
     std::string text = silence_ > allowed ? "a hang" : "a busy loop";
     for (const Rank& rank : ranks_) text += rank.describe_unfinished();
-    stage_.complain(text);
+    state_.report(text);
   }
 
   const Scenario& scenario_;
-  Stage stage_;
-  PostOffice post_;
+  SimulationState state_;
+  FakeControlPlane control_;
   std::vector<StepRecord> records_;
   std::deque<Rank> ranks_;
 
@@ -108,8 +109,8 @@ class Simulation {
 Report simulate(std::uint64_t seed) {
   const Scenario scenario = make_scenario(seed);
   Report report = Simulation(scenario, seed).run();
-  if (!report.complaint.empty()) {
-    report.complaint = fmt::format("{}\n{}", describe(scenario), report.complaint);
+  if (!report.first_problem.empty()) {
+    report.first_problem = fmt::format("{}\n{}", describe(scenario), report.first_problem);
   }
   return report;
 }

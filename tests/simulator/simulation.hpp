@@ -12,7 +12,7 @@
 namespace uvcoll::simulator {
 
 struct Report {
-  std::string complaint;  // Empty if the run ended in exact results or in the right error.
+  std::string first_problem;  // Empty if the run ended in exact results or in the right error.
   std::optional<detail::Failure::Type> failure;
   int world;
 };

@@ -18,8 +18,8 @@ namespace {
 
 Report check_seed(std::uint64_t seed) {
   Report report = uvcoll::simulator::simulate(seed);
-  if (!report.complaint.empty()) {
-    FAIL_CHECK(fmt::format("replay with UVCOLL_SEEDS={}: {}", seed, report.complaint));
+  if (!report.first_problem.empty()) {
+    FAIL_CHECK(fmt::format("replay with UVCOLL_SEEDS={}: {}", seed, report.first_problem));
   }
   return report;
 }
@@ -40,7 +40,7 @@ TEST_CASE("every seed ends in exact results or the right error") {
     INFO("UVCOLL_SEEDS=" << seed);
     const Report report = check_seed(seed);
     endings.insert(report.failure);
-    complaints += report.complaint.empty() ? 0 : 1;
+    complaints += report.first_problem.empty() ? 0 : 1;
   }
   REQUIRE(complaints == 0);
   // Success and each of the four errors, or the scenarios have lost their bite.

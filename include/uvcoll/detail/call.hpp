@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <uvcoll/types.hpp>
@@ -70,7 +71,22 @@ class Combiner {
   ~Combiner() = default;
 };
 
+/// The parts of a `Call` that only some have. The library copies them before the call returns.
+struct CallLists {
+  std::optional<std::span<const std::size_t>> send_counts{};
+  std::optional<std::span<const std::size_t>> recv_counts{};
+  std::optional<std::span<const std::size_t>> shape{};
+  std::span<const std::span<std::byte>> pieces{};
+};
+
+/// The one description of a call, from `Comm` down to its plan.
 struct Call {
+  [[nodiscard]] Call with(const CallLists& given) const noexcept {
+    Call call = *this;
+    call.lists = &given;
+    return call;
+  }
+
   Kind kind = Kind::barrier;
   Element element{};
   Memory<const void*> in{};
@@ -79,14 +95,7 @@ struct Call {
   int peer = 0;  // The root, the destination or the source.
   int tag = 0;
   Combiner* combiner = nullptr;
-};
-
-/// The lists that only some calls have. The library copies them before the call returns.
-struct CallLists {
-  const std::span<const std::size_t>* send_counts = nullptr;
-  const std::span<const std::size_t>* recv_counts = nullptr;
-  const std::span<const std::size_t>* shape = nullptr;
-  std::span<const std::span<std::byte>> pieces{};
+  const CallLists* lists = nullptr;
 };
 
 /// What an owning call needs room for, once it knows.

@@ -1,7 +1,7 @@
 #pragma once
 
-// Each algorithm is a pure function from a shape to a plan. Costs are for p ranks and an array of
-// n elements, and all but `solo` need p > 1.
+// Each algorithm is a pure function from a `PlanInput` to a plan. Costs are for p ranks and an
+// array of n elements, and all but `solo` need p > 1.
 
 #include <algorithm>
 #include <cstddef>

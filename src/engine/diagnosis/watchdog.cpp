@@ -14,7 +14,7 @@ namespace {
 constexpr Duration longest_query_gap{400};
 constexpr Duration longest_search{2000};
 /// A longer gap between ticks means that this rank was stopped, or busy elsewhere. That is no
-/// reason to lose patience with the others.
+/// reason to give up on the others.
 constexpr Duration longest_counted_gap{1000};
 
 std::vector<LinkWait> waits_of(const Activity& activity) {
@@ -54,11 +54,11 @@ void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
 /// A table with gaps is still worth showing. But where answers are always late, a search for a
 /// deadlock that never waited for them would never find it. Only the ranks that block this one,
 /// directly or not, are worth the wait.
-bool Watchdog::needs_late_answers(const QueryRound& census) const {
-  if (census.purpose != Purpose::deadlock || census.waited >= longest_search) return false;
+bool Watchdog::needs_late_answers(const QueryRound& round) const {
+  if (round.purpose != Purpose::deadlock || round.waited >= longest_search) return false;
   int rank = rank_;
   for (int hops = 0; hops != world_ && rank != GroupStatus::nobody; ++hops) {
-    const auto& answer = census.answers[static_cast<std::size_t>(rank)];
+    const auto& answer = round.answers[static_cast<std::size_t>(rank)];
     if (!answer) return true;
     rank = answer->group.blocked_on;
   }
@@ -115,7 +115,7 @@ void Watchdog::ask_awaited(Activity& activity) {
 }
 
 void Watchdog::query_all(Purpose purpose, Activity& activity) {
-  // Only a timeout may cut a census short, or frequent warnings could put off a deadlock's proof.
+  // Only a timeout may cut a round short, or frequent warnings could put off a deadlock's proof.
   if (query_round_ && (purpose != Purpose::timeout || query_round_->purpose == purpose)) return;
   if (purpose == Purpose::warning) activity.stall.last_warning = activity.stall.length;
   query_round_ = {purpose, &activity, activity.progress(),
@@ -148,26 +148,27 @@ void Watchdog::on_status(int from, Status status, std::span<Activity* const> bus
 }
 
 void Watchdog::conclude(std::span<Activity* const> busy) {
-  const std::optional<QueryRound> census = std::exchange(query_round_, std::nullopt);
-  if (!census || std::ranges::find(busy, census->activity) == busy.end()) return;
-  const Activity& activity = *census->activity;
-  if (!activity.pending() || activity.progress() != census->progress) return;
+  const std::optional<QueryRound> round = std::exchange(query_round_, std::nullopt);
+  if (!round || std::ranges::find(busy, round->activity) == busy.end()) return;
+  const Activity& activity = *round->activity;
+  if (!activity.pending() || activity.progress() != round->progress) return;
 
-  // Any census will do, and one for a warning may have kept one for a deadlock from starting.
-  if (mode_ == Mode::send_first) look_for_deadlock(activity, census->answers);
-  switch (census->purpose) {
+  // Any round will do, and one for a warning may have kept one for a deadlock from starting.
+  if (mode_ == Mode::send_first) look_for_deadlock(activity, round->answers);
+  switch (round->purpose) {
     case Purpose::deadlock: break;
     case Purpose::warning:
-      hooks_.warn(describe_stall(activity, census->answers, activity.stall.last_warning));
+      hooks_.warn(describe_stall(activity, round->answers, activity.stall.last_warning));
       break;
     case Purpose::timeout:
       throw FailureFound({Failure::Type::timeout, rank_,
-                          "timed out: " + describe_stall(activity, census->answers, op_timeout_)});
+                          "timed out: " + describe_stall(activity, round->answers, op_timeout_)});
   }
 }
 
-/// One census proves nothing, since its answers date from different moments. But if a later one
-/// finds the same cycle with no rank further on, then all were blocked at once, and none will read.
+/// One round of queries proves nothing, since its answers date from different moments. But if a
+/// later one finds the same cycle with no rank further on, then all were blocked at once, and none
+/// will read.
 void Watchdog::look_for_deadlock(const Activity& activity, const Answers& answers) {
   const std::vector<int> cycle = cycle_of_writers(answers);
   std::vector<Blocked> blocked;

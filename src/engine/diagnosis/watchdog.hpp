@@ -17,7 +17,7 @@ namespace uvcoll::detail {
 /// Notices activities that have stopped moving, and asks other ranks why.
 ///
 /// At first it asks only the peers that an activity waits for, whose answers reveal mismatches and
-/// early leavers. For a warning, a timeout or a suspected deadlock it takes a census of all ranks.
+/// early leavers. For a warning, a timeout or a suspected deadlock it queries all ranks.
 class Watchdog {
  public:
   struct Hooks {
@@ -26,7 +26,7 @@ class Watchdog {
   };
 
   static constexpr Duration period{25};
-  /// How long a rank has to answer a census.
+  /// How long a rank has to answer a query to all ranks.
   static constexpr Duration answer_timeout{250};
 
   Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks);
@@ -57,7 +57,7 @@ class Watchdog {
     friend bool operator==(const Blocked&, const Blocked&) = default;
   };
 
-  [[nodiscard]] bool needs_late_answers(const QueryRound& census) const;
+  [[nodiscard]] bool needs_late_answers(const QueryRound& round) const;
   void examine(Activity& activity, Duration elapsed);
   void check_links(const Activity& activity) const;
   void ask_awaited(Activity& activity);

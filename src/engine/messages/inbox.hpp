@@ -20,7 +20,7 @@ class Inbox {
   Inbox(EngineContext& context, GroupMembers& members, MessageStream& stream, int peer);
 
   void post(Request& request);
-  /// Takes a label of type `eager`, `announce` or `body`. Its body must be read before the next.
+  /// Takes a header of type `eager`, `announce` or `body`. Its body must be read before the next.
   void on_header(const MessageHeader& header);
   /// True unless part of a body is still to come.
   bool read_body();

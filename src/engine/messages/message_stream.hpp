@@ -15,7 +15,7 @@
 
 namespace uvcoll::detail {
 
-/// Labels and bodies, both ways, over the message links to one peer.
+/// Headers and bodies, both ways, over the message links to one peer.
 class MessageStream {
  public:
   MessageStream(EngineContext& context, const GroupMembers& members, int peer);
@@ -33,7 +33,7 @@ class MessageStream {
   /// What keeps it from being flushed.
   [[nodiscard]] WaitFor blocked_for() const noexcept { return blocked_for_; }
 
-  /// The next label, once it is all there. Throws if it makes no sense.
+  /// The next header, once it is all there. Throws if it makes no sense.
   const MessageHeader* read_header();
   /// Reads on into `rest`, which shrinks. True once the body is complete.
   bool read_body(MutableBytes& rest);

@@ -1,6 +1,6 @@
 #pragma once
 
-// How `uvcoll run` hands a rank its placement across `exec`: inherited descriptors, and an
+// How `uvcoll run` hands a rank its `RankSetup` across `exec`: inherited descriptors, and an
 // environment variable that names them.
 
 #include <string>
@@ -13,7 +13,7 @@ inline constexpr const char* handoff_variable = "UVCOLL_TICKET";
 
 std::string write_handoff(const RankSetup& setup);
 
-/// Takes over the descriptors that the ticket names. Throws if they are not what it says.
+/// Takes over the descriptors that `handoff` names. Throws if they are not what it says.
 RankSetup accept_handoff(const std::string& handoff);
 
 }  // namespace uvcoll::detail

@@ -1,14 +1,14 @@
 #pragma once
 
-// How the ranks of another launcher's job find each other. Rank 0 organizes, and the others are its
-// guests:
+// How the ranks of another launcher's job find each other. Rank 0 is the server, and the others are
+// its clients:
 //
-//   guest:      its host
-//   organizer:  the agenda, once all have come
-//   guest:      its card, once it listens
-//   organizer:  the directory, once all do
+//   client:  its host
+//   server:  the job's parameters, once all have come
+//   client:  where it listens, once it does
+//   server:  the directory of all ranks, once all listen
 //
-// At any point the organizer may send a refusal instead, which every rank then throws.
+// At any point the server may send a refusal instead, which every rank then throws.
 
 #include <chrono>
 #include <cstdint>
@@ -48,7 +48,7 @@ struct JoiningRank {
   Clock::time_point deadline;
 };
 
-/// Where the organizer can be found.
+/// Where the server can be found.
 struct RendezvousPoint {
   JobId local_name = 0;  // Of its Unix socket.
   Secret secret;         // All zeros if the job has none, which only the Unix socket accepts.
@@ -81,7 +81,7 @@ using RefusalItem = std::tuple<std::uint8_t, std::string>;  // Whether it is a t
 
 struct JobParameters {
   JobId job;
-  Secret salt;  // Makes the job's secret its own, even if the venue's is used again.
+  Secret salt;  // Makes the job's secret its own, even if the rendezvous's is used again.
   std::uint64_t spans_hosts;
 };
 

@@ -47,7 +47,7 @@ class ControlPlane {
   /// Connects on first use. Frames to one rank arrive in order.
   void send(int rank, FrameKind kind, Bytes payload,
             std::vector<SharedDescriptor> descriptors = {});
-  /// Sends a notice on every line, and along a tree that joins all ranks. If each rank passes on
+  /// Sends a notice on every channel, and along a tree that joins all ranks. If each rank passes on
   /// what it hears, all hear it.
   void spread(Bytes notice);
 
@@ -100,7 +100,8 @@ class ControlPlane {
   bool supervised_;
   std::optional<Channel> supervisor_;
   std::vector<std::unique_ptr<PeerChannel>> peers_;
-  std::vector<Route> routes_;  // If two ranks call each other at once, each sends on its own line.
+  std::vector<Route>
+      routes_;  // If two ranks call each other at once, each sends on its own channel.
   bool wants_watching_ = true;
 };
 

@@ -27,7 +27,7 @@ class AuthenticatingListener {
   void watch(Interests& interests) const;
   /// Whether `admit` has deadlines to keep, and so should be called now and then.
   [[nodiscard]] bool busy() const noexcept { return !callers_.empty(); }
-  [[nodiscard]] const Descriptor& listener() const noexcept { return *listener_; }
+  [[nodiscard]] const Descriptor& socket() const noexcept { return *listener_; }
 
  private:
   struct Caller {

@@ -40,7 +40,7 @@ TcpConnector::Endpoint TcpConnector::endpoint_for(int peer) {
   if (is_remote(peer)) return {};
   if (!loopback_) {
     const Descriptor& listener =
-        listeners_.emplace_back(listen_on_loopback(), secret_, rank_, world_).listener();
+        listeners_.emplace_back(listen_on_loopback(), secret_, rank_, world_).socket();
     loopback_ = {*own_address(listener), own_port(listener)};
     wants_watching_ = true;
   }
@@ -87,14 +87,14 @@ void TcpConnector::service() {
   }
 }
 
-void TcpConnector::connected(int peer, const AuthenticatedSocket& proven) {
-  const bool control = proven.greeting.purpose == Greeting::Purpose::control;
-  tune(*proven.socket, control ? Traffic::control : Traffic::payload, host_timeout_);
+void TcpConnector::connected(int peer, const AuthenticatedSocket& connection) {
+  const bool control = connection.greeting.purpose == Greeting::Purpose::control;
+  tune(*connection.socket, control ? Traffic::control : Traffic::payload, host_timeout_);
   // The address that worked is the one to try first next time.
-  if (const auto address = peer_address(*proven.socket); address && is_remote(peer)) {
+  if (const auto address = peer_address(*connection.socket); address && is_remote(peer)) {
     put_first(directory_[static_cast<std::size_t>(peer)].addresses, {*address});
   }
-  hooks_.on_connected(peer, proven);
+  hooks_.on_connected(peer, connection);
 }
 
 bool TcpConnector::busy() const {

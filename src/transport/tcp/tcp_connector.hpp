@@ -15,7 +15,7 @@
 
 namespace uvcoll::detail {
 
-/// Makes and takes a rank's TCP connections, each proven by the job's secret.
+/// Makes and takes a rank's TCP connections, each authenticated by the job's secret.
 class TcpConnector {
  public:
   /// Where on its host a rank takes calls; a port of 0 means where the directory says.
@@ -53,7 +53,7 @@ class TcpConnector {
   [[nodiscard]] const PeerAddress& address_of(int rank) const {
     return directory_[static_cast<std::size_t>(rank)];
   }
-  void connected(int peer, const AuthenticatedSocket& proven);
+  void connected(int peer, const AuthenticatedSocket& connection);
 
   int rank_;
   int world_;

@@ -72,8 +72,8 @@ class Job {
       r.in = inputs[static_cast<std::size_t>(r.rank)];
       const Chunks chunks(r.in.size(), world_);
       r.out.assign(&planner == &ring::reduce_scatter ? chunks[r.rank].size() : r.in.size(), -1);
-      r.cached.prepare(planner, {r.rank, world_, 0, chunks, chunks, false, slice}, sizeof(double));
-      r.cached.reduction = Reduction(element_of<double>(), Op::sum, world_, nullptr);
+      r.cached.use(planner, {Kind::all_reduce, element_of<double>()},
+                   {r.rank, world_, 0, chunks, chunks, false, slice});
       r.execution.start({.sequence = calls_, .count = r.in.size()}, r.cached,
                         reinterpret_cast<const std::byte*>(r.in.data()),
                         reinterpret_cast<std::byte*>(r.out.data()));

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "unit/collectives/symbolic_player.hpp"
+#include "unit/collectives/symbolic_rank.hpp"
 
 namespace uvcoll::detail {
 
@@ -25,8 +25,8 @@ class SymbolicRun {
  public:
   explicit SymbolicRun(const SymbolicCall& call)
       : call_(call), world_(static_cast<std::size_t>(call.world)), greeted_(world_ * world_) {
-    players_.reserve(world_);
-    for (int rank = 0; rank != call.world; ++rank) players_.emplace_back(call, rank);
+    ranks_.reserve(world_);
+    for (int rank = 0; rank != call.world; ++rank) ranks_.emplace_back(call, rank);
     result_.sent.resize(world_);
     heard_of_.reserve(world_);
     for (int rank = 0; rank != call.world; ++rank)
@@ -35,14 +35,14 @@ class SymbolicRun {
 
   SymbolicResult run() && {
     for (bool moved = true; std::exchange(moved, false);) {
-      for (Player& player : players_) moved = advance(player) || moved;
+      for (SymbolicRank& member : ranks_) moved = advance(member) || moved;
     }
-    require(std::ranges::all_of(players_, &Player::finished),
+    require(std::ranges::all_of(ranks_, &SymbolicRank::finished),
             "a deadlock, or a transfer that nothing matches");
-    for (const Player& player : players_) {
-      check_output(player);
-      result_.steps = std::max(result_.steps, player.step);
-      result_.outputs.emplace_back(player.output().begin(), player.output().end());
+    for (const SymbolicRank& member : ranks_) {
+      check_output(member);
+      result_.steps = std::max(result_.steps, member.step);
+      result_.outputs.emplace_back(member.output().begin(), member.output().end());
     }
     return std::move(result_);
   }
@@ -56,52 +56,53 @@ class SymbolicRun {
     return region.count == 0 && greeted(from, to) != 0;
   }
 
-  bool advance(Player& player) {
-    if (player.finished()) return false;
+  bool advance(SymbolicRank& member) {
+    if (member.finished()) return false;
     const bool folded =
-        std::erase_if(player.open_folds, [&](const Fold* f) { return try_fold(player, *f); }) != 0;
+        std::erase_if(member.open_folds, [&](const Fold* f) { return try_fold(member, *f); }) != 0;
     const auto is_over = [&](const Send* send) {
-      return send == nullptr || is_void(player.shape.rank, send->peer, send->region);
+      return send == nullptr || is_void(member.shape.rank, send->peer, send->region);
     };
-    if (!player.open_folds.empty() || !std::ranges::all_of(player.open_sends, is_over)) {
+    if (!member.open_folds.empty() || !std::ranges::all_of(member.open_sends, is_over)) {
       return folded;
     }
-    std::ranges::fill(player.open_sends, nullptr);
-    player.end_round();
+    std::ranges::fill(member.open_sends, nullptr);
+    member.end_round();
     return true;
   }
 
-  bool try_fold(Player& player, const Fold& fold) {
-    const int rank = player.shape.rank;
-    const auto operands = player.plan.operands(fold);
+  bool try_fold(SymbolicRank& member, const Fold& fold) {
+    const int rank = member.shape.rank;
+    const auto operands = member.plan.operands(fold);
     const auto is_there = [&](const Operand& operand) {
       if (!operand.remote() || is_void(operand.peer, rank, fold.into)) return true;
-      const Send* send = players_[index(operand.peer)].open_sends[index(rank)];
+      const Send* send = ranks_[index(operand.peer)].open_sends[index(rank)];
       return send != nullptr && !is_void(operand.peer, rank, send->region);
     };
     if (!std::ranges::all_of(operands, is_there)) return false;
 
     sources_.clear();
     for (const Operand& operand : operands) {
-      sources_.push_back(operand.remote() ? receive(player, operand.peer, fold.into)
-                                          : player.symbols(operand.region));
+      sources_.push_back(operand.remote() ? receive(member, operand.peer, fold.into)
+                                          : member.symbols(operand.region));
       require(sources_.back().size() == fold.into.count, "an operand has another length");
     }
-    const Symbols into = player.symbols(fold.into);
+    const Symbols into = member.symbols(fold.into);
     for (std::size_t i = 0; i != into.size(); ++i) into[i] = fold_sources(i, fold.sum);
     return true;
   }
 
-  Symbols receive(Player& receiver, int peer, Region into) {
+  Symbols receive(SymbolicRank& receiver, int peer, Region into) {
     const int rank = receiver.shape.rank;
     if (is_void(peer, rank, into)) return {};
-    Player& sender = players_[index(peer)];
+    SymbolicRank& sender = ranks_[index(peer)];
     const Region region = std::exchange(sender.open_sends[index(rank)], nullptr)->region;
     greeted(peer, rank) = 1;
     heard_of_[index(rank)] |= heard_of_[index(peer)];
     result_.sent[index(peer)] += region.count;
     const int step = std::max(sender.step, receiver.step) + 1;
-    for (Player* end : {&sender, &receiver}) end->round_ends = std::max(end->round_ends, step);
+    for (SymbolicRank* end : {&sender, &receiver})
+      end->round_ends = std::max(end->round_ends, step);
     return sender.symbols(region);
   }
 
@@ -124,15 +125,15 @@ class SymbolicRun {
     return sum;
   }
 
-  [[nodiscard]] std::vector<Symbol> expected_output(const Player& player) {
-    const int rank = player.shape.rank;
+  [[nodiscard]] std::vector<Symbol> expected_output(const SymbolicRank& member) {
+    const int rank = member.shape.rank;
     const Kind kind = call_.kind;
     std::vector<Symbol> expected;
     if ((kind == Kind::reduce || kind == Kind::gather) && rank != call_.root) return expected;
     for (int j = 0; j != call_.world; ++j) {
       if ((kind == Kind::reduce_scatter || kind == Kind::scatter) && j != rank) continue;
       const Bounds chunk =
-          kind == Kind::all_to_all ? players_[index(j)].cut_of_input[rank] : player.cut_of_input[j];
+          kind == Kind::all_to_all ? ranks_[index(j)].cut_of_input[rank] : member.cut_of_input[j];
       if (chunk.size() == 0) continue;
       Symbol symbol =
           input_of(kind == Kind::broadcast || kind == Kind::scatter ? call_.root : j, 0);
@@ -150,14 +151,14 @@ class SymbolicRun {
     return expected;
   }
 
-  void check_output(const Player& player) {
+  void check_output(const SymbolicRank& member) {
     require(call_.kind != Kind::barrier ||
-                heard_of_[index(player.shape.rank)] == (std::uint64_t{1} << world_) - 1,
+                heard_of_[index(member.shape.rank)] == (std::uint64_t{1} << world_) - 1,
             "a rank leaves the barrier without word from all the others");
-    const std::vector<Symbol> expected = expected_output(player);
+    const std::vector<Symbol> expected = expected_output(member);
     const bool divides = reduces(call_.kind) && call_.kind != Kind::exclusive_scan && world_ > 1;
     for (std::size_t i = 0; i != expected.size(); ++i) {
-      const Symbol& actual = player.output()[i];
+      const Symbol& actual = member.output()[i];
       require(actual.index == expected[i].index && actual.contributors == expected[i].contributors,
               "a result has the wrong contributions");
       require(actual.divisions == (divides ? 1 : 0), "a mean is not divided exactly once");
@@ -168,7 +169,7 @@ class SymbolicRun {
 
   const SymbolicCall& call_;
   std::size_t world_;
-  std::vector<Player> players_;
+  std::vector<SymbolicRank> ranks_;
   std::vector<std::uint8_t> greeted_;
   std::vector<std::uint64_t> heard_of_;
   std::vector<Symbols> sources_;

@@ -1,4 +1,4 @@
-#include "simulator/verdict.hpp"
+#include "simulator/outcome_check.hpp"
 
 #include <fmt/format.h>
 
@@ -19,10 +19,10 @@ bool names_rank(const Failure& failure, int rank) {
          says(failure, fmt::format("rank {} ", rank));
 }
 
-class Judge {
+class OutcomeCheck {
  public:
-  Judge(const Stage& stage, const std::deque<Rank>& ranks)
-      : stage_(stage), scenario_(stage.scenario), fault_(scenario_.fault), ranks_(ranks) {}
+  OutcomeCheck(const SimulationState& state, const std::deque<Rank>& ranks)
+      : state_(state), scenario_(state.scenario), fault_(scenario_.fault), ranks_(ranks) {}
 
   [[nodiscard]] bool is_justified(const Failure& failure) const {
     switch (failure.type) {
@@ -70,7 +70,7 @@ class Judge {
 
   [[nodiscard]] bool explains_timeout(const Failure& failure) const {
     if (fault_.type == Fault::Type::circular_wait) return says(failure, "a cycle of waits");
-    return fault_.type == Fault::Type::stop && at(stage_.seats, fault_.culprit).struck &&
+    return fault_.type == Fault::Type::stop && at(state_.ranks, fault_.culprit).has_faulted &&
            says(failure, fmt::format("rank {}: does not answer", fault_.culprit));
   }
 
@@ -96,14 +96,14 @@ class Judge {
     return deadlock_is_proven_;
   }
 
-  const Stage& stage_;
+  const SimulationState& state_;
   const Scenario& scenario_;
   const Fault& fault_;
   const std::deque<Rank>& ranks_;
   mutable bool deadlock_is_proven_ = false;
 };
 
-std::string find_wrong_call(const Judge& judge, const Rank& rank, bool job_failed) {
+std::string find_wrong_call(const OutcomeCheck& judge, const Rank& rank, bool job_failed) {
   const Failure* checked = nullptr;
   for (const Posting& posting : rank.postings()) {
     if (!posting.finished) return "never finished " + describe(posting.step);
@@ -125,13 +125,13 @@ std::string find_wrong_call(const Judge& judge, const Rank& rank, bool job_faile
 
 }  // namespace
 
-std::string find_wrong_ending(const Stage& stage, const std::deque<Rank>& ranks,
+std::string find_wrong_ending(const SimulationState& state, const std::deque<Rank>& ranks,
                               const std::optional<Failure>& cause) {
-  const Judge judge(stage, ranks);
+  const OutcomeCheck judge(state, ranks);
   if (cause && !judge.is_justified(*cause)) return "the wrong cause: " + cause->message;
-  if (!cause && stage.scenario.fault.must_fail) return "the fault went unnoticed";
-  for (int rank = 0; rank != stage.scenario.world; ++rank) {
-    if (at(stage.seats, rank).struck) continue;
+  if (!cause && state.scenario.fault.must_fail) return "the fault went unnoticed";
+  for (int rank = 0; rank != state.scenario.world; ++rank) {
+    if (at(state.ranks, rank).has_faulted) continue;
     const std::string wrong = find_wrong_call(judge, at(ranks, rank), cause.has_value());
     if (!wrong.empty()) return fmt::format("rank {} {}", rank, wrong);
   }

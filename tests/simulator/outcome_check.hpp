@@ -9,7 +9,7 @@
 namespace uvcoll::simulator {
 
 /// What is wrong with the way that a run has ended, or nothing. `cause` is the supervisor's.
-std::string find_wrong_ending(const Stage& stage, const std::deque<Rank>& ranks,
+std::string find_wrong_ending(const SimulationState& state, const std::deque<Rank>& ranks,
                               const std::optional<Failure>& cause);
 
 }  // namespace uvcoll::simulator

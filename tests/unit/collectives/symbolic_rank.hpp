@@ -28,9 +28,9 @@ inline bool overlap(Symbols a, Symbols b) {
 }
 
 /// One rank's buffers, and how far it has come through its plans.
-class Player {
+class SymbolicRank {
  public:
-  Player(const SymbolicCall& call, int rank) : call_(&call) {
+  SymbolicRank(const SymbolicCall& call, int rank) : call_(&call) {
     const bool gathers = call.kind == Kind::all_gather || call.kind == Kind::gather;
     const bool scatters = call.kind == Kind::reduce_scatter || call.kind == Kind::scatter;
     const bool off_root = has_root(call.kind) && rank != call.root;

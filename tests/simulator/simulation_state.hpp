@@ -11,31 +11,31 @@
 namespace uvcoll::simulator {
 
 /// What all parts of a simulation share: the dice, the clock, and whose turn it may be.
-struct Stage {
+struct SimulationState {
   /// What links know of a rank.
-  struct Seat {
-    std::uint64_t nap = 0;  // Counts its sleeps, so that only the waits of this one can wake it.
-    bool roused = true;
+  struct RankStatus {
+    std::uint64_t sleeps = 0;  // Counts its sleeps, so that only the waits of this one can wake it.
+    bool awake = true;
     bool listed = false;
     std::size_t bytes_left = SIZE_MAX;  // Until it crashes or stops.
-    bool struck = false;
+    bool has_faulted = false;
   };
 
-  Stage(const Scenario& given, std::uint64_t seed)
-      : scenario(given), random(seed), seats(given.programs.size()) {}
+  SimulationState(const Scenario& given, std::uint64_t seed)
+      : scenario(given), random(seed), ranks(given.programs.size()) {}
 
   /// Notes the first thing that went wrong. An exception would be caught by the engine.
-  void complain(std::string text) {
-    if (complaint.empty()) complaint = std::move(text);
+  void report(std::string text) {
+    if (first_problem.empty()) first_problem = std::move(text);
   }
 
   void give_turn(int rank) {
-    if (!std::exchange(at(seats, rank).listed, true)) agenda.push_back(rank);
+    if (!std::exchange(at(ranks, rank).listed, true)) runnable.push_back(rank);
   }
 
-  void rouse(int rank, std::uint64_t nap) {
-    if (at(seats, rank).nap != nap) return;
-    at(seats, rank).roused = true;
+  void wake(int rank, std::uint64_t sleeps) {
+    if (at(ranks, rank).sleeps != sleeps) return;
+    at(ranks, rank).awake = true;
     give_turn(rank);
   }
 
@@ -43,9 +43,9 @@ struct Stage {
   Random random;
   Duration now{};
   std::uint64_t progress = 0;  // Grows as bytes move and calls come and go, but not with notices.
-  std::vector<Seat> seats;
-  std::vector<int> agenda;
-  std::string complaint;
+  std::vector<RankStatus> ranks;
+  std::vector<int> runnable;
+  std::string first_problem;
 };
 
 }  // namespace uvcoll::simulator

@@ -1,17 +1,22 @@
+// The compiled half of futures: `Pending`, which reads a result, and `Promise`, which writes one.
+
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <uvcoll/detail/pending.hpp>
 #include <uvcoll/errors.hpp>
 
 #include "loop/future_state.hpp"
+#include "loop/process_state.hpp"
 #include "loop/runtime.hpp"
 
 namespace uvcoll::detail {
 
 namespace {
 
-FutureState* new_derived_state(Runtime& runtime) {
-  const Lock lock = runtime.lock();
-  return &runtime.new_state();
+FutureState* new_derived_state(const std::shared_ptr<Runtime>& runtime) {
+  const Lock lock = runtime->lock();
+  return &runtime->futures.take(runtime);
 }
 
 /// Runs `action` under the lock, and keeps the runtime alive even if the state goes meanwhile.
@@ -22,7 +27,7 @@ void with_runtime_of(const FutureState& state, Action action) {
   action(*runtime, lock);
 }
 
-/// What a source was like when its heir was named.
+/// What a source was like when its dependent was set.
 struct SourceState {
   bool borrows;
   bool ready;
@@ -47,6 +52,62 @@ bool pass_borrow_down(FutureState& first) {
   return all_held;
 }
 
+void mark_ready(Runtime& runtime, FutureState& state) {
+  runtime.state.completions.settle(state);
+  if (runtime.state.completions.can_run()) runtime.driver.request_progress();
+}
+
+void attach(Runtime& runtime, Lock& lock, FutureState& state, std::unique_ptr<Continuation> next,
+            bool at_once) {
+  state.continuation = std::move(next);
+  if (state.ready && at_once) {
+    runtime.state.completions.run_now(lock, state);
+    if (!runtime.state.has_work()) return;
+  } else if (state.ready) {
+    runtime.state.completions.defer(state);
+  }
+  runtime.driver.request_progress();
+}
+
+void fail_for_dropped_borrow(Runtime& runtime, std::string_view circumstance) {
+  const int rank = runtime.state.rank;
+  runtime.state.engine.fail(
+      {Failure::Type::peer, rank,
+       fmt::format("rank {} dropped the future of an unfinished borrowing call {}", rank,
+                   circumstance)});
+  runtime.state.collect();
+  runtime.driver.request_progress();
+}
+
+/// Why a destructor must not wait for a peer just now, or nothing if it may.
+std::string_view reason_not_to_wait() {
+  if (std::uncaught_exceptions() != 0) return "while an exception was unwinding";
+  if (is_exiting()) return "while exiting";
+  return Completions::inside_continuation() ? "inside a continuation" : "";
+}
+
+/// Makes sure that the library is done with the memory that a dropped future had borrowed.
+void end_borrow(Runtime& runtime, Lock& lock, const FutureState& state) {
+  const std::string_view reason = reason_not_to_wait();
+  if (reason.empty()) {
+    runtime.waiter.wait_until_ready(lock, state);
+    return;
+  }
+  fail_for_dropped_borrow(runtime, reason);
+  // Continuations may use the caller's variables too.
+  if (!Completions::inside_continuation()) runtime.waiter.wait_for_continuations(lock, state);
+}
+
+std::string what_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    return known.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
+
 }  // namespace
 
 FutureState& Pending::state() const {
@@ -59,14 +120,14 @@ FutureState& Pending::state() const {
 bool Pending::poll() const {
   const FutureState& polled = state();
   Lock lock = polled.runtime->lock();
-  if (!polled.ready) polled.runtime->poll(lock);
+  if (!polled.ready) polled.runtime->waiter.poll(lock);
   return polled.ready;
 }
 
 void Pending::wait() const {
   const FutureState& awaited = state();
   Lock lock = awaited.runtime->lock();
-  awaited.runtime->wait(lock, awaited, std::nullopt);
+  awaited.runtime->waiter.wait(lock, awaited, std::nullopt);
 }
 
 bool Pending::wait_for(std::chrono::duration<double> limit) const {
@@ -75,31 +136,31 @@ bool Pending::wait_for(std::chrono::duration<double> limit) const {
       Clock::now() + std::chrono::ceil<Clock::duration>(std::min<decltype(limit)>(limit, forever));
   const FutureState& awaited = state();
   Lock lock = awaited.runtime->lock();
-  return awaited.runtime->wait(lock, awaited, deadline);
+  return awaited.runtime->waiter.wait(lock, awaited, deadline);
 }
 
 Outcome Pending::take() {
   FutureState& taken = state();
   Runtime& runtime = *taken.runtime;
   Lock lock = runtime.lock();
-  runtime.wait(lock, taken, std::nullopt);
+  runtime.waiter.wait(lock, taken, std::nullopt);
   state_ = nullptr;
   Outcome outcome{std::move(taken.storage), taken.received};
   if (!taken.failure && !taken.error) {
-    runtime.release(lock, taken);
+    runtime.futures.give_back(lock, taken);
     return outcome;
   }
   const SharedFailure failure = std::move(taken.failure);
   const std::exception_ptr error = std::exchange(taken.error, nullptr);
-  if (failure) runtime.note_failure_seen(*failure);
-  runtime.release(lock, taken);
+  if (failure && failure == runtime.state.engine.failure()) runtime.state.failure_seen = true;
+  runtime.futures.give_back(lock, taken);
   if (failure) failure->raise();
   std::rethrow_exception(error);
 }
 
 void Pending::then(std::unique_ptr<Continuation> next) {
   with_runtime_of(state(), [&](Runtime& runtime, Lock& lock) {
-    runtime.attach(lock, *std::exchange(state_, nullptr), std::move(next), true);
+    attach(runtime, lock, *std::exchange(state_, nullptr), std::move(next), true);
   });
 }
 
@@ -110,19 +171,32 @@ void Pending::then(std::unique_ptr<Continuation> next, const Pending& dependent)
 
 void Pending::then_later(std::unique_ptr<Continuation> next) {
   with_runtime_of(state(), [&](Runtime& runtime, Lock& lock) {
-    runtime.attach(lock, *std::exchange(state_, nullptr), std::move(next), false);
+    attach(runtime, lock, *std::exchange(state_, nullptr), std::move(next), false);
   });
 }
 
 void Pending::drop() noexcept {
   Runtime& runtime = *state_->runtime;
   Lock lock = runtime.lock();
-  runtime.drop(lock, *state_);
+  FutureState& state = *state_;
+  if (!state.ready && state.borrows) end_borrow(runtime, lock, state);
+  if (!state.ready) {
+    state.dropped = true;
+    return;
+  }
+  // The value may be the application's, so it is destroyed after the lock is released.
+  const auto storage = std::move(state.storage);
+  const auto error = std::exchange(state.error, nullptr);
+  state.failure.reset();
+  if (error && !runtime.state.engine.failure()) {
+    runtime.state.log.warn("nobody took a future that had failed: " + what_of(error));
+  }
+  runtime.futures.give_back(lock, state);
 }
 
-Promise::Promise(const Pending& source) : state_(new_derived_state(*source.state().runtime)) {}
+Promise::Promise(const Pending& source) : state_(new_derived_state(source.state().runtime)) {}
 
-Promise::Promise(bool borrows) : state_(new_derived_state(*Runtime::current())) {
+Promise::Promise(bool borrows) : state_(new_derived_state(Runtime::current())) {
   state_->borrows = borrows;
   state_->sourceless = true;
 }
@@ -142,7 +216,7 @@ void Promise::fulfil(Outcome outcome) noexcept {
   with_runtime_of(*state_, [&](Runtime& runtime, Lock&) {
     state_->storage = std::move(outcome.storage);
     state_->received = outcome.count;
-    runtime.settle(*std::exchange(state_, nullptr));
+    mark_ready(runtime, *std::exchange(state_, nullptr));
   });
 }
 
@@ -150,7 +224,7 @@ void Promise::fail(std::exception_ptr error) noexcept {
   kept_.reset();
   with_runtime_of(*state_, [&](Runtime& runtime, Lock&) {
     state_->error = std::move(error);
-    runtime.settle(*std::exchange(state_, nullptr));
+    mark_ready(runtime, *std::exchange(state_, nullptr));
   });
 }
 
@@ -167,7 +241,7 @@ void Promise::forward(Pending source) && {
   const SourceState source_state = set_dependent(input, dependent);
   if (source_state.borrows && !source_state.ready && !pass_borrow_down(dependent)) {
     const Lock lock = input.runtime->lock();
-    input.runtime->fail_for_dropped_borrow("before the continuation that posts it had run");
+    fail_for_dropped_borrow(*input.runtime, "before the continuation that posts it had run");
   }
   source.then_later(std::move(relay));
 }

@@ -1,0 +1,32 @@
+#include "collectives/cached_plan.hpp"
+
+#include "collectives/selection.hpp"
+
+namespace uvcoll::detail {
+
+void CachedPlan::replace(const Call& call, PlanInput wanted, Tuning tuning) {
+  const Selection chosen =
+      select_planner(call.kind, call.element, wanted.chunks.total(), wanted.world, tuning);
+  wanted.slice = chosen.slice;
+  use(*chosen.planner, call, wanted);
+}
+
+void CachedPlan::use(const Planner& chosen, const Call& call, const PlanInput& given) {
+  reusable = false;
+  planner = &chosen;
+  input = given;
+  element = call.element;
+  op = call.op;
+  stages = chosen.stages(input);
+  plan_stage(0);
+  if (reduces(call.kind)) reduction = Reduction(element, op, input.world, call.combiner);
+  reusable = input.is_even();  // Uneven chunks point into their request.
+}
+
+void CachedPlan::plan_stage(std::size_t stage) {
+  input.stage = stage;
+  plan.clear();
+  planner->plan(plan, input);
+}
+
+}  // namespace uvcoll::detail
