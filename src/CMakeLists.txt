@@ -6,6 +6,7 @@ add_library(uvcoll
   base/bytes.cpp
   base/descriptor.cpp
   base/log.cpp
+  base/file_lock.cpp
   base/parse.cpp
   collectives/chunks.cpp
   collectives/names.cpp

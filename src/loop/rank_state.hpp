@@ -23,7 +23,7 @@ struct RankState {
         log(rank, diagnostics.log_level),
         trace(diagnostics.trace_path.empty()
                   ? nullptr
-                  : std::make_unique<Trace>(diagnostics.trace_path, setup.job, rank, log)),
+                  : std::make_unique<Trace>(diagnostics.trace_path, setup, log)),
         tuned(tuned_for(setup, options)),
         network(std::move(setup), options,
                 {[this](int from, Bytes notice) { engine.receive(from, notice); },

@@ -29,6 +29,16 @@ std::string error_field(std::string_view error) {
   return error.empty() ? "" : fmt::format(R"(,"args":{{"error":{}}})", quoted(error));
 }
 
+/// Perfetto keeps process 0 for the kernel, so rank 0 takes the first number that no rank has.
+int process_of(int rank, int world) { return rank == 0 ? world : rank; }
+
+/// Any rank may have to write it, so it says nothing that rank 0 will not.
+std::string first_event(int world) {
+  return fmt::format(
+      R"({{"ph":"M","name":"process_sort_index","pid":{},"args":{{"sort_index":0}}}})",
+      process_of(0, world));
+}
+
 double microseconds(TraceTrack::Time nanoseconds) {
   return static_cast<double>(nanoseconds) / 1000;
 }
@@ -106,13 +116,14 @@ class Trace::GroupTrack final : public TraceTrack {
   bool waiting_ = false;
 };
 
-Trace::Trace(const std::string& path, JobId job, int rank, const Log& log)
-    : file_(path, job),
-      rank_(rank),
+Trace::Trace(const std::string& path, const RankSetup& setup, const Log& log)
+    : file_(path, setup.job, first_event(setup.world)),
+      process_(process_of(setup.rank, setup.world)),
       log_(log),
       epoch_(Clock::now() - (std::chrono::system_clock::now() - file_.epoch())) {
-  add('M', 0, 0, fmt::format(R"(,"name":"process_name","args":{{"name":"rank {}"}})", rank));
-  add('M', 0, 0, fmt::format(R"(,"name":"process_sort_index","args":{{"sort_index":{}}})", rank));
+  add('M', 0, 0, fmt::format(R"(,"name":"process_name","args":{{"name":"rank {}"}})", setup.rank));
+  add('M', 0, 0,
+      fmt::format(R"(,"name":"process_sort_index","args":{{"sort_index":{}}})", setup.rank));
   flush();
 }
 
@@ -137,15 +148,17 @@ void Trace::end_message(const Request& request) {
 
 void Trace::add(char phase, int thread, TraceTrack::Time time, std::string_view fields) {
   fmt::format_to(std::back_inserter(events_),
-                 ",\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{:.3f}{}}}", phase, rank_, thread,
-                 microseconds(time), fields);
+                 ",\n{{\"ph\":\"{}\",\"pid\":{},\"tid\":{},\"ts\":{:.3f}{}}}", phase, process_,
+                 thread, microseconds(time), fields);
   if (events_.size() >= most_buffered) flush();
 }
 
 void Trace::flush() {
   if (!events_.empty() && !broken_ && !file_.append(events_)) {
     broken_ = true;
-    log_.warn("UVCOLL_TRACE: the trace ends here; the disk is full, or another job took the file");
+    log_.warn(
+        "UVCOLL_TRACE: the trace ends here; the disk is full, the file cannot be locked, or "
+        "another job took it");
   }
   events_.clear();
 }

@@ -10,13 +10,14 @@
 #include "engine/group_members.hpp"
 #include "engine/request.hpp"
 #include "loop/trace_file.hpp"
+#include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
 
 /// One rank's share of the job's trace. The rank is a process there, and each group a thread.
 class Trace {
  public:
-  Trace(const std::string& path, JobId job, int rank, const Log& log);
+  Trace(const std::string& path, const RankSetup& setup, const Log& log);
 
   std::unique_ptr<TraceTrack> open_track(const GroupMembers& members);
   void begin_message(const Request& request, const GroupMembers& members);
@@ -32,7 +33,7 @@ class Trace {
   void add(char phase, int thread, TraceTrack::Time time, std::string_view fields);
 
   TraceFile file_;
-  int rank_;
+  int process_;
   const Log& log_;
   Clock::time_point epoch_;
   int threads_ = 0;

@@ -2,35 +2,22 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 #include <uvcoll/errors.hpp>
 
 #include "base/bytes.hpp"
+#include "base/file_lock.hpp"
 
 namespace uvcoll::detail {
 
 namespace {
 
 constexpr std::string_view closing = "\n]}\n";
-
-class FileLock {
- public:
-  explicit FileLock(const Descriptor& file) : fd_(file.get()) {
-    while (::flock(fd_, LOCK_EX) != 0 && errno == EINTR) {
-    }
-  }
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock() { ::flock(fd_, LOCK_UN); }
-
- private:
-  int fd_;
-};
 
 }  // namespace
 
@@ -44,28 +31,30 @@ Descriptor TraceFile::open(const std::string& path) {
   return file;
 }
 
-TraceFile::TraceFile(const std::string& path, JobId job)
+TraceFile::TraceFile(const std::string& path, JobId job, std::string_view first_event)
     : file_(open(path)),
+      path_(std::filesystem::absolute(path)),
       signature_(fmt::format(R"({{"otherData":{{"job":"{:016x}","epoch_ns":")", job)),
       epoch_(std::chrono::system_clock::now()) {
-  const FileLock lock(file_);
+  const FileLock lock(file_, path_);
+  if (!lock) return;
   if (const std::string start = read(0, signature_.size() + 32); start.starts_with(signature_)) {
     epoch_ =
         decltype(epoch_)(std::chrono::nanoseconds(std::stoll(start.substr(signature_.size()))));
     return;
   }
-  // The first event is a placeholder, so that every other can begin with a comma.
   const std::string empty_trace =
       fmt::format(R"({}{}"}},"displayTimeUnit":"ns","traceEvents":[)"
                   "\n"
-                  R"({{"ph":"M","name":"process_sort_index","pid":0,"args":{{"sort_index":0}}}}{})",
-                  signature_, std::chrono::nanoseconds(epoch_.time_since_epoch()).count(), closing);
+                  "{}{}",
+                  signature_, std::chrono::nanoseconds(epoch_.time_since_epoch()).count(),
+                  first_event, closing);
   if (::ftruncate(file_.get(), 0) != 0 || !write(0, empty_trace)) throw_errno("write the trace");
 }
 
 bool TraceFile::append(std::string events) {
-  const FileLock lock(file_);
-  if (read(0, signature_.size()) != signature_) return false;
+  const FileLock lock(file_, path_);
+  if (!lock || read(0, signature_.size()) != signature_) return false;
   const off_t size = ::lseek(file_.get(), 0, SEEK_END);
   off_t end = size - static_cast<off_t>(closing.size());
   if (read(end, closing.size()) != closing) {

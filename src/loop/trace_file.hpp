@@ -16,8 +16,9 @@ class TraceFile {
   /// Throws a `UsageError` unless `path` is, or can be made, a regular file to write.
   static Descriptor open(const std::string& path);
 
-  /// The job's first rank to come replaces whatever the file held.
-  TraceFile(const std::string& path, JobId job);
+  /// The job's first rank to come replaces whatever the file held with `first_event`, so that
+  /// every other can begin with a comma.
+  TraceFile(const std::string& path, JobId job, std::string_view first_event);
 
   /// What the job's timestamps count from.
   [[nodiscard]] std::chrono::system_clock::time_point epoch() const noexcept { return epoch_; }
@@ -30,6 +31,7 @@ class TraceFile {
   [[nodiscard]] bool write(off_t offset, std::string_view text) const;
 
   Descriptor file_;
+  std::string path_;
   std::string signature_;  // How the file begins while it is this job's.
   std::chrono::system_clock::time_point epoch_;
 };

@@ -46,14 +46,17 @@ class TraceTest(unittest.TestCase):
     def check_trace(self, ranks: int, complete: bool = True) -> list[Event]:
         events: list[Event] = json.loads(self.path.read_text())["traceEvents"]
         names = [(e["pid"], e["args"]["name"]) for e in events if e.get("name") == "process_name"]
-        self.assertEqual(sorted(names), [(rank, f"rank {rank}") for rank in range(ranks)])
+        # Perfetto keeps process 0 for the kernel.
+        processes = range(1, ranks + 1)
+        self.assertEqual(sorted(names), [(pid, f"rank {pid % ranks}") for pid in processes])
+        self.assertEqual({event["pid"] for event in events}, set(processes))
         tracks = defaultdict(list)
         for event in events:
             if event["ph"] in ("B", "E", "X"):
                 tracks[event["pid"], event["tid"]].append(event)
         unfinished = [span for track in tracks.values() for span in self.check_track(track)]
         if complete:
-            self.assertEqual({rank for rank, _ in tracks}, set(range(ranks)))
+            self.assertEqual({pid for pid, _ in tracks}, set(processes))
             self.assertEqual(unfinished, [])
         return events
 
@@ -74,7 +77,7 @@ class TraceTest(unittest.TestCase):
         self.assertEqual(result.returncode, 1)
         events = self.check_trace(3)
         failed = [e for e in events if "deadlock" in e.get("args", {}).get("error", "")]
-        self.assertEqual({event["pid"] for event in failed}, {0, 1, 2})
+        self.assertEqual({event["pid"] for event in failed}, {1, 2, 3})
 
     def test_a_killed_rank_leaves_a_valid_file(self) -> None:
         announce = 'echo $$; exec "$0" bench -e 8 -w 1000000000'

@@ -1,4 +1,6 @@
 uvcoll_add_tests(faults environments.cpp hangs.cpp spawning.cpp)
+find_package(nlohmann_json 3 REQUIRED)
+target_link_libraries(faults_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(uvcoll_scenario scenario.cpp)
 target_link_libraries(uvcoll_scenario PRIVATE uvcoll_internal)

@@ -1,4 +1,4 @@
-// Sandboxes, crowded cores and uninvited guests.
+// Sandboxes, crowded cores and strangers that connect.
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -11,21 +11,24 @@
 #include <cerrno>
 #include <csignal>
 #include <ctime>
+#include <map>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <vector>
 
 #include "faults/fault.hpp"
 #include "launch/process.hpp"
+#include "support/temporary_directory.hpp"
 
 namespace fault {
 namespace {
 
 /// Makes one system call fail from now on, as a container's profile would.
-void deny(unsigned call) {
+void deny(unsigned call, unsigned error_number = EPERM) {
   std::array<sock_filter, 4> rules{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error_number),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   }};
   const sock_fprog program{rules.size(), rules.data()};
@@ -55,6 +58,37 @@ TEST_CASE("denied system calls change no result") {
               spawn(3, [](Comm& comm) { return sums_correctly(comm, 1'000'000); }, options);
           return std::string(right == std::vector(3, true) ? "right" : "wrong");
         }) == "right");
+}
+
+TEST_CASE("a trace is whole where files cannot be locked") {
+  constexpr int world = 4;
+  const bool one_is_killed = GENERATE(false, true);
+  const TemporaryDirectory directory;
+  const std::string path = directory.path() / "trace.json";
+  const std::string outcome = in_isolation([&]() -> std::string {
+    deny(SYS_flock, ENOSYS);
+    ::setenv("UVCOLL_TRACE", path.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): one thread.
+    try {
+      spawn(world, [&](Comm& comm) {
+        for (int call = 0; call != 2000; ++call) comm.barrier().get();
+        if (one_is_killed && comm.rank() == 1) (void)std::raise(SIGKILL);
+      });
+    } catch (const RankError&) {
+      return "failed";
+    }
+    return "succeeded";
+  });
+  CHECK(outcome == (one_is_killed ? "failed" : "succeeded"));
+
+  const auto trace = nlohmann::json::parse(contents_of(path));
+  std::map<int, int> barriers_by_process;
+  for (const auto& event : trace.at("traceEvents")) {
+    if (event.value("name", "") == "barrier") ++barriers_by_process[event.at("pid").get<int>()];
+  }
+  CHECK(barriers_by_process.size() == world);
+  if (one_is_killed) return;
+  for (const auto& [process, barriers] : barriers_by_process) CHECK(barriers == 2000);
+  CHECK_FALSE(std::filesystem::is_symlink(path + ".lock"));
 }
 
 TEST_CASE("a job has no file that could be left behind") {
@@ -117,7 +151,7 @@ TEST_CASE("a rank that waits uses next to no processor time") {
 TEST_CASE("writing to a rank that has gone is an error and not SIGPIPE") {
   Options options = on_every_transport();
   options.progress = Progress::caller;  // So that the writes come before the news.
-  const Blackboard board;
+  const SharedNumbers board;
   const auto error = failure_of(2, options, [&](Comm& comm) {
     comm.barrier().get();
     if (comm.rank() == 1) {
