@@ -24,6 +24,11 @@ def run(*command, **options):
     return done.stdout
 
 
+def symbols(binary, *flags, kinds="A-Za-z"):
+    listing = run("nm", "--demangle", *flags, binary)
+    return set(re.findall(rf"^[0-9a-f ]+ [{kinds}] (.*)$", listing, re.MULTILINE))
+
+
 class Outside(unittest.TestCase):
     def setUp(self):
         directory = tempfile.TemporaryDirectory()
@@ -69,13 +74,32 @@ class Installed(Outside):
         self.install()
         self.check_consumer(self.compile(CONSUMER / "main.cpp", "-static-libstdc++"))
 
+    def test_a_program_that_only_joins_links_no_launcher(self):
+        self.install()
+        source = self.work / "joins.cpp"
+        source.write_text("""
+            #include <uvcoll/uvcoll.hpp>
+            int main() { if (uvcoll::init().all_reduce(1).get() != 1) throw 1; }
+        """)
+        ours = symbols(self.compile(source), "--extern-only")
+        self.assertTrue([name for name in ours if name.startswith("uvcoll::init(")])
+        objects = list(Path(os.environ["BUILD_UNDER_TEST"]).glob("src/*/uvcoll.dir/launch/*.o"))
+        self.assertTrue(objects)
+        for launcher in objects:
+            self.assertEqual(ours & symbols(launcher, "--defined-only", kinds="T"), set())
+
     def test_command(self):
         self.install()
         self.assertRegex(run(self.prefix / "bin/uvcoll", "--version"), r"^uvcoll \d+\.\d+\.\d+\n")
 
 
 class FetchContent(Outside):
-    def test_builds_only_the_library(self):
+    PUBLIC = re.compile(
+        r"__cxa_throw|((typeinfo|typeinfo name|vtable) for )?uvcoll::(?!detail::).*"
+        # What the headers' templates call.
+        r"|uvcoll::detail::(Pending::|Promise::|Codec<uvcoll::Array>::|ready_now|spawn_ranks).*")
+
+    def fetch(self, *settings):
         # A repository of the sources as they are now, committed or not.
         origin = self.work / "origin"
         shutil.copytree(SOURCE, origin, ignore=shutil.ignore_patterns(".*", "build*"))
@@ -84,10 +108,26 @@ class FetchContent(Outside):
         run(*git, "add", ".")
         run(*git, "commit", "--no-gpg-sign", "--message=Snapshot")
 
-        build = self.build_consumer(f"-DUVCOLL_GIT_URL={origin.as_uri()}")
+        # In batches, which is quicker.
+        build = self.build_consumer(f"-DUVCOLL_GIT_URL={origin.as_uri()}", *settings,
+                                    "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=32")
         self.check_consumer(build / "consumer")
+        return build
+
+    def test_builds_only_the_library(self):
+        build = self.fetch()
         targets = {path.name for path in (build / "_deps/uvcoll-build").rglob("*.dir")}
-        self.assertEqual(targets, {"uvcoll.dir"})
+        self.assertEqual(targets, {"uvcoll.dir", "uvcoll_hot_path.dir"})
+
+    def test_a_shared_library_has_a_soname_and_exports_only_the_api(self):
+        # It is unoptimised, so no template is inlined out of sight.
+        library = next(self.fetch("-DBUILD_SHARED_LIBS=ON").rglob("libuvcoll.so"))
+        self.assertRegex(run("readelf", "--dynamic", library),
+                         r"SONAME.*libuvcoll\.so\.\d+\.\d+\]")
+        exported = symbols(library, "--dynamic", "--defined-only")
+        self.assertIn("uvcoll::Comm::barrier()", exported)
+        self.assertIn("typeinfo for uvcoll::PeerError", exported)
+        self.assertEqual([name for name in exported if not self.PUBLIC.fullmatch(name)], [])
 
 
 class Manual(Outside):
