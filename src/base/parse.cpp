@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <uvcoll/errors.hpp>
 
 namespace uvcoll::detail {
@@ -44,13 +44,30 @@ constexpr auto size_units = std::to_array<Unit>({{"", 1},
 constexpr auto time_units = std::to_array<Unit>(
     {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"sec", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}});
 
+/// Spellings from MPI, NCCL and PyTorch, and ours for each. Both are without separators.
+constexpr auto other_spellings = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"auto", "automatic"},      {"avg", "mean"},    {"average", "mean"},   {"product", "prod"},
+     {"band", "bitand"},         {"bor", "bitor"},   {"bxor", "bitxor"},    {"half", "float16"},
+     {"fp16", "float16"},        {"f16", "float16"}, {"bf16", "bfloat16"},  {"float", "float32"},
+     {"fp32", "float32"},        {"f32", "float32"}, {"double", "float64"}, {"fp64", "float64"},
+     {"f64", "float64"},         {"int", "int32"},   {"long", "int64"},     {"bcast", "broadcast"},
+     {"exscan", "exclusivescan"}});
+
+/// Trimmed and in lower case, whatever the locale.
 std::string normalised(std::string_view text) {
-  const auto is_blank = [](char c) { return std::isspace(static_cast<unsigned char>(c)) != 0; };
-  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  constexpr std::string_view blanks = " \t\n\v\f\r";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  std::string lower(text.substr(0, text.find_last_not_of(blanks) + 1));
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
   return lower;
+}
+
+std::string without_separators(std::string_view text) {
+  std::string word = normalised(text);
+  std::erase_if(word, [](char c) { return c == '_' || c == '-'; });
+  return word;
 }
 
 /// A number and a unit. A tiny limit rounds to 1, since 0 would mean "none".
@@ -69,6 +86,15 @@ std::optional<std::int64_t> parse_quantity(std::string_view text, std::span<cons
 
 }  // namespace
 
+int parse_integer(std::string_view setting, std::string_view text, int least, int most) {
+  const char* end = text.data() + text.size();
+  int value = 0;
+  const auto [rest, error] = std::from_chars(text.data(), end, value);
+  if (error == std::errc() && rest == end && value >= least && value <= most) return value;
+  throw UsageError(
+      fmt::format("{}: \"{}\" is not a whole number from {} to {}", setting, text, least, most));
+}
+
 std::size_t parse_size(std::string_view setting, std::string_view text) {
   if (const auto bytes = parse_quantity(text, size_units)) return static_cast<std::size_t>(*bytes);
   throw UsageError(fmt::format(
@@ -85,9 +111,14 @@ std::chrono::milliseconds parse_duration(std::string_view setting, std::string_v
 
 std::size_t parse_choice(std::string_view setting, std::string_view text,
                          std::span<const std::string_view> choices) {
-  std::string wanted = normalised(text);
-  std::ranges::replace(wanted, '-', '_');
-  const auto found = std::ranges::find(choices, wanted);
+  std::string wanted = without_separators(text);
+  for (const auto& [other, ours] : other_spellings) {
+    if (wanted == other) wanted = ours;
+  }
+  // A sign is not a separator: "-1" must not pass for "1".
+  const auto found = normalised(text).starts_with('-')
+                         ? choices.end()
+                         : std::ranges::find(choices, wanted, without_separators);
   if (found != choices.end()) return static_cast<std::size_t>(found - choices.begin());
   throw UsageError(
       fmt::format("{}: \"{}\" is not one of {}", setting, text, fmt::join(choices, ", ")));

@@ -34,6 +34,14 @@ struct CleanEnvironment {
 
 }  // namespace
 
+TEST_CASE("a whole number must be all digits, and within its range") {
+  CHECK(parse_integer("x", "0", 0) == 0);
+  CHECK(parse_integer("x", "65535", 1, 65535) == 65535);
+  const std::string text = GENERATE("", "0", "-1", "65536", "2x", "1.0", "99999999999999999999");
+  CHECK_THROWS_WITH(parse_integer("PORT", text, 1, 65535),
+                    "PORT: \"" + text + "\" is not a whole number from 1 to 65535");
+}
+
 TEST_CASE("sizes are read as people type them") {
   CHECK(parse_size("x", "0") == 0);
   CHECK(parse_size("x", "4096") == 4096);
@@ -75,6 +83,18 @@ TEST_CASE("names are read in any letter case, and a bad one lists the choices") 
   CHECK_THROWS_AS(parse_name<Mode>("--mode", ""), UsageError);
   CHECK_THROWS_WITH(parse_name<Mode>("--mode", "even"),
                     "--mode: \"even\" is not one of concurrent, even_odd, send_first");
+}
+
+TEST_CASE("names are read as other tools spell them") {
+  CHECK(parse_name<Algorithm>("x", "Auto") == Algorithm::automatic);
+  CHECK(parse_name<Algorithm>("x", "HalvingDoubling") == Algorithm::halving_doubling);
+  CHECK(parse_name<Transport>("x", "auto") == Transport::automatic);
+  CHECK(parse_name<DType>("x", "bf16") == DType::bfloat16);
+  CHECK(parse_name<DType>("x", "FP16") == DType::float16);
+  CHECK(parse_name<Op>("x", "avg") == Op::mean);
+  CHECK(parse_name<Op>("x", "bxor") == Op::bit_xor);
+  CHECK_THROWS_WITH(parse_name<Mode>("--mode", "auto"), contains("\"auto\" is not one of"));
+  CHECK_THROWS_AS(parse_choice("x", "-1", name_list("0", "1")), UsageError);
 }
 
 TEST_CASE_METHOD(CleanEnvironment, "unset and empty variables leave the default options") {
