@@ -4,169 +4,195 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <concepts>
-#include <cstddef>
 #include <memory>
-#include <optional>
-#include <utility>
 #include <uvcoll/init.hpp>
 #include <uvcoll/spawn.hpp>
-#include <vector>
 
-#include "base/parse.hpp"
-#include "cli/bench_sweep.hpp"
-#include "cli/command.hpp"
-#include "cli/flag_values.hpp"
-#include "cli/launcher.hpp"
-#include "cli/memory_check.hpp"
+#include "base/environment.hpp"
+#include "cli/sweep.hpp"
+#include "collectives/kernels/reduction.hpp"
 #include "collectives/names.hpp"
-#include "collectives/visit_dtype.hpp"
+#include "join/launchers/launch_handoff.hpp"
 
 namespace uvcoll::cli {
 namespace {
 
+using benchmark::Case;
+using benchmark::Collective;
+
 constexpr std::size_t default_min_bytes = 8;
 constexpr std::size_t default_max_bytes = std::size_t{16} << 20U;
+constexpr std::size_t most_sizes = 100'000;
+constexpr int most_aggregated = 1024;
 
-struct Request {
+struct BenchArguments {
   /// Zero to join the launcher's job.
   int ranks = 0;
-  int ranks_on_host = 0;
-  std::optional<bool> bind;
+  Collective collective = Collective::all_reduce;
   std::optional<std::size_t> min_bytes;
   std::optional<std::size_t> max_bytes;
+  /// If set, takes the place of `factor`.
+  std::optional<std::size_t> step_bytes;
   int factor = 2;
   std::vector<DType> types{DType::float32};
   std::vector<Op> ops{Op::sum};
-  Trial trial;
-  Sweep sweep;
+  /// Empty for every rank in turn.
+  std::optional<int> root = 0;
+  int buffers = Case().buffers;
+  std::optional<bool> bind;
   std::optional<Mode> mode;
   std::optional<Algorithm> algorithm;
   std::optional<Transport> transport;
+  Sweep sweep;
 };
 
-std::vector<std::size_t> sizes_of(const Request& request) {
+/// What a launcher's variables say, before joining its job. Launchers nest, so the one that tends
+/// to be innermost comes first.
+std::optional<int> first_count_among(std::initializer_list<const char*> variables) {
+  for (const char* name : variables) {
+    if (const auto text = detail::variable(name)) return detail::parse_integer(name, *text, 1);
+  }
+  return std::nullopt;
+}
+
+std::optional<int> launched_ranks() {
+  return first_count_among(
+      {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
+}
+
+int ranks_on_this_host(const BenchArguments& given, int world) {
+  if (given.ranks != 0 || detail::variable(detail::handoff_variable)) return world;
+  return first_count_among({"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"})
+      .value_or(1);
+}
+
+std::vector<std::size_t> sizes_of(const BenchArguments& given, int world) {
   const std::size_t last =
-      request.max_bytes.value_or(std::max(default_max_bytes, request.min_bytes.value_or(0)));
+      given.max_bytes.value_or(std::max(default_max_bytes, given.min_bytes.value_or(0)));
   const std::size_t first =
-      request.min_bytes.value_or(request.sweep.overlap ? last : std::min(default_min_bytes, last));
+      given.min_bytes.value_or(given.sweep.overlap ? last : std::min(default_min_bytes, last));
   if (first > last) {
     throw UsageError(fmt::format("--minbytes ({}) is above --maxbytes ({})", format_bytes(first),
                                  format_bytes(last)));
   }
-  require_memory("--maxbytes", last, request.ranks_on_host);
+  require_memory("--maxbytes", last, ranks_on_this_host(given, world),
+                 given.sweep.method.aggregated);
 
-  const auto factor = static_cast<std::size_t>(request.factor);
   std::vector<std::size_t> sizes{first};
+  if (const auto step = given.step_bytes) {
+    if (*step == 0 || (last - first) / *step >= most_sizes) {
+      throw UsageError(fmt::format("--stepbytes: steps of {} make more than {} rows",
+                                   format_bytes(*step), most_sizes));
+    }
+    while (last - sizes.back() >= *step) sizes.push_back(sizes.back() + *step);
+    return sizes;
+  }
+  const auto factor = static_cast<std::size_t>(given.factor);
   while (last != 0 && sizes.back() <= last / factor) {
     sizes.push_back(std::max<std::size_t>(sizes.back() * factor, 1));
   }
   return sizes;
 }
 
-bool is_integer(DType type) {
-  return detail::visit_dtype(type, []<class T>() { return std::integral<T>; });
-}
-
 /// Why the library has no such reduction, or null if it has.
-const char* objection_to(const Trial& trial) {
-  const bool bitwise = trial.op == Op::bit_and || trial.op == Op::bit_or || trial.op == Op::bit_xor;
-  if (bitwise && !is_integer(trial.type)) return "it needs an integer --datatype";
-  if (trial.op != Op::mean) return nullptr;
-  if (trial.collective == Collective::exclusive_scan) return "a scan has no mean";
-  return is_integer(trial.type) ? "it needs a floating-point --datatype" : nullptr;
+const char* why_unsupported(const Case& what) {
+  const bool integer = detail::is_integer(what.type);
+  const bool bitwise = what.op == Op::bit_and || what.op == Op::bit_or || what.op == Op::bit_xor;
+  if (bitwise && !integer) return "it needs an integer --datatype";
+  if (what.op != Op::mean) return nullptr;
+  if (what.collective == Collective::exclusive_scan) return "a scan has no mean";
+  return integer ? "it needs a floating-point --datatype" : nullptr;
 }
 
-/// Each pair of a type and an op that exists; "all" skips the others.
-std::vector<Trial> reductions_of(const Request& request) {
-  const bool takes_op = traits_of(request.trial.collective).takes_op;
-  std::vector<Trial> trials;
-  Trial trial = request.trial;
-  for (const DType type : request.types) {
-    for (const Op op : takes_op ? request.ops : std::vector{Op::sum}) {
-      trial.type = type;
-      trial.op = op;
-      if (objection_to(trial) == nullptr) trials.push_back(trial);
+/// Appends each size of each pair of a type and an op that exists; "all" skips the others.
+void add_cases(std::vector<Case>& cases, const BenchArguments& given, Case what, int world) {
+  const std::vector<std::size_t> sizes = sizes_of(given, world);
+  for (const DType type : given.types) {
+    for (const Op op : what.traits().takes_op ? given.ops : std::vector{Op::sum}) {
+      what.type = type;
+      what.op = op;
+      if (why_unsupported(what) != nullptr) continue;
+      for (const std::size_t size : sizes) {
+        what.count = size / what.unit_bytes(world);
+        if (size == sizes.front() || what.count != cases.back().count) cases.push_back(what);
+      }
     }
   }
-  if (trials.empty()) {
-    throw UsageError(fmt::format("--op {}: {}", to_string(trial.op), objection_to(trial)));
+  if (cases.empty()) {
+    throw UsageError(fmt::format("--op {}: {}", to_string(what.op), why_unsupported(what)));
   }
-  return trials;
 }
 
-std::vector<Trial> trials_of(const Request& request) {
-  if (request.trial.root >= request.ranks) {
-    throw UsageError(fmt::format("--root: there is no rank {} among {} ranks", request.trial.root,
-                                 request.ranks));
+std::vector<Case> cases_of(const BenchArguments& given, int world) {
+  Case what{
+      .collective = given.collective, .root = given.root.value_or(0), .buffers = given.buffers};
+  if (what.root >= world) {
+    throw UsageError(fmt::format("--root: there is no rank {} among {} ranks", what.root, world));
   }
-  if (traits_of(request.trial.collective).payload == Payload::none) return {request.trial};
-
-  const std::vector<std::size_t> sizes = sizes_of(request);
-  std::vector<Trial> trials;
-  for (Trial trial : reductions_of(request)) {
-    for (const std::size_t size : sizes) {
-      const std::size_t count = size / trial.unit_bytes(request.ranks);
-      if (size != sizes.front() && count == trial.count) continue;
-      trial.count = count;
-      trials.push_back(trial);
-    }
-  }
-  return trials;
+  if (what.traits().payload == benchmark::Payload::none) return {what};
+  const int last_root = !given.root && what.traits().takes_root ? world - 1 : what.root;
+  std::vector<Case> cases;
+  for (; what.root <= last_root; ++what.root) add_cases(cases, given, what, world);
+  return cases;
 }
 
-Options options_of(const Request& request) {
-  Options options = Options::from_env();
-  options.mode = request.mode.value_or(options.mode);
-  options.algorithm = request.algorithm.value_or(options.algorithm);
-  options.transport = request.transport.value_or(options.transport);
-  options.run_timeout = {};  // A sweep takes as long as it takes; `op_timeout` still ends a hang.
-  return options;
-}
-
-Sweep sweep_of(const Request& request, bool bind_by_default) {
-  Sweep sweep = request.sweep;
-  sweep.collective = request.trial.collective;
-  sweep.trials = trials_of(request);
-  sweep.options = options_of(request);
-  sweep.bind = request.bind.value_or(bind_by_default);
-  return sweep;
-}
-
-void require_none_wrong(std::size_t wrong) {
-  if (wrong != 0) throw Error(fmt::format("the results held {} wrong elements", wrong));
-}
-
-void bench_own_ranks(Request request) {
+SweepResult bench_own_ranks(const BenchArguments& given, Sweep sweep) {
   if (const int launched = launched_ranks().value_or(1); launched > 1) {
     throw UsageError(fmt::format(
-        "--ranks: each of the launcher's {} ranks would start a job of its own; leave out -n",
+        "--ranks: each of the launcher's {} ranks would start a job of its own; leave out -n "
+        "(--iters sets the number of calls)",
         launched));
   }
-  request.ranks_on_host = request.ranks;
-  const Sweep sweep = sweep_of(request, true);
+  sweep.cases = cases_of(given, given.ranks);
   const auto body = [&sweep](Comm& comm) { return run_sweep(comm, sweep); };
-  require_none_wrong(std::ranges::max(spawn(request.ranks, body, sweep.options)));
+  return spawn(given.ranks, body, sweep.options).front();
 }
 
-void bench_launchers_ranks(Request request) {
-  Comm comm = init(options_of(request));
+/// Only rank 0 has a result, so that a failure is reported once.
+SweepResult bench_launchers_ranks(const BenchArguments& given, Sweep sweep) {
+  Comm comm = init(sweep.options);
   if (comm.world() == 1 && !launched_ranks()) {
     throw UsageError(
         "bench: give -n,--ranks, as in `uvcoll bench -n 4`, or start it with a launcher such as "
         "`uvcoll run`, mpirun, srun or torchrun");
   }
-  request.ranks = comm.world();
-  request.ranks_on_host = ranks_on_this_host(comm.world());
-  const std::size_t wrong = run_sweep(comm, sweep_of(request, false));
+  sweep.cases = cases_of(given, comm.world());
+  const SweepResult result = run_sweep(comm, sweep);
   const bool reports = comm.rank() == 0;
   comm.close().get();
-  if (reports) require_none_wrong(wrong);
+  return reports ? result : SweepResult();
 }
 
-int run_bench(const Request& request) {
-  request.ranks == 0 ? bench_launchers_ranks(request) : bench_own_ranks(request);
+int run_bench(const BenchArguments& given) {
+  require_open_output();
+  Sweep sweep = given.sweep;
+  sweep.bind = given.bind.value_or(given.ranks != 0);
+  Options& options = sweep.options = Options::from_env();
+  options.mode = given.mode.value_or(options.mode);
+  options.algorithm = given.algorithm.value_or(options.algorithm);
+  options.transport = given.transport.value_or(options.transport);
+  options.run_timeout = {};  // A sweep takes as long as it takes; `op_timeout` still ends a hang.
+
+  const auto [wrong, output_error] =
+      given.ranks == 0 ? bench_launchers_ranks(given, sweep) : bench_own_ranks(given, sweep);
+  if (wrong != 0) throw Error(fmt::format("the results held {} wrong elements", wrong));
+  if (output_error != 0) throw OutputError(output_error);
   return 0;
+}
+
+/// One value by its name, or "all".
+template <class Enum>
+Flag one_or_all_flag(std::string names, std::string help, std::vector<Enum>& values) {
+  const auto set = [&values](auto flag, auto text) {
+    std::vector choices(detail::names<Enum>.begin(), detail::names<Enum>.end());
+    choices.emplace_back("all");
+    const std::size_t chosen = detail::parse_choice(flag, text, choices);
+    values.clear();
+    for (std::size_t i = 0; i != detail::names<Enum>.size(); ++i) {
+      if (chosen == i || choices[chosen] == "all") values.push_back(static_cast<Enum>(i));
+    }
+  };
+  return {std::move(names), "NAME", std::move(help), set};
 }
 
 template <class Enum>
@@ -175,69 +201,91 @@ Flag choice_flag(std::string name, std::optional<Enum>& choice) {
           [&choice](auto flag, auto text) { choice = detail::parse_name<Enum>(flag, text); }};
 }
 
-template <class Integer>
-Flag integer_flag(std::string names, std::string help, Integer& value, int least) {
-  return {std::move(names), "N", std::move(help),
-          [&value, least](auto flag, auto text) { value = parse_integer(flag, text, least); }};
-}
-
-Flag size_flag(std::string names, std::string help, std::optional<std::size_t>& size) {
-  return {std::move(names), "SIZE", std::move(help),
-          [&size](auto flag, auto text) { size = detail::parse_size(flag, text); }};
-}
-
-template <class Setting>
-Flag switch_flag(std::string name, std::string help, Setting& setting, bool value = true) {
-  return {std::move(name), "", std::move(help), [&setting, value](auto, auto) { setting = value; }};
-}
-
-std::string collective_help() {
-  std::string help = "all_reduce (the default)";
-  for (std::size_t i = 1; i != collective_traits.size(); ++i) {
-    help += i % 4 == 0 ? ",\n" : ", ";
-    help += collective_traits.at(i).name;
+Flag collective_flag(Collective& collective) {
+  std::vector<std::string_view> names;
+  std::string help;
+  for (const benchmark::Traits& traits : benchmark::collectives) {
+    if (!names.empty()) help += names.size() % 4 == 0 ? ",\n" : ", ";
+    help += fmt::format("{}{}", traits.name, names.empty() ? " (the default)" : "");
+    names.push_back(traits.name);
   }
-  return help;
+  return {"COLLECTIVE", "NAME", help, [&collective, names](auto flag, std::string_view text) {
+            if (text.ends_with("_perf"))
+              text.remove_suffix(5);  // As nccl-tests names its programs.
+            collective = static_cast<Collective>(detail::parse_choice(flag, text, names));
+          }};
 }
 
-std::vector<Flag> flags_of(Request& request) {
-  Sweep& sweep = request.sweep;
+/// A flag of nccl-tests that has just one value here, so that its command lines carry over.
+Flag fixed_flag(std::string names, int only, std::string_view reason) {
+  return {std::move(names), "N", "", [=](auto flag, auto text) {
+            if (detail::parse_integer(flag, text, 0) == only) return;
+            throw UsageError(fmt::format("{}: only {} makes sense, since {}", flag, only, reason));
+          }};
+}
+
+std::vector<Flag> bench_flags(BenchArguments& given) {
+  Method& method = given.sweep.method;
   return {
-      {"COLLECTIVE", "NAME", collective_help(),
-       [&](auto flag, auto text) { request.trial.collective = parse_collective(flag, text); }},
+      collective_flag(given.collective),
       integer_flag("-n,--ranks", "How many ranks to start (none: join the launcher's job)",
-                   request.ranks, 1),
-      size_flag("-b,--minbytes", "The first size (8)", request.min_bytes),
-      size_flag("-e,--maxbytes", "The largest size (16M)", request.max_bytes),
-      integer_flag("-f,--stepfactor", "Each size over the one before (2)", request.factor, 2),
-      {"-d,--datatype", "NAME", "float32 (the default), half, bfloat16, int64 and so on, or all",
-       [&](auto flag, auto text) { request.types = parse_types(flag, text); }},
-      {"-o,--op", "NAME", fmt::format("{}, or all", fmt::join(detail::names<Op>, ", ")),
-       [&](auto flag, auto text) { request.ops = parse_ops(flag, text); }},
-      integer_flag("-r,--root", "The root, for calls that have one (0)", request.trial.root, 0),
-      integer_flag("-w,--warmup_iters", "Untimed calls before each figure (5)", sweep.warmup, 0),
-      integer_flag("--iters", "Timed calls for each figure (20 to 1000, by size)", sweep.iterations,
-                   1),
+                   given.ranks, 1),
+      size_flag("-b,--minbytes", "The first size (8)", given.min_bytes),
+      size_flag("-e,--maxbytes", "The largest size (16M)", given.max_bytes),
+      {"-f,--stepfactor", "N", "Each size over the one before (2)",
+       [&](auto flag, auto text) {
+         given.factor = detail::parse_integer(flag, text, 2);
+         given.step_bytes.reset();
+       }},
+      size_flag("-i,--stepbytes", "Each size less the one before, instead", given.step_bytes),
+      one_or_all_flag("-d,--datatype", "float32 (the default), fp16, bf16, int64 and so on, or all",
+                      given.types),
+      one_or_all_flag("-o,--op", fmt::format("{}, or all", fmt::join(detail::names<Op>, ", ")),
+                      given.ops),
+      {"-r,--root", "N", "The root, for calls that have one (0), or all",
+       [&](auto flag, auto text) {
+         given.root.reset();
+         if (text != "all") given.root = detail::parse_integer(flag, text, 0);
+       }},
+      integer_flag("-w,--warmup_iters", "Untimed calls before each figure (5)", method.warmup, 0),
+      integer_flag("--iters", "Timed calls for each figure (20 to 1000, by size)",
+                   given.sweep.iterations, 1),
+      {"-m,--agg_iters", "N", "Post this many calls at once, and report the time for each (1)",
+       [&](auto flag, auto text) {
+         method.aggregated = detail::parse_integer(flag, text, 1, most_aggregated);
+       }},
+      integer_flag("-c,--check", "How many results to check for each figure (1)", method.checks, 0),
+      {"-a,--average", "N", "Report 0: rank 0's time, 1: the mean, 2: the least, 3: the most (3)",
+       [&](auto flag, auto text) {
+         method.average = static_cast<Average>(detail::parse_integer(flag, text, 0, 3));
+       }},
       integer_flag("--buffers", "How many buffers all_reduce_many cuts the size into (200)",
-                   request.trial.buffers, 1),
-      choice_flag("--mode", request.mode),
-      choice_flag("--algorithm", request.algorithm),
-      choice_flag("--transport", request.transport),
-      switch_flag("--overlap", "Time post and get with a sleep between them", sweep.overlap),
+                   given.buffers, 1),
+      choice_flag("--mode", given.mode),
+      choice_flag("--algorithm", given.algorithm),
+      choice_flag("--transport", given.transport),
+      switch_flag("--overlap", "Time post and get with a sleep between them", given.sweep.overlap,
+                  true),
       switch_flag("--bind", "Pin ranks to the allowed cores, round robin (the default with -n)",
-                  request.bind),
-      switch_flag("--no-bind", "Leave ranks where the launcher or scheduler puts them",
-                  request.bind, false),
-      switch_flag("--json", "Print JSON instead of the table", sweep.json),
+                  given.bind, true),
+      switch_flag("--no-bind", "Leave ranks where the launcher or scheduler puts them", given.bind,
+                  false),
+      fixed_flag("-g,--ngpus", 1, "each rank is a process on the CPU; -n sets how many"),
+      fixed_flag("-t,--nthreads", 1, "each rank is a process on the CPU; -n sets how many"),
+      fixed_flag("-z,--blocking", 1, "each call is waited for; -m keeps several in flight"),
+      fixed_flag("-p,--parallel_init", 0, "a process has one rank to initialise"),
+      fixed_flag("-G,--cudagraph", 0, "there is no GPU"),
   };
 }
 
 }  // namespace
 
 Command bench_command() {
-  auto request = std::make_shared<Request>();
+  auto given = std::make_shared<BenchArguments>();
+  std::vector<Flag> flags = bench_flags(*given);
+  add_format_flags(flags, given->sweep.format);
   return {"bench", "Time a collective over a range of sizes, and check its results",
-          flags_of(*request), [request] { return run_bench(*request); }};
+          std::move(flags), [given] { return run_bench(*given); }};
 }
 
 }  // namespace uvcoll::cli

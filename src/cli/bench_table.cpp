@@ -2,89 +2,94 @@
 
 #include <fmt/format.h>
 
-#include <cstddef>
-#include <optional>
-#include <string_view>
+#include <nlohmann/json.hpp>
 
-#include "cli/text.hpp"
+#include "cli/benchmark/timer.hpp"
 
 namespace uvcoll::cli {
 namespace {
 
-using Cell = std::string_view;
+struct Column {
+  std::string_view name;
+  std::string_view unit;
+  const char* field;
+  int width;
+};
+using Columns = std::initializer_list<Column>;
 
-constexpr Cell absent = "N/A";
+const Columns case_columns{{"size", "(B)", "size", 10},
+                           {"count", "(elements)", "count", 11},
+                           {"type", "", "type", 9},
+                           {"op", "", "op", 8}};
+const Columns timing_columns{
+    {"time", "(us)", "time_us", 9},       {"algbw", "(GB/s)", "algbw_gbps", 7},
+    {"busbw", "(GB/s)", "busbw_gbps", 7}, {"#wrong", "", "wrong", 7},
+    {"median", "(us)", "median_us", 8},   {"p99", "(us)", "p99_us", 8}};
+const Columns overlap_columns{{"alone", "(us)", "alone_us", 10},
+                              {"post", "(us)", "post_us", 9},
+                              {"get", "(us)", "get_us", 9},
+                              {"post+get", "(us)", "exposed_us", 10},
+                              {"of alone", "(%)", "exposed_percent", 10},
+                              {"#wrong", "", "wrong", 7}};
 
-std::string trial_cells(char margin, Cell size, Cell count, Cell type, Cell op) {
-  return fmt::format("{}{:>10} {:>10} {:>8} {:>7}", margin, size, count, type, op);
+std::string text_of(const Json& value) {
+  if (value.is_null()) return "N/A";
+  if (value.is_number_float()) return format_figure(value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
-std::string timing_cells(Cell time, Cell algbw, Cell busbw, Cell wrong, Cell median, Cell p99) {
-  return fmt::format("  {:>7} {:>6} {:>6} {:>6} {:>7} {:>7}", time, algbw, busbw, wrong, median,
-                     p99);
+std::string cells(Columns columns, const Json& object) {
+  std::string line;
+  for (const Column& column : columns) {
+    const Json& value = object.is_null() ? object : object.at(column.field);
+    const bool rate = column.unit == "(GB/s)" && !value.is_null();
+    const std::string text = rate ? fmt::format("{:.2f}", value.get<double>()) : text_of(value);
+    line += fmt::format(" {:>{}}", text, column.width - 1);
+  }
+  return line;
 }
 
-std::string overlap_cells(Cell alone, Cell post, Cell get, Cell both, Cell share, Cell wrong) {
-  return fmt::format("  {:>8} {:>8} {:>8} {:>9} {:>9} {:>6}", alone, post, get, both, share, wrong);
-}
-
-std::string wrong_cell(std::optional<std::size_t> wrong) {
-  return wrong ? std::to_string(*wrong) : std::string(absent);
-}
-
-std::string timing_cells(const Trial& trial, const std::optional<Timing>& timing, int world) {
-  if (!timing) return timing_cells(absent, absent, absent, absent, absent, absent);
-  const Bandwidth bandwidth = bandwidth_of(trial, *timing, world);
-  return timing_cells(format_figure(timing->mean_us), fmt::format("{:.2f}", bandwidth.algorithm),
-                      fmt::format("{:.2f}", bandwidth.bus), wrong_cell(timing->wrong),
-                      format_figure(timing->median_us), format_figure(timing->p99_us));
+std::string heading(std::string_view Column::* part, bool overlap) {
+  std::string line = "#";
+  const auto add = [&](Columns columns) {
+    for (const Column& column : columns) line += fmt::format("{:>{}}", column.*part, column.width);
+  };
+  add(case_columns);
+  add(overlap ? overlap_columns : timing_columns);
+  if (!overlap) add(timing_columns);
+  return line + '\n';
 }
 
 }  // namespace
 
-std::string table_head(const Sweep& sweep, const SweepReport& report) {
-  const std::string title =
-      fmt::format("# {}: ranks {}, cores {}, {}, mode {}, algorithm {}, transport {}\n#\n",
-                  traits_of(sweep.collective).name, report.world, report.cores,
-                  sweep.bind ? "pinned" : "not pinned", to_string(sweep.options.mode),
-                  to_string(sweep.options.algorithm), to_string(sweep.options.transport));
-  const std::string names = trial_cells('#', "size", "count", "type", "op");
-  const std::string units = trial_cells('#', "(B)", "(elements)", "", "");
-  if (sweep.overlap) {
-    return fmt::format(
-        "{}# The call alone, and with a sleep of {} ms between post and get\n"
-        "{}{}\n{}{}",
-        title, overlap_sleep.count(), names,
-        overlap_cells("alone", "post", "get", "post+get", "of alone", "#wrong"), units,
-        overlap_cells("(us)", "(us)", "(us)", "(us)", "(%)", ""));
-  }
-  const std::string timing_names =
-      timing_cells("time", "algbw", "busbw", "#wrong", "median", "p99");
-  const std::string timing_units = timing_cells("(us)", "(GB/s)", "(GB/s)", "", "(us)", "(us)");
-  const std::size_t width = timing_names.size() - 2;
-  return fmt::format("{}{}  {:-^{}}  {:-^{}}\n{}{}{}\n{}{}{}", title,
-                     trial_cells('#', "", "", "", ""), " out of place ", width, " in place ", width,
-                     names, timing_names, timing_names, units, timing_units, timing_units);
+std::string table_head(const Json& report, bool overlap) {
+  const auto field = [&](const char* name) { return text_of(report.at(name)); };
+  const std::string title = fmt::format(
+      "# {}: ranks {}, cores {}, {}, mode {}, algorithm {}, transport {}\n#\n", field("collective"),
+      field("ranks"), field("cores"), report.at("bind").get<bool>() ? "pinned" : "not pinned",
+      field("mode"), field("algorithm"), field("transport"));
+  const std::string caption =
+      overlap ? fmt::format("# The call alone, and with a sleep of {} ms between post and get\n",
+                            benchmark::overlap_sleep.count())
+              : fmt::format("{:39}  {:-^44}  {:-^44}\n", '#', " out of place ", " in place ");
+  return title + caption + heading(&Column::name, overlap) + heading(&Column::unit, overlap);
 }
 
-std::string table_row(const Row& row, int world) {
-  const Trial& trial = row.trial;
+std::string table_last_row(const Json& report) {
+  const Json& rows = report.at("rows");
+  const Json& row = rows.back();
+  const bool new_root = rows.size() > 1 && rows[rows.size() - 2].at("root") != row.at("root");
   const std::string start =
-      trial_cells(' ', std::to_string(trial.bytes(world)), std::to_string(trial.count),
-                  trial.type_name(), trial.op_name());
-  if (const auto& overlap = row.overlap) {
-    return start + overlap_cells(format_figure(overlap->alone_us), format_figure(overlap->post_us),
-                                 format_figure(overlap->get_us), format_figure(overlap->exposed_us),
-                                 format_figure(overlap->exposed_percent()),
-                                 wrong_cell(overlap->wrong));
-  }
-  return start + timing_cells(trial, row.out_of_place, world) +
-         timing_cells(trial, row.in_place, world);
+      (new_root ? "# root " + text_of(row.at("root")) + "\n " : " ") + cells(case_columns, row);
+  if (row.contains("overlap")) return start + cells(overlap_columns, row.at("overlap")) + '\n';
+  return start + cells(timing_columns, row.at("out_of_place")) +
+         cells(timing_columns, row.at("in_place")) + '\n';
 }
 
-std::string table_foot(const SweepReport& report) {
-  return fmt::format("#\n# Wrong elements: {} {}", report.wrong,
-                     report.wrong == 0 ? "OK" : "FAILED");
+std::string table_foot(const Json& report) {
+  const Json& wrong = report.at("wrong");
+  if (wrong.is_null()) return "#\n# Results were not checked\n";
+  return fmt::format("#\n# Wrong elements: {} {}\n", text_of(wrong), wrong == 0 ? "OK" : "FAILED");
 }
 
 }  // namespace uvcoll::cli

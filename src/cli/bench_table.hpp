@@ -1,15 +1,15 @@
 #pragma once
 
-// The table of `uvcoll bench`. As in nccl-tests, every line but a row starts with "#".
+// The report of `uvcoll bench` as a table. As in nccl-tests, every line but a row starts with "#".
 
 #include <string>
 
-#include "cli/bench_sweep.hpp"
+#include "cli/output.hpp"
 
 namespace uvcoll::cli {
 
-std::string table_head(const Sweep& sweep, const SweepReport& report);
-std::string table_row(const Row& row, int world);
-std::string table_foot(const SweepReport& report);
+std::string table_head(const Json& report, bool overlap);
+std::string table_last_row(const Json& report);
+std::string table_foot(const Json& report);
 
 }  // namespace uvcoll::cli

@@ -5,7 +5,10 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
+
+#include "base/parse.hpp"
 
 namespace uvcoll::cli {
 
@@ -14,11 +17,32 @@ struct Flag {
   std::string names;
   /// What the help calls its value. Empty for a switch, which takes none.
   std::string value;
+  /// Empty to leave the flag out of the help.
   std::string help;
   /// Takes the value, and throws a `UsageError` that names `flag` if it is bad.
   std::function<void(std::string_view flag, std::string_view text)> set;
   bool required = false;
 };
+
+template <class Integer>
+Flag integer_flag(std::string names, std::string help, Integer& setting, int least,
+                  bool required = false) {
+  const auto set = [&setting, least](auto flag, auto text) {
+    setting = detail::parse_integer(flag, text, least);
+  };
+  return {std::move(names), "N", std::move(help), set, required};
+}
+
+template <class Size>
+Flag size_flag(std::string names, std::string help, Size& setting) {
+  return {std::move(names), "SIZE", std::move(help),
+          [&setting](auto flag, auto text) { setting = detail::parse_size(flag, text); }};
+}
+
+template <class Setting, class Value>
+Flag switch_flag(std::string name, std::string help, Setting& setting, Value value) {
+  return {std::move(name), "", std::move(help), [&setting, value](auto, auto) { setting = value; }};
+}
 
 struct Command {
   std::string name;
@@ -27,18 +51,11 @@ struct Command {
   /// Returns the exit status.
   std::function<int()> run;
   /// If set, takes everything from the first argument that is not one of `flags`.
-  std::function<void(std::vector<std::string>)> take_rest = nullptr;
+  std::vector<std::string>* program = nullptr;
 };
-
-inline constexpr int failure_status = 1;
-inline constexpr int usage_status = 2;
 
 Command run_command();
 Command bench_command();
 Command deadlock_command();
-
-inline std::vector<Command> all_commands() {
-  return {run_command(), bench_command(), deadlock_command()};
-}
 
 }  // namespace uvcoll::cli

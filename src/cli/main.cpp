@@ -1,17 +1,23 @@
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <exception>
+#include <csignal>
 #include <iostream>
-#include <span>
-#include <string>
-#include <utility>
+#include <sstream>
 #include <uvcoll/errors.hpp>
-#include <vector>
 
 #include "cli/command.hpp"
+#include "cli/output.hpp"
 
 namespace uvcoll::cli {
 namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+constexpr int broken_pipe_status = 128 + SIGPIPE;
 
 void add_flag(CLI::App& app, const Flag& flag) {
   CLI::Option* option = nullptr;
@@ -22,59 +28,71 @@ void add_flag(CLI::App& app, const Flag& flag) {
     option = app.add_option_function<std::string>(flag.names, set, flag.help);
     option->type_name(flag.value);
   }
+  if (flag.help.empty()) option->group("");
   // Each value is taken as it is read, so the last of two flags that disagree wins.
   option->required(flag.required)->take_last()->trigger_on_parse();
 }
 
-/// How many of `words` are for us, and those that a subcommand passes on. The parser never sees
-/// these, so it cannot take one for a flag or a subcommand.
-std::pair<std::size_t, std::vector<std::string>> split_off_rest(
-    const std::vector<Command>& commands, std::span<char*> words) {
-  const auto command =
-      std::ranges::find(commands, words.size() > 1 ? words[1] : "", &Command::name);
-  if (command == commands.end() || !command->take_rest) return {words.size(), {}};
-  const auto takes_value = [&](const std::string& word) {
-    return std::ranges::any_of(command->flags, [&](const Flag& flag) {
-      return !flag.value.empty() &&
-             ("," + flag.names + ",").find("," + word + ",") != std::string::npos;
-    });
-  };
-  for (std::size_t at = 2; at < words.size(); at += takes_value(words[at]) ? 2U : 1U) {
-    const std::string_view word = words[at];
-    if (word != "--" && word.starts_with('-')) continue;
-    const auto rest = words.subspan(word == "--" ? at + 1 : at);
-    return {at, {rest.begin(), rest.end()}};
+/// Does what CLI11 cannot: it would take an unknown flag's value for a positional argument, read
+/// mpirun's -np as "-n p", and look for flags among a launched program's arguments.
+void screen_arguments(const Command& command, const CLI::App& parser, Words& words) {
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    std::string& word = words[at];
+    if (word == "--" || word.size() < 2 || !word.starts_with('-')) {
+      if (command.program == nullptr) continue;
+      const auto first = words.begin() + static_cast<std::ptrdiff_t>(at);
+      command.program->assign(word == "--" ? first + 1 : first, words.end());
+      words.erase(first, words.end());
+      return;
+    }
+    if (word == "-np" || word == "--np") word = "-n";
+    const std::string name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
+    const CLI::Option* option = parser.get_option_no_throw(name);
+    if (option == nullptr) {
+      throw UsageError(fmt::format("{0}: unknown flag {1} (see `uvcoll help {0}`)", command.name,
+                                   word.substr(0, word.find('='))));
+    }
+    if (option == parser.get_help_ptr()) {
+      words = {command.name, name};
+    } else if (word == name && option->get_items_expected_max() != 0) {
+      ++at;
+    }
   }
-  return {words.size(), {}};
 }
 
-int run(int argc, char** argv) {
+int run(Words words) {
   CLI::App app("Collective communication between processes, on libuv.", "uvcoll");
   app.set_version_flag("--version", "uvcoll " UVCOLL_VERSION);
   app.require_subcommand(0, 1);
-
-  const std::vector<Command> commands = all_commands();
+  const std::vector commands{run_command(), bench_command(), deadlock_command()};
   for (const Command& command : commands) {
-    CLI::App* subcommand = app.add_subcommand(command.name, command.summary);
-    for (const Flag& flag : command.flags) add_flag(*subcommand, flag);
+    CLI::App* parser = app.add_subcommand(command.name, command.summary);
+    for (const Flag& flag : command.flags) add_flag(*parser, flag);
   }
 
-  const std::span<char*> words(argv, static_cast<std::size_t>(argc));
-  const auto [own_words, rest] = split_off_rest(commands, words);
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  const std::string first = words.empty() ? "" : words.front();
+  const auto command = std::ranges::find(commands, first, &Command::name);
+  if (command != commands.end()) {
+    screen_arguments(*command, *app.get_subcommand(first), words);
+  } else if (!first.empty() && !first.starts_with('-')) {
+    throw UsageError(fmt::format("unknown command \"{}\" (see `uvcoll help`)", first));
+  }
+
   try {
-    app.parse(static_cast<int>(own_words), argv);
+    app.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    std::ostringstream text;
+    app.exit(request, text);
+    print(text.str());
+    return 0;
   } catch (const CLI::ParseError& error) {
     throw UsageError(std::string(error.what()) + " (see --help)");
   }
-
-  for (const Command& command : commands) {
-    const CLI::App* subcommand = app.get_subcommand(command.name);
-    if (!subcommand->parsed()) continue;
-    if (command.take_rest) command.take_rest(rest);
-    return command.run();
-  }
+  if (command != commands.end()) return command->run();
   std::cerr << app.help();
   return usage_status;
 }
@@ -83,13 +101,18 @@ int run(int argc, char** argv) {
 }  // namespace uvcoll::cli
 
 int main(int argc, char** argv) {
+  using namespace uvcoll::cli;
   try {
-    return uvcoll::cli::run(argc, argv);
+    return run({argv + 1, argv + argc});
+  } catch (const OutputError& error) {
+    if (error.code() == std::errc::broken_pipe) return broken_pipe_status;
+    print_error(error.what());
+    return failure_status;
   } catch (const uvcoll::UsageError& error) {
-    std::cerr << "uvcoll: " << error.what() << '\n';
-    return uvcoll::cli::usage_status;
+    print_error(error.what());
+    return usage_status;
   } catch (const std::exception& error) {
-    std::cerr << "uvcoll: " << error.what() << '\n';
-    return uvcoll::cli::failure_status;
+    print_error(error.what());
+    return failure_status;
   }
 }

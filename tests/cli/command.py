@@ -8,11 +8,11 @@ from typing import Any, Sequence
 Result = subprocess.CompletedProcess[str]
 
 
-def run_program(command: Sequence[str], **environment: str) -> Result:
+def run_program(command: Sequence[str], seconds: int = 120, **environment: str) -> Result:
     """The caller's own uvcoll settings are left out."""
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("UVCOLL_")}
     return subprocess.run(
-        command, env=inherited | environment, capture_output=True, text=True, timeout=120
+        command, env=inherited | environment, capture_output=True, text=True, timeout=seconds
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import unittest
 
 from command import output_of, run, run_json
@@ -61,6 +62,57 @@ class BenchTest(unittest.TestCase):
         self.assertEqual((row["type"], row["op"], row["count"]), ("float16", "mean", 512))
         report = run_json(f"bench alltoall -n 2 -d double -e 16 {QUICK}")
         self.assertEqual(report["collective"], "all_to_all")
+
+    def test_accepts_the_spellings_of_mpi_and_pytorch(self) -> None:
+        for given, collective, dtype in (
+            ("allreduce -d bf16", "all_reduce", "bfloat16"),
+            ("ReduceScatter -d fp16", "reduce_scatter", "float16"),
+            ("all_gather_perf -d fp64", "all_gather", "float64"),
+            ("bcast -d fp32", "broadcast", "float32"),
+        ):
+            report = run_json(f"bench {given} -n 2 -b 64 -e 64 {QUICK}")
+            self.assertEqual((report["collective"], report["rows"][0]["type"]), (collective, dtype))
+        for flags, value in (("--algorithm auto --transport auto", "ring"), ("", "auto")):
+            report = run_json(f"bench -n 2 -e 8 {flags} {QUICK}", UVCOLL_ALGORITHM=value)
+            self.assertEqual((report["algorithm"], report["transport"]), ("automatic",) * 2)
+
+    def test_a_command_line_of_nccl_tests_carries_over(self) -> None:
+        flags = "-b 8 -e 40 -f 2 -i 16 -g 1 -t 1 -z 1 -p 0 -G 0 -c 1 -m 1 -a 1 -o sum -d float -r 0"
+        report = run_json(f"bench -n 2 {flags} {QUICK}")
+        self.assertEqual([row["size"] for row in report["rows"]], [8, 24, 40])
+        report = run_json(f"bench -n 2 --stepbytes 16 --stepfactor 4 -e 40 {QUICK}")
+        self.assertEqual([row["size"] for row in report["rows"]], [8, 32])
+
+    def test_every_rank_can_be_the_root_in_turn(self) -> None:
+        report = run_json(f"bench gather -n 3 -r all -b 24 -e 24 {QUICK}")
+        self.assertEqual(([row["root"] for row in report["rows"]], report["wrong"]), ([0, 1, 2], 0))
+        self.assertIn("\n# root 1\n", output_of(run(f"bench reduce -n 2 -r all -e 8 {QUICK}")))
+        self.assertEqual(len(run_json(f"bench -n 3 -r all -e 8 {QUICK}")["rows"]), 1)
+
+    def test_each_average_keeps_the_percentiles_in_order(self) -> None:
+        for average in range(4):
+            report = run_json(f"bench -n 3 -e 8 -a {average} {QUICK}")
+            timing = report["rows"][0]["in_place"]
+            self.assertEqual(report["average"], average)
+            self.assertTrue(0 < timing["median_us"] <= timing["p99_us"], timing)
+
+    def test_aggregated_calls_are_all_checked(self) -> None:
+        for collective in (*EXPECTED, "split"):
+            report = run_json(f"bench {collective} -n 3 -m 3 -c 2 -b 24K -e 24K {QUICK}")
+            self.assertEqual((report["agg_iters"], report["wrong"]), (3, 0), collective)
+
+    def test_aggregation_and_checks_make_as_many_calls_as_they_say(self) -> None:
+        with tempfile.NamedTemporaryFile() as trace:
+            run_json("bench alltoall -n 2 -e 8 -w 1 --iters 2 -m 5 -c 3", UVCOLL_TRACE=trace.name)
+            with open(trace.name) as written:
+                events = json.load(written)["traceEvents"]
+        calls = [e for e in events if (e.get("cat"), e.get("name")) == ("call", "all_to_all")]
+        self.assertEqual(len(calls), 2 * 5 * (1 + 2 + 2))
+
+    def test_unchecked_results_are_not_called_right(self) -> None:
+        report = run_json(f"bench -n 2 -e 8 -c 0 {QUICK}")
+        self.assertEqual((report["wrong"], report["rows"][0]["in_place"]["wrong"]), (None, None))
+        self.assertIn("not checked", output_of(run(f"bench -n 2 -e 8 -c 0 {QUICK}")))
 
     def test_sizes_round_down_to_equal_chunks_without_repeating_a_row(self) -> None:
         report = run_json(f"bench all_gather -n 3 -b 0 -e 40 {QUICK}")

@@ -2,7 +2,7 @@
 
 import unittest
 
-from command import output_of, run
+from command import output_of, run, run_json
 
 # Arguments, and what the error must mention.
 MISTAKES = {
@@ -12,6 +12,23 @@ MISTAKES = {
     "bench -n 0": ["--ranks", '"0"'],
     "bench -n 2x": ["--ranks", "2x"],
     "bench -n 2 --fast": ["--fast"],
+    "bench -n 2 --fast 1": ["unknown flag --fast"],
+    "bench --fast=yes barrier -n 2": ["unknown flag --fast "],
+    "bench -n 2 -x 1": ["unknown flag -x"],
+    "deadlock --fast 1": ["unknown flag --fast"],
+    "run -n 2 --fast 1 true": ["unknown flag --fast"],
+    "help frobnicate": ["frobnicate"],
+    "bench -n 2 --format xml": ["--format", "xml", "csv"],
+    "bench -n 2 -g 8": ["--ngpus", "CPU"],
+    "bench -n 2 -t 2": ["--nthreads", "-n"],
+    "bench -n 2 -z 0": ["--blocking", "-m"],
+    "bench -n 2 -G 1": ["--cudagraph", "GPU"],
+    "bench -n 2 -a 4": ["--average", "0 to 3"],
+    "bench -n 2 -c -1": ["--check", '"-1"'],
+    "bench -n 2 -m 0": ["--agg_iters"],
+    "bench -n 2 -m 1000 -e 100G": ["--agg_iters", "memory"],
+    "bench -n 2 -i 0": ["--stepbytes"],
+    "bench -n 2 -i 1": ["--stepbytes", "rows"],
     "bench all_reducer -n 2": ["all_reducer", "reduce_scatter"],
     "bench -n 2 -b lots": ["--minbytes", "lots"],
     "bench -n 2 -b 2M -e 1M": ["2 MiB", "1 MiB"],
@@ -48,3 +65,20 @@ class UsageTest(unittest.TestCase):
         self.assertRegex(output_of(run("--version")), r"^uvcoll \d+\.\d+\.\d+\n$")
         self.assertIn("--overlap", output_of(run("bench --help")))
         self.assertIn("--pipe-bytes", output_of(run("deadlock --help", UVCOLL_MODE="eager")))
+
+    def test_help_is_also_a_command(self) -> None:
+        for command in ("", "run", "bench", "deadlock"):
+            self.assertEqual(output_of(run(f"help {command}")), output_of(run(f"{command} --help")))
+
+    def test_np_means_ranks_but_not_among_a_programs_arguments(self) -> None:
+        self.assertEqual(run_json("bench barrier -np 2 --iters 1")["ranks"], 2)
+        self.assertEqual(run_json("deadlock -np 2 --pipe-bytes 4K")["ranks"], 2)
+        for separator in ("", "--"):
+            output = output_of(run(f"run -np 2 {separator} echo -np 3 help --help --fast"))
+            self.assertEqual(output, "-np 3 help --help --fast\n" * 2)
+
+    def test_min_ranks_warns_without_restarts_and_runs(self) -> None:
+        result = run("run -n 3 --min-ranks 2 echo ran")
+        self.assertEqual(output_of(result), "ran\n" * 3)
+        self.assertRegex(result.stderr, "^uvcoll: warning: --min-ranks .* --max-restarts.*\n$")
+        self.assertEqual(run("run -n 3 --min-ranks 2 --max-restarts 1 true").stderr, "")

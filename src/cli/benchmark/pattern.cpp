@@ -1,4 +1,4 @@
-#include "cli/pattern.hpp"
+#include "cli/benchmark/pattern.hpp"
 
 #include <algorithm>
 #include <concepts>
@@ -9,7 +9,7 @@
 
 #include "collectives/visit_dtype.hpp"
 
-namespace uvcoll::cli {
+namespace uvcoll::benchmark {
 namespace {
 
 constexpr std::size_t period = 4099;
@@ -163,4 +163,4 @@ std::size_t Pattern::count_wrong(std::span<const std::byte> actual, std::size_t 
   return wrong;
 }
 
-}  // namespace uvcoll::cli
+}  // namespace uvcoll::benchmark

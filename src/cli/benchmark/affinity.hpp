@@ -1,4 +1,4 @@
-#include "cli/affinity.hpp"
+#pragma once
 
 #include <sched.h>
 
@@ -7,10 +7,10 @@
 #include <system_error>
 #include <vector>
 
-namespace uvcoll::cli {
-namespace {
+namespace uvcoll::benchmark {
 
-std::vector<std::size_t> allowed_cores() {
+/// The cores that the calling thread may run on.
+inline std::vector<std::size_t> allowed_cores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot list the allowed cores");
@@ -22,11 +22,8 @@ std::vector<std::size_t> allowed_cores() {
   return cores;
 }
 
-}  // namespace
-
-int allowed_core_count() { return static_cast<int>(allowed_cores().size()); }
-
-void bind_to_core(int rank) {
+/// Pins the calling thread, round robin by rank. Threads that a library has started stay free.
+inline void bind_to_core(int rank) {
   const std::vector<std::size_t> cores = allowed_cores();
   cpu_set_t chosen;
   CPU_ZERO(&chosen);
@@ -36,4 +33,4 @@ void bind_to_core(int rank) {
   }
 }
 
-}  // namespace uvcoll::cli
+}  // namespace uvcoll::benchmark

@@ -9,7 +9,7 @@
 #include <uvcoll/types.hpp>
 #include <vector>
 
-namespace uvcoll::cli {
+namespace uvcoll::benchmark {
 
 /// An endless sequence of elements that repeats with a prime period.
 class Pattern {
@@ -36,4 +36,4 @@ class Pattern {
   std::vector<std::byte> cycle_;
 };
 
-}  // namespace uvcoll::cli
+}  // namespace uvcoll::benchmark

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `uvcoll bench` can time, and how each call is counted.
+// What can be timed, and how each call is counted.
 
 #include <array>
 #include <cstddef>
@@ -8,7 +8,7 @@
 #include <string_view>
 #include <uvcoll/types.hpp>
 
-namespace uvcoll::cli {
+namespace uvcoll::benchmark {
 
 enum class Collective : std::uint8_t {
   all_reduce,
@@ -21,18 +21,14 @@ enum class Collective : std::uint8_t {
   scatter,
   all_to_all,
   exclusive_scan,
-  sendrecv,
-  all_reduce_many,
-  all_reduce_custom,
-  split,
+  sendrecv,           ///< To the right, from the left.
+  all_reduce_many,    ///< Over a list of buffers.
+  all_reduce_custom,  ///< With a sum of the caller's own.
+  split,              ///< Even ranks from odd, each in reverse order.
 };
 
-/// What a row's size and count mean.
-enum class Payload : std::uint8_t {
-  none,
-  whole,    ///< `count` elements.
-  chunked,  ///< `count` elements for each rank.
-};
+/// What a size covers: nothing, `count` elements, or `count` elements for each rank.
+enum class Payload : std::uint8_t { none, whole, chunked };
 
 struct Traits {
   std::string_view name;
@@ -40,20 +36,21 @@ struct Traits {
   /// How often (p-1)/p of the array crosses the busiest link, or 0 if all of it does, once.
   int ring_passes = 0;
   bool takes_op = false;
+  bool takes_root = false;
   bool out_of_place = true;
   bool in_place = true;
 };
 
 /// In the order of `Collective`.
-inline constexpr auto collective_traits = std::to_array<Traits>({
+inline constexpr auto collectives = std::to_array<Traits>({
     {.name = "all_reduce", .ring_passes = 2, .takes_op = true},
     {.name = "reduce_scatter", .payload = Payload::chunked, .ring_passes = 1, .takes_op = true},
     {.name = "all_gather", .payload = Payload::chunked, .ring_passes = 1},
-    {.name = "broadcast"},
+    {.name = "broadcast", .takes_root = true},
     {.name = "barrier", .payload = Payload::none, .in_place = false},
-    {.name = "reduce", .takes_op = true},
-    {.name = "gather", .payload = Payload::chunked, .ring_passes = 1},
-    {.name = "scatter", .payload = Payload::chunked, .ring_passes = 1},
+    {.name = "reduce", .takes_op = true, .takes_root = true},
+    {.name = "gather", .payload = Payload::chunked, .ring_passes = 1, .takes_root = true},
+    {.name = "scatter", .payload = Payload::chunked, .ring_passes = 1, .takes_root = true},
     {.name = "all_to_all", .payload = Payload::chunked, .ring_passes = 1, .in_place = false},
     {.name = "exclusive_scan", .takes_op = true},
     {.name = "sendrecv", .in_place = false},
@@ -62,18 +59,8 @@ inline constexpr auto collective_traits = std::to_array<Traits>({
     {.name = "split", .payload = Payload::none, .in_place = false},
 });
 
-constexpr const Traits& traits_of(Collective collective) {
-  return collective_traits.at(static_cast<std::size_t>(collective));
-}
-
-/// Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
-constexpr double bus_factor(Collective collective, int world) {
-  const int passes = traits_of(collective).ring_passes;
-  return passes == 0 ? 1.0 : passes * (world - 1.0) / world;
-}
-
-/// One call to time.
-struct Trial {
+/// One collective at one size, the same on every rank.
+struct Case {
   Collective collective = Collective::all_reduce;
   DType type = DType::float32;
   Op op = Op::sum;
@@ -83,22 +70,27 @@ struct Trial {
   int buffers = 200;
   bool in_place = false;
 
-  /// The bytes that one more element of `count` adds to the row's size.
+  [[nodiscard]] const Traits& traits() const {
+    return collectives.at(static_cast<std::size_t>(collective));
+  }
+
+  /// The bytes that one more element of `count` adds to the size.
   [[nodiscard]] std::size_t unit_bytes(int world) const {
-    const bool chunked = traits_of(collective).payload == Payload::chunked;
+    const bool chunked = traits().payload == Payload::chunked;
     return size_of(type) * (chunked ? static_cast<std::size_t>(world) : 1);
   }
 
   [[nodiscard]] std::size_t bytes(int world) const { return count * unit_bytes(world); }
 
-  [[nodiscard]] std::string_view type_name() const {
-    return traits_of(collective).payload == Payload::none ? "none" : to_string(type);
+  /// Bus bandwidth over algorithm bandwidth, as nccl-tests defines it.
+  [[nodiscard]] double bus_factor(int world) const {
+    return traits().ring_passes == 0 ? 1.0 : traits().ring_passes * (world - 1.0) / world;
   }
 
-  [[nodiscard]] std::string_view op_name() const {
-    if (collective == Collective::all_reduce_custom) return "custom";
-    return traits_of(collective).takes_op ? to_string(op) : "none";
+  /// For when only one placement is timed. Out of place, a broadcast would add its root's copy.
+  [[nodiscard]] bool prefers_in_place() const {
+    return !traits().out_of_place || collective == Collective::broadcast;
   }
 };
 
-}  // namespace uvcoll::cli
+}  // namespace uvcoll::benchmark

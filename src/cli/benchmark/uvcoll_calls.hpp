@@ -1,0 +1,11 @@
+#pragma once
+
+#include <uvcoll/comm.hpp>
+
+#include "cli/benchmark/timer.hpp"
+
+namespace uvcoll::benchmark {
+
+Call uvcoll_call(Comm& comm, Workload& work);
+
+}  // namespace uvcoll::benchmark
