@@ -35,11 +35,7 @@
 
 namespace {
 
-using harness::Call;
-using harness::Collective;
-using harness::Gap;
-using harness::root;
-using harness::Trial;
+using namespace harness;
 using Context = std::shared_ptr<gloo::Context>;
 
 /// A polling pair's writes block, so it is safe only while they fit the socket's buffer.
@@ -51,36 +47,36 @@ void add(void* out, const void* a, const void* b, std::size_t count) {
 
 class Contender {
  public:
-  Contender(const harness::Job& job, int rank)
-      : crowded_(job.crowded),
+  Contender(const Round& round, int rank)
+      : oversubscribed_(round.oversubscribed),
         device_(loopback_device()),
-        factory_(connect(job, rank)),
+        factory_(connect(round, rank)),
         context_(factory_.makeContext(device_)) {}
 
-  std::vector<Call> calls_for(const Trial& trial) {
-    switch (trial.collective) {
+  std::vector<Call> calls_for(const Workload& work) {
+    switch (work.collective) {
       case Collective::all_reduce:
-        return {all_reduce("allreduce ring", trial, gloo::AllreduceOptions::Algorithm::RING),
-                all_reduce("allreduce bcube", trial, gloo::AllreduceOptions::Algorithm::BCUBE),
-                all_reduce_class<gloo::AllreduceRing<float>>("AllreduceRing", trial),
-                all_reduce_class<gloo::AllreduceRingChunked<float>>("AllreduceRingChunked", trial),
+        return {all_reduce("allreduce ring", work, gloo::AllreduceOptions::Algorithm::RING),
+                all_reduce("allreduce bcube", work, gloo::AllreduceOptions::Algorithm::BCUBE),
+                all_reduce_class<gloo::AllreduceRing<float>>("AllreduceRing", work),
+                all_reduce_class<gloo::AllreduceRingChunked<float>>("AllreduceRingChunked", work),
                 all_reduce_class<gloo::AllreduceHalvingDoubling<float>>("AllreduceHalvingDoubling",
-                                                                        trial)};
+                                                                        work)};
       case Collective::all_reduce_custom:
-        return {all_reduce("allreduce ring", trial, gloo::AllreduceOptions::Algorithm::RING),
-                all_reduce("allreduce bcube", trial, gloo::AllreduceOptions::Algorithm::BCUBE)};
-      case Collective::reduce_scatter: return {reduce_scatter(trial)};
+        return {all_reduce("allreduce ring", work, gloo::AllreduceOptions::Algorithm::RING),
+                all_reduce("allreduce bcube", work, gloo::AllreduceOptions::Algorithm::BCUBE)};
+      case Collective::reduce_scatter: return {reduce_scatter(work)};
       case Collective::all_gather:
-        return {call("allgather", gloo::allgather, with_buffers<gloo::AllgatherOptions>(trial))};
-      case Collective::broadcast: return {broadcast(trial)};
+        return {call("allgather", gloo::allgather, with_buffers<gloo::AllgatherOptions>(work))};
+      case Collective::broadcast: return {broadcast(work)};
       case Collective::barrier:
         return {call("barrier", gloo::barrier, std::make_shared<gloo::BarrierOptions>(context_))};
-      case Collective::reduce: return {reduce(trial)};
-      case Collective::gather: return {gather(trial)};
-      case Collective::scatter: return {scatter(trial)};
+      case Collective::reduce: return {reduce(work)};
+      case Collective::gather: return {gather(work)};
+      case Collective::scatter: return {scatter(work)};
       case Collective::all_to_all:
-        return {call("alltoall", gloo::alltoall, with_buffers<gloo::AlltoallOptions>(trial))};
-      case Collective::sendrecv: return {sendrecv(trial)};
+        return {call("alltoall", gloo::alltoall, with_buffers<gloo::AlltoallOptions>(work))};
+      case Collective::sendrecv: return {sendrecv(work)};
       default: return {};
     }
   }
@@ -98,39 +94,40 @@ class Contender {
     return device;
   }
 
-  Context connect(const harness::Job& job, int rank) {
-    gloo::rendezvous::FileStore store(job.directory);
-    auto context = std::make_shared<gloo::rendezvous::Context>(rank, job.world);
+  Context connect(const Round& round, int rank) {
+    gloo::rendezvous::FileStore store(round.directory);
+    auto context = std::make_shared<gloo::rendezvous::Context>(rank, round.world);
     context->connectFullMesh(store, device_);
     return context;
   }
 
   /// Connections for one of the algorithm classes, which can read them on the calling thread. That
   /// is Gloo's fastest way for small arrays.
-  Context class_context(const Trial& trial) {
+  Context class_context(const Workload& work) {
     Context context = factory_.makeContext(device_);
-    for (int peer = 0; peer != trial.world && trial.bytes <= most_polled_bytes; ++peer) {
-      if (peer != trial.rank) context->getPair(peer)->setSync(true, !crowded_);
+    for (int peer = 0; peer != work.world && work.in_bytes.size() <= most_polled_bytes; ++peer) {
+      if (peer != work.rank) context->getPair(peer)->setSync(true, !oversubscribed_);
     }
     return context;
   }
 
   template <class Function, class Options>
   static Call call(std::string name, Function* function, const std::shared_ptr<Options>& options) {
-    return {std::move(name), true, [function, options](Gap&) { function(*options); }};
+    return {std::move(name), [function, options] { function(*options); }};
   }
 
   template <class Options>
-  std::shared_ptr<Options> with_buffers(const Trial& trial) {
+  std::shared_ptr<Options> with_buffers(const Workload& work) {
     auto options = std::make_shared<Options>(context_);
-    if (trial.in.data() != trial.out.data()) options->setInput(trial.in.data(), trial.in.size());
-    if (!trial.out.empty()) options->setOutput(trial.out.data(), trial.out.size());
+    if (work.in().data() != work.out().data())
+      options->setInput(work.in().data(), work.in().size());
+    if (!work.out().empty()) options->setOutput(work.out().data(), work.out().size());
     return options;
   }
 
-  Call all_reduce(std::string name, const Trial& trial,
+  Call all_reduce(std::string name, const Workload& work,
                   gloo::AllreduceOptions::Algorithm algorithm) {
-    auto options = with_buffers<gloo::AllreduceOptions>(trial);
+    auto options = with_buffers<gloo::AllreduceOptions>(work);
     options->setAlgorithm(algorithm);
     options->setReduceFunction(add);
     return call(std::move(name), gloo::allreduce, options);
@@ -138,76 +135,82 @@ class Contender {
 
   /// The classes work in place, so they start with a copy.
   template <class Algorithm>
-  Call all_reduce_class(std::string name, const Trial& trial) {
+  Call all_reduce_class(std::string name, const Workload& work) {
     auto algorithm = std::make_shared<Algorithm>(
-        class_context(trial), std::vector{trial.out.data()}, static_cast<int>(trial.count));
-    return {std::move(name), true, [&trial, algorithm](Gap&) {
-              std::ranges::copy(trial.in, trial.out.begin());
+        class_context(work), std::vector{work.out().data()}, static_cast<int>(work.count));
+    return {std::move(name), [&work, algorithm] {
+              std::ranges::copy(work.in(), work.out().begin());
               algorithm->run();
             }};
   }
 
   /// It overwrites its input, and leaves the result at the front.
-  Call reduce_scatter(const Trial& trial) {
-    const std::vector<int> counts(static_cast<std::size_t>(trial.world),
-                                  static_cast<int>(trial.count));
+  Call reduce_scatter(const Workload& work) {
+    const std::vector<int> counts(static_cast<std::size_t>(work.world),
+                                  static_cast<int>(work.count));
     auto algorithm = std::make_shared<gloo::ReduceScatterHalvingDoubling<float>>(
-        class_context(trial), std::vector{trial.in.data()}, static_cast<int>(trial.in.size()),
+        class_context(work), std::vector{work.in().data()}, static_cast<int>(work.in().size()),
         counts);
-    return {"ReduceScatterHalvingDoubling", true, [&trial, algorithm](Gap&) {
+    return {"ReduceScatterHalvingDoubling",
+            [&work, algorithm] {
               algorithm->run();
-              std::ranges::copy(trial.in.first(trial.count), trial.out.begin());
-            }};
+              std::ranges::copy(work.in().first(work.count), work.out().begin());
+            },
+            nullptr, nullptr, /*keeps_input=*/false};
   }
 
-  Call broadcast(const Trial& trial) {
-    auto options = with_buffers<gloo::BroadcastOptions>(trial);
-    options->setRoot(root);
+  Call broadcast(const Workload& work) {
+    auto options = with_buffers<gloo::BroadcastOptions>(work);
+    options->setRoot(work.root);
     return call("broadcast", gloo::broadcast, options);
   }
 
   /// Every rank needs an output, as scratch.
-  Call reduce(const Trial& trial) {
-    auto options = with_buffers<gloo::ReduceOptions>(trial);
-    scratch_.resize(trial.count);
-    if (trial.rank != root) options->setOutput(scratch_.data(), scratch_.size());
-    options->setRoot(root);
+  Call reduce(const Workload& work) {
+    auto options = with_buffers<gloo::ReduceOptions>(work);
+    scratch_.resize(work.count);
+    if (work.rank != work.root) options->setOutput(scratch_.data(), scratch_.size());
+    options->setRoot(work.root);
     options->setReduceFunction(add);
     return call("reduce", gloo::reduce, options);
   }
 
-  Call gather(const Trial& trial) {
-    auto options = with_buffers<gloo::GatherOptions>(trial);
-    options->setRoot(root);
+  Call gather(const Workload& work) {
+    auto options = with_buffers<gloo::GatherOptions>(work);
+    options->setRoot(work.root);
     return call("gather", gloo::gather, options);
   }
 
-  Call scatter(const Trial& trial) {
+  Call scatter(const Workload& work) {
     auto options = std::make_shared<gloo::ScatterOptions>(context_);
     std::vector<float*> chunks;
-    for (std::size_t at = 0; at != trial.in.size(); at += trial.count) {
-      chunks.push_back(&trial.in[at]);
+    for (std::size_t at = 0; at != work.in().size(); at += work.count) {
+      chunks.push_back(&work.in()[at]);
     }
-    options->setInputs(chunks, trial.count);
-    options->setOutput(trial.out.data(), trial.count);
-    options->setRoot(root);
+    options->setInputs(chunks, work.count);
+    options->setOutput(work.out().data(), work.count);
+    options->setRoot(work.root);
     return call("scatter", gloo::scatter, options);
   }
 
-  Call sendrecv(const Trial& trial) {
-    const std::shared_ptr in = context_->createUnboundBuffer(trial.in.data(), trial.bytes);
-    const std::shared_ptr out = context_->createUnboundBuffer(trial.out.data(), trial.bytes);
+  Call sendrecv(const Workload& work) {
+    const std::shared_ptr in =
+        context_->createUnboundBuffer(work.in().data(), work.in_bytes.size());
+    const std::shared_ptr out =
+        context_->createUnboundBuffer(work.out().data(), work.in_bytes.size());
     const auto slot = static_cast<std::uint64_t>(context_->nextSlot());
-    return {"send + recv", false, [&trial, in, out, slot](Gap& gap) {
-              out->recv(trial.left(), slot);
-              in->send(trial.right(), slot);
-              gap();
+    return {"send + recv",
+            [&work, in, out, slot] {
+              out->recv(work.left(), slot);
+              in->send(work.right(), slot);
+            },
+            [in, out] {
               in->waitSend();
               out->waitRecv();
             }};
   }
 
-  bool crowded_;
+  bool oversubscribed_;
   std::shared_ptr<gloo::transport::Device> device_;
   gloo::rendezvous::ContextFactory factory_;
   // Not the factory's own context, whose tiny messages make Gloo shrink its sockets' buffers.
@@ -216,14 +219,14 @@ class Contender {
 };
 
 /// Returns in every rank when it is done, and in the parent once they all are.
-void contend(const harness::Job& job) {
-  for (int rank = 0; rank != job.world; ++rank) {
+void run_round(const Round& round) {
+  for (int rank = 0; rank != round.world; ++rank) {
     const pid_t child = fork();
     if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
     if (child > 0) continue;
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // The parent leaves at the first failure.
-    Contender contender(job, rank);
-    harness::run_rank(job, rank, [&](const Trial& trial) { return contender.calls_for(trial); });
+    Contender contender(round, rank);
+    run_rank(round, rank, [&](const Workload& work) { return contender.calls_for(work); });
     return;
   }
   for (int status = 0; wait(&status) > 0;) {
@@ -233,4 +236,4 @@ void contend(const harness::Job& job) {
 
 }  // namespace
 
-int main(int argc, char** argv) { return harness::run_main(argc, argv, contend); }
+int main(int argc, char** argv) { return run_main(argc, argv, run_round); }

@@ -5,63 +5,50 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstddef>
 #include <memory>
 #include <stdexcept>
-#include <string>
 #include <utility>
-#include <vector>
 
 #include "harness.hpp"
 
 namespace {
 
-using harness::Call;
-using harness::Collective;
-using harness::Gap;
-using harness::root;
-using harness::Trial;
+using namespace harness;
 
 /// A collective and its "I" form, which takes the same arguments and a request.
 template <auto Blocking, auto Nonblocking, class... Arguments>
 std::vector<Call> both(const std::string& name, Arguments... arguments) {
   std::string capitalised = name;
   capitalised.front() = static_cast<char>(std::toupper(name.front()));
-  return {{"MPI_" + capitalised, true, [=](Gap&) { Blocking(arguments..., MPI_COMM_WORLD); }},
-          {"MPI_I" + name, false, [=](Gap& gap) {
-             MPI_Request request = MPI_REQUEST_NULL;
-             Nonblocking(arguments..., MPI_COMM_WORLD, &request);
-             gap();
-             // NOLINTNEXTLINE(*MPI-Checker): it knows only some of the non-blocking calls.
-             MPI_Wait(&request, MPI_STATUS_IGNORE);
-           }}};
+  const auto request = std::make_shared<MPI_Request>();
+  return {{"MPI_" + capitalised, [=] { Blocking(arguments..., MPI_COMM_WORLD); }},
+          {"MPI_I" + name, [=] { Nonblocking(arguments..., MPI_COMM_WORLD, request.get()); },
+           [=] { MPI_Wait(request.get(), MPI_STATUS_IGNORE); }}};
 }
 
-std::vector<Call> sendrecv(const Trial& trial, int count) {
-  const float* in = trial.in.data();
-  float* out = trial.out.data();
-  const int left = trial.left();
-  const int right = trial.right();
-  return {{"MPI_Sendrecv", true,
-           [=](Gap&) {
+std::vector<Call> sendrecv(const float* in, float* out, int count, int left, int right) {
+  const auto sent = std::make_shared<MPI_Request>();
+  const auto received = std::make_shared<MPI_Request>();
+  return {{"MPI_Sendrecv",
+           [=] {
              MPI_Sendrecv(in, count, MPI_FLOAT, right, 0, out, count, MPI_FLOAT, left, 0,
                           MPI_COMM_WORLD, MPI_STATUS_IGNORE);
            }},
-          {"MPI_Isend + MPI_Irecv", false, [=](Gap& gap) {
-             MPI_Request received = MPI_REQUEST_NULL;
-             MPI_Request sent = MPI_REQUEST_NULL;
-             MPI_Irecv(out, count, MPI_FLOAT, left, 0, MPI_COMM_WORLD, &received);
-             MPI_Isend(in, count, MPI_FLOAT, right, 0, MPI_COMM_WORLD, &sent);
-             gap();
-             MPI_Wait(&sent, MPI_STATUS_IGNORE);
-             MPI_Wait(&received, MPI_STATUS_IGNORE);
+          {"MPI_Isend + MPI_Irecv",
+           [=] {
+             MPI_Irecv(out, count, MPI_FLOAT, left, 0, MPI_COMM_WORLD, received.get());
+             MPI_Isend(in, count, MPI_FLOAT, right, 0, MPI_COMM_WORLD, sent.get());
+           },
+           [=] {
+             MPI_Wait(sent.get(), MPI_STATUS_IGNORE);
+             MPI_Wait(received.get(), MPI_STATUS_IGNORE);
            }}};
 }
 
 /// MPI has no call for a list of buffers, so this does what its users do.
-Call packed_all_reduce(const Trial& trial, int count) {
-  return {"pack + MPI_Allreduce", true,
-          [count, pieces = trial.pieces(), packed = std::vector<float>(trial.count)](Gap&) mutable {
+Call packed_all_reduce(const Workload& work, int count) {
+  return {"pack + MPI_Allreduce",
+          [count, pieces = work.pieces(), packed = std::vector<float>(work.count)]() mutable {
             float* at = packed.data();
             for (const auto piece : pieces) at = std::copy(piece.begin(), piece.end(), at);
             MPI_Allreduce(MPI_IN_PLACE, packed.data(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
@@ -73,19 +60,17 @@ Call packed_all_reduce(const Trial& trial, int count) {
           }};
 }
 
-Call split(const Trial& trial) {
-  auto group = std::make_shared<MPI_Comm>(MPI_COMM_NULL);
-  return {"MPI_Comm_split", true,
-          [&trial, group](Gap&) {
-            int rank = 0;
-            int size = 0;
-            MPI_Comm_split(MPI_COMM_WORLD, trial.rank % 2, -trial.rank, group.get());
-            MPI_Comm_rank(*group, &rank);
-            MPI_Comm_size(*group, &size);
-            trial.out[0] = static_cast<float>(rank);
-            trial.out[1] = static_cast<float>(size);
-          },
-          [group] { MPI_Comm_free(group.get()); }};
+Call split(Workload& work) {
+  const auto group = std::make_shared<MPI_Comm>();
+  return {
+      "MPI_Comm_split",
+      [&work, group] { MPI_Comm_split(MPI_COMM_WORLD, work.rank % 2, -work.rank, group.get()); },
+      nullptr,
+      [&work, group] {
+        MPI_Comm_rank(*group, &work.split_rank);
+        MPI_Comm_size(*group, &work.split_world);
+        MPI_Comm_free(group.get());
+      }};
 }
 
 void add(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
@@ -94,18 +79,26 @@ void add(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
   for (int i = 0, end = *count; i != end; ++i) sums[i] += addends[i];
 }
 
-std::vector<Call> calls_for(const Trial& trial, MPI_Op custom_sum) {
-  if (!std::in_range<int>(trial.count)) throw std::length_error("MPI counts in 32 bits");
-  const int n = static_cast<int>(trial.count);
-  const float* in = trial.in.data();
-  float* out = trial.out.data();
+/// `counts` must outlive the calls.
+std::vector<Call> calls_for(Workload& work, MPI_Op custom_sum, std::vector<int>& counts) {
+  if (!std::in_range<int>(work.count)) throw std::length_error("MPI counts in 32 bits");
+  const int n = static_cast<int>(work.count);
+  const int root = work.root;
+  const float* in = work.in().data();
+  float* out = work.out().data();
   MPI_Datatype type = MPI_FLOAT;
-  switch (trial.collective) {
+  switch (work.collective) {
     case Collective::all_reduce:
       return both<MPI_Allreduce, MPI_Iallreduce>("allreduce", in, out, n, type, MPI_SUM);
-    case Collective::reduce_scatter:
-      return both<MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block>("reduce_scatter_block", in,
-                                                                       out, n, type, MPI_SUM);
+    case Collective::reduce_scatter: {
+      // MPI has two, with different algorithms behind them.
+      counts.assign(static_cast<std::size_t>(work.world), n);
+      const auto block = both<MPI_Reduce_scatter_block, MPI_Ireduce_scatter_block>(
+          "reduce_scatter_block", in, out, n, type, MPI_SUM);
+      const auto counted = both<MPI_Reduce_scatter, MPI_Ireduce_scatter>(
+          "reduce_scatter", in, out, counts.data(), type, MPI_SUM);
+      return {block[0], block[1], counted[0], counted[1]};
+    }
     case Collective::all_gather:
       return both<MPI_Allgather, MPI_Iallgather>("allgather", in, n, type, out, n, type);
     case Collective::broadcast: return both<MPI_Bcast, MPI_Ibcast>("bcast", out, n, type, root);
@@ -118,51 +111,38 @@ std::vector<Call> calls_for(const Trial& trial, MPI_Op custom_sum) {
       return both<MPI_Scatter, MPI_Iscatter>("scatter", in, n, type, out, n, type, root);
     case Collective::all_to_all:
       return both<MPI_Alltoall, MPI_Ialltoall>("alltoall", in, n, type, out, n, type);
-    case Collective::exclusive_scan:
-      return both<MPI_Exscan, MPI_Iexscan>("exscan", in, out, n, type, MPI_SUM);
-    case Collective::sendrecv: return sendrecv(trial, n);
-    case Collective::all_reduce_many: return {packed_all_reduce(trial, n)};
+    case Collective::exclusive_scan: {
+      auto calls = both<MPI_Exscan, MPI_Iexscan>("exscan", in, out, n, type, MPI_SUM);
+      for (Call& call : calls) {  // MPI leaves the first rank's result undefined.
+        if (work.rank == 0) call.after = [=] { std::fill_n(out, n, 0.0F); };
+      }
+      return calls;
+    }
+    case Collective::sendrecv: return sendrecv(in, out, n, work.left(), work.right());
+    case Collective::all_reduce_many: return {packed_all_reduce(work, n)};
     case Collective::all_reduce_custom:
       return both<MPI_Allreduce, MPI_Iallreduce>("allreduce", MPI_IN_PLACE, out, n, type,
                                                  custom_sum);
-    case Collective::split: return {split(trial)};
+    case Collective::split: return {split(work)};
   }
   return {};
 }
 
-/// MPI has two reduce-scatters, with different algorithms behind them.
-void add_counted_reduce_scatter(std::vector<Call>& calls, const Trial& trial,
-                                std::vector<int>& counts) {
-  counts.assign(static_cast<std::size_t>(trial.world), static_cast<int>(trial.count));
-  for (Call& call : both<MPI_Reduce_scatter, MPI_Ireduce_scatter>("reduce_scatter", trial.in.data(),
-                                                                  trial.out.data(), counts.data(),
-                                                                  MPI_FLOAT, MPI_SUM)) {
-    calls.push_back(std::move(call));
-  }
-}
-
-void contend(const harness::Job& job) {
+void run_round(const Round& round) {
   MPI_Init(nullptr, nullptr);
   int rank = 0;
   int world = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &world);
-  if (world != job.world) throw std::runtime_error("the launcher belongs to another MPI");
+  if (world != round.world) throw std::runtime_error("the launcher belongs to another MPI");
   MPI_Op custom_sum = MPI_OP_NULL;
   MPI_Op_create(add, 1, &custom_sum);
-
   std::vector<int> counts;
-  harness::run_rank(job, rank, [&](const Trial& trial) {
-    std::vector<Call> calls = calls_for(trial, custom_sum);
-    if (trial.collective == Collective::reduce_scatter) {
-      add_counted_reduce_scatter(calls, trial, counts);
-    }
-    return calls;
-  });
+  run_rank(round, rank, [&](Workload& work) { return calls_for(work, custom_sum, counts); });
   MPI_Op_free(&custom_sum);
   MPI_Finalize();
 }
 
 }  // namespace
 
-int main(int argc, char** argv) { return harness::run_main(argc, argv, contend); }
+int main(int argc, char** argv) { return run_main(argc, argv, run_round); }

@@ -5,23 +5,21 @@
 #include <iomanip>
 #include <iostream>
 #include <numeric>
+#include <sstream>
 #include <stdexcept>
 #include <thread>
 
-#include "cores.hpp"
-#include "lineup.hpp"
+#include "cli/benchmark/affinity.hpp"
+#include "shared_barrier.hpp"
 
 namespace harness {
 namespace {
 
-using namespace std::chrono_literals;
+using namespace uvcoll::benchmark;
 
-constexpr auto overlap_sleep = 50ms;
 constexpr int overlap_calls = 5;
-constexpr auto idle_wait = 500ms;
-
-/// Long enough for every rank to leave the line-up before the agreed start.
-constexpr double start_delay_us = 2;
+constexpr std::chrono::milliseconds idle_wait{500};
+constexpr std::size_t piece_bytes = 256;
 
 constexpr std::size_t fewest_warmup_calls = 2;
 constexpr std::size_t fewest_timed_calls = 7;
@@ -29,13 +27,7 @@ constexpr std::size_t most_calls = 20000;
 /// How many budgets a slow call may spend on reaching its fewest calls.
 constexpr double most_overrun = 8;
 
-double read_us(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return static_cast<double>(time.tv_sec) * 1e6 + static_cast<double>(time.tv_nsec) / 1e3;
-}
-
-double now_us() { return read_us(CLOCK_MONOTONIC); }
+double cpu_us() { return 1e6 * static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 /// The mean of the middle fifth. The clock may tick in steps of 10 ns, which a single middle sample
 /// would turn into steps of a tenth of the fastest calls.
@@ -50,141 +42,153 @@ double median(std::vector<double> samples) {
 double clock_cost_us() {
   std::vector<double> samples(5000);
   for (double& sample : samples) {
-    const double start = now_us();
-    sample = now_us() - start;
+    const auto start = Clock::now();
+    sample = microseconds_since(start);
   }
   return median(samples);
 }
 
-class Timer {
+/// Each figure is the slowest rank's.
+class Meter {
  public:
-  Timer(const Job& job, int rank) : job_(job), lineup_(job.directory / "lineup", rank, job.world) {}
+  Meter(const Round& round, int rank)
+      : round_(round),
+        barrier_(round.directory / "barrier", rank, round.world, round.oversubscribed) {}
 
-  /// The slowest rank's figure. Throws if any rank's last result is wrong.
-  double measure(Trial& trial, const Call& call) {
-    double value = 0;
-    switch (job_.measure) {
-      case Measure::latency: value = latency_us(trial, call); break;
-      case Measure::overlap: value = overlap_percent(trial, call); break;
-      case Measure::idle: value = idle_percent(trial, call); break;
-    }
-    if (lineup_.max(static_cast<double>(trial.count_wrong())) != 0) {
+  /// Throws if any rank's last result is wrong.
+  double measure(Workload& work, const Call& call) {
+    const double value = round_.measure == "idle"      ? idle_percent(work, call)
+                         : round_.measure == "overlap" ? overlap_percent(work, call)
+                                                       : latency_us(work, call);
+    if (barrier_.max(static_cast<double>(work.count_wrong(call.keeps_input).value_or(0))) != 0) {
       throw std::runtime_error(call.name + " gave a wrong result for " +
-                               std::to_string(trial.bytes) + " bytes");
+                               std::to_string(work.bytes(work.world)) + " bytes");
     }
     return value;
   }
 
  private:
-  /// Lets all ranks go at one instant, and returns when this rank's time starts.
-  double start_together() {
-    const double last_arrival = lineup_.max(now_us());
-    // On a shared core a rank starts late, and that wait is part of the collective's time.
-    if (job_.crowded) return last_arrival;
-    double now = now_us();
-    while (now < last_arrival + start_delay_us) now = now_us();
-    return now;
+  double time_us(Workload& work, const Call& call, std::chrono::milliseconds sleep = {}) {
+    return time_calls(barrier_, {&work, 1}, {&call, 1}, sleep).total_us - clock_cost_us_;
   }
 
-  /// Nobody goes on to write the next input on a core where a call is still being timed.
-  void end_together(const Call& call) {
-    lineup_.wait_for_all();
-    if (call.tidy) call.tidy();
-  }
-
-  double time_call(Trial& trial, const Call& call) {
-    Gap none;
-    trial.rewrite_input();
-    const double start = start_together();
-    call.run(none);
-    const double time = now_us() - start - clock_cost_us_;
-    end_together(call);
-    return time;
-  }
-
-  std::vector<double> time_calls(Trial& trial, const Call& call, double budget_us,
-                                 std::size_t fewest) {
+  double median_us(Workload& work, const Call& call, double budget_us, std::size_t fewest) {
     std::vector<double> samples;
     samples.reserve(most_calls);
-    const double start = now_us();
+    const auto start = Clock::now();
     while (samples.size() != most_calls) {
-      samples.push_back(time_call(trial, call));
+      samples.push_back(time_us(work, call));
       const double allowed = samples.size() < fewest ? budget_us * most_overrun : budget_us;
-      if (lineup_.max(now_us() - start) > allowed) break;
+      if (barrier_.max(microseconds_since(start)) > allowed) break;
     }
-    return samples;
+    return barrier_.max(median(samples));
   }
 
-  double latency_us(Trial& trial, const Call& call) {
-    const double budget_us = std::chrono::duration<double, std::micro>(job_.budget).count();
-    time_calls(trial, call, budget_us / 4, fewest_warmup_calls);
-    return lineup_.max(median(time_calls(trial, call, budget_us, fewest_timed_calls)));
+  double latency_us(Workload& work, const Call& call) {
+    median_us(work, call, round_.budget_us / 4, fewest_warmup_calls);
+    return median_us(work, call, round_.budget_us, fewest_timed_calls);
   }
 
-  double overlap_percent(Trial& trial, const Call& call) {
-    const double alone = latency_us(trial, call);
-    std::vector<double> samples;
-    for (int i = 0; i != overlap_calls; ++i) {
-      Gap gap(overlap_sleep);
-      trial.rewrite_input();
-      start_together();
-      const double start = now_us();
-      call.run(gap);
-      samples.push_back(now_us() - start - gap.slept_us());
-      end_together(call);
-    }
-    return 100 * lineup_.max(median(samples)) / alone;
+  /// Post and wait around a sleep, as a share of the call alone.
+  double overlap_percent(Workload& work, const Call& call) {
+    const double alone = latency_us(work, call);
+    std::vector<double> samples(overlap_calls);
+    for (double& sample : samples) sample = time_us(work, call, overlap_sleep);
+    return 100 * barrier_.max(median(samples)) / alone;
   }
 
-  double idle_percent(Trial& trial, const Call& call) {
-    time_call(trial, call);
-    Gap none;
-    trial.rewrite_input();
-    const double start = start_together();
-    const double cpu_start = read_us(CLOCK_PROCESS_CPUTIME_ID);
-    const bool late = trial.rank == root;
-    if (late) std::this_thread::sleep_for(idle_wait);
-    call.run(none);
-    const double busy = (read_us(CLOCK_PROCESS_CPUTIME_ID) - cpu_start) / (now_us() - start);
-    end_together(call);
-    return 100 * lineup_.max(late ? 0 : busy);
+  /// The share of a core that a rank uses while it waits for a late one.
+  double idle_percent(Workload& work, const Call& call) {
+    time_us(work, call);
+    const bool late = work.rank == work.root;
+    double busy_us = 0;
+    const auto run = [&] {
+      const double start = cpu_us();
+      if (late) std::this_thread::sleep_for(idle_wait);
+      call.post();
+      if (call.wait) call.wait();
+      busy_us = cpu_us() - start;
+    };
+    const double waited_us = time_us(work, {call.name, run, nullptr, call.after});
+    return 100 * barrier_.max(late ? 0 : busy_us / waited_us);
   }
 
-  const Job& job_;
-  Lineup lineup_;
+  const Round& round_;
+  SharedBarrier barrier_;
   double clock_cost_us_ = clock_cost_us();
 };
 
-void print_figure(const std::string& collective, std::size_t size, const Trial& trial,
-                  const Call& call, double value) {
-  std::cout << R"({"collective": )" << std::quoted(collective) << R"(, "size": )" << size
-            << R"(, "bytes": )" << trial.bytes << R"(, "call": )" << std::quoted(call.name)
-            << R"(, "value": )" << value << "}\n"
-            << std::flush;
+/// `size` is rounded down to equal chunks of at least one element.
+Case case_of(Collective collective, std::size_t size, int world) {
+  Case what{collective};
+  if (what.traits().payload == Payload::none) return what;
+  what.count = std::max<std::size_t>(size / what.unit_bytes(world), 1);
+  what.buffers = static_cast<int>((what.bytes(world) + piece_bytes - 1) / piece_bytes);
+  what.in_place = what.prefers_in_place();
+  return what;
+}
+
+std::vector<std::string> split_list(const std::string& text) {
+  std::vector<std::string> items;
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
+  return items;
+}
+
+Round parse_round(const std::vector<std::string>& arguments) {
+  if (arguments.size() != 8) {
+    throw std::invalid_argument(
+        "bench/compare runs this, with DIRECTORY RANKS MEASURE BUDGET_MS CALLS COLLECTIVES SIZES");
+  }
+  Round round;
+  round.directory = arguments[1];
+  round.world = std::stoi(arguments[2]);
+  round.oversubscribed = round.world > std::ssize(allowed_cores());
+  round.measure = arguments[3];
+  round.budget_us = 1e3 * std::stoi(arguments[4]);
+  round.blocking_calls = arguments[5] != "nonblocking" && round.measure != "overlap";
+  round.nonblocking_calls = arguments[5] != "blocking";
+  for (const std::string& name : split_list(arguments[6])) {
+    for (std::size_t i = 0; i != collectives.size(); ++i) {
+      if (name == "all" || name == collectives.at(i).name) {
+        round.collectives.push_back(static_cast<Collective>(i));
+      }
+    }
+  }
+  for (const std::string& size : split_list(arguments[7])) round.sizes.push_back(std::stoull(size));
+  return round;
 }
 
 }  // namespace
 
-void Gap::pass() {
-  const double start = now_us();
-  std::this_thread::sleep_for(sleep_);
-  slept_us_ = now_us() - start;
+void run_rank(const Round& round, int rank, const CallsFor& calls_for) {
+  bind_to_core(rank);
+  Meter meter(round, rank);
+  for (const Collective collective : round.collectives) {
+    for (const std::size_t size : round.sizes) {
+      Workload work(case_of(collective, size, round.world), rank, round.world);
+      for (const Call& call : calls_for(work)) {
+        if (!(call.wait ? round.nonblocking_calls : round.blocking_calls)) continue;
+        const double value = meter.measure(work, call);
+        if (rank != 0) continue;
+        std::cout << R"({"collective": )" << std::quoted(work.traits().name) << R"(, "size": )"
+                  << (work.count == 0 ? 0 : size) << R"(, "bytes": )" << work.bytes(round.world)
+                  << R"(, "bus_factor": )" << work.bus_factor(round.world) << R"(, "call": )"
+                  << std::quoted(call.name) << R"(, "value": )" << value << "}\n"
+                  << std::flush;
+      }
+      if (work.count == 0) break;
+    }
+  }
 }
 
-void run_rank(const Job& job, int rank, const Offer& offer) {
-  pin(rank);
-  Timer timer(job, rank);
-  for (const std::string& name : job.collectives) {
-    for (const std::size_t size : job.sizes) {
-      Trial trial(parse_collective(name), size, rank, job.world);
-      const bool sized = trial.bytes != 0;
-      for (const Call& call : offer(trial)) {
-        if (!(call.blocking ? job.blocking_calls : job.nonblocking_calls)) continue;
-        const double value = timer.measure(trial, call);
-        if (rank == 0) print_figure(name, sized ? size : 0, trial, call, value);
-      }
-      if (!sized) break;
-    }
+int run_main(int argc, char** argv, const std::function<void(const Round&)>& run) noexcept {
+  try {
+    run(parse_round({argv, argv + argc}));
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
   }
 }
 

@@ -1,21 +1,16 @@
-"""Builds the contenders, and says how to start each at its best."""
+"""The contenders, each a library with its settings, and how to start each at its best."""
 
-import os
 import shutil
-import subprocess
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Callable, Optional, Sequence
 
-SOURCE_DIR = Path(__file__).resolve().parents[2]
+from .builds import Build, core_count
+
 PEERS = ("openmpi", "mpich", "gloo")
+BASELINE = "baseline"
 
 # NOLOCAL makes MPICH treat each rank as another host, or it would use its own shared memory.
 _MPICH_OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
-
-
-class CompareError(Exception):
-    """A failure that needs no traceback."""
 
 
 @dataclass(frozen=True)
@@ -26,35 +21,6 @@ class Contender:
     command: Callable[[int], list[str]]
     environment: dict[str, str] = field(default_factory=dict)
     traced: bool = False
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-def build(build_dir: Path) -> None:
-    configure = ["cmake", "-S", str(SOURCE_DIR), "-B", str(build_dir)]
-    configure += ["-DCMAKE_BUILD_TYPE=Release", "-DUVCOLL_BUILD_BENCHMARKS=ON"]
-    make = ["cmake", "--build", str(build_dir), "--target", "uvcoll_contenders", "uvcoll_cli"]
-    for command in (configure, [*make, "--parallel", str(core_count())]):
-        done = subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-        )
-        if done.returncode != 0:
-            raise CompareError(f"the build failed:\n{done.stdout}")
-
-
-def built(build_dir: Path, name: str) -> str:
-    """The path of a program that must be there."""
-    program = build_dir.resolve() / name
-    if not program.exists():
-        raise CompareError(f"{program} is not built; run without --no-build")
-    return str(program)
-
-
-def drill_command(build_dir: Path, ranks: int) -> list[str]:
-    launcher, program = built(build_dir, "uvcoll"), built(build_dir, "bench/drill_uvcoll")
-    return [launcher, "run", "-n", str(ranks), "--", program]
 
 
 def our_contenders(
@@ -101,11 +67,11 @@ def _mpich(launcher: str, program: str, tcp: bool) -> Contender:
     )
 
 
-def peer_contender(build_dir: Path, kind: str, library: str, tcp: bool) -> Optional[Contender]:
-    """Its "contender" or "drill" program; None if the peer or its launcher is not installed."""
-    program = str(build_dir.resolve() / "bench" / f"{kind}_{library}")
-    if not os.path.exists(program):
+def peer_contender(build: Build, kind: str, library: str, tcp: bool) -> Optional[Contender]:
+    """Its "contender" or "job" program; None if the peer or its launcher is not installed."""
+    if not (build.programs_dir / "bench" / f"{kind}_{library}").exists():
         return None
+    program = build.program(f"{kind}_{library}")
     if library == "gloo":
         return Contender("Gloo", "gloo", lambda ranks: [program])
     # Plain "mpirun" could be either one's.

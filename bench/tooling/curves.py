@@ -1,15 +1,15 @@
 """Reads the commands' JSON as curves of time by size."""
 
+import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Sequence
+
+from .builds import Build
+from .processes import BenchError
 
 Document = dict[str, Any]
-
-
-class PlotError(Exception):
-    """A failure that needs no traceback."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Point:
     time_us: float
     # How far the noise reaches: a comparison's median round, or else the time again.
     typical_us: float
+    bus_factor: float
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,34 @@ def load(path: Path, commands: Sequence[str]) -> Document:
     try:
         document = json.loads(path.read_bytes())
     except ValueError as error:
-        raise PlotError(f"{path} is not JSON: {error}") from None
+        raise BenchError(f"{path} is not JSON: {error}") from None
     if not isinstance(document, dict) or document.get("command") not in commands:
-        raise PlotError(f"{path} is not the --json output of {' or '.join(commands)}")
+        raise BenchError(f"{path} is not the --json output of {' or '.join(commands)}")
     return document
 
 
+def _bus_factor(timing: Document) -> float:
+    return float(timing["busbw_gbps"] / timing["algbw_gbps"])
+
+
+def _add_bus_factors(document: Document, build: Callable[[], Build]) -> None:
+    """A comparison saved by version 0.1.0 has none, so this asks the command."""
+    @functools.cache
+    def ask(collective: str, ranks: int) -> float:
+        (row,) = build().describe(collective, ranks)["rows"]
+        return _bus_factor(row["out_of_place"] or row["in_place"])
+
+    for figure in document.get("figures", []):
+        if figure["bytes"] and "bus_factor" not in figure:
+            figure["bus_factor"] = ask(figure["collective"], figure["ranks"])
+
+
 def _compare_points(document: Document) -> Iterator[tuple[Panel, str, int, Point]]:
-    if document["measure"] != "latency":
-        return
-    for figure in document["figures"]:
-        panel = Panel(figure["collective"], figure["ranks"], document["cores"])
-        yield panel, figure["contender"], figure["bytes"], Point(figure["best"], figure["median"])
+    for figure in document["figures"] if document["measure"] == "latency" else []:
+        if figure["bytes"]:
+            panel = Panel(figure["collective"], figure["ranks"], document["cores"])
+            point = Point(figure["best"], figure["median"], figure["bus_factor"])
+            yield panel, figure["contender"], figure["bytes"], point
 
 
 def _bench_points(document: Document) -> Iterator[tuple[Panel, str, int, Point]]:
@@ -58,21 +75,23 @@ def _bench_points(document: Document) -> Iterator[tuple[Panel, str, int, Point]]
     settings = (document["algorithm"], document["transport"], document["mode"])
     words = ["uvcoll", *(word for word in settings if word not in ("automatic", "concurrent"))]
     for row in document["rows"]:
-        if timing := row.get("out_of_place") or row.get("in_place"):
+        if row["size"] and (timing := row.get("out_of_place") or row.get("in_place")):
             usual = row["type"] == "float32" and row["op"] in ("sum", "none")
             name = " ".join(words if usual else [*words, row["type"], row["op"]])
-            yield panel, name, row["size"], Point(timing["median_us"], timing["median_us"])
+            time_us = timing["median_us"]
+            yield panel, name, row["size"], Point(time_us, time_us, _bus_factor(timing))
 
 
-def load_panels(paths: Sequence[Path]) -> Panels:
+def load_panels(paths: Sequence[Path], build: Callable[[], Build]) -> Panels:
     """Each contender's fastest call at each size, over all the files."""
     panels: Panels = {}
     for path in paths:
         document = load(path, ("compare", "bench"))
+        _add_bus_factors(document, build)
         read = _compare_points if document["command"] == "compare" else _bench_points
-        points = [item for item in read(document) if item[2] > 0]
+        points = list(read(document))
         if not points:
-            raise PlotError(f"{path} holds no times by size")
+            raise BenchError(f"{path} holds no times by size")
         for panel, name, size, point in points:
             curve = panels.setdefault(panel, {}).setdefault(name, {})
             if size not in curve or point.time_us < curve[size].time_us:

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import"
-"""Draws the pictures. Each function takes JSON files and returns a matplotlib figure."""
+"""Draws the pictures. Each public function returns a matplotlib figure."""
 
 import itertools
 import math
@@ -9,8 +9,8 @@ from typing import Any, Iterable, Sequence
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from .collectives import bus_bandwidth
-from .curves import Curve, Panel, PlotError, load, load_panels
+from .curves import Curve, Panel, Panels, load
+from .processes import BenchError
 from .units import format_size
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. The first is uvcoll's.
@@ -45,7 +45,7 @@ def _grid(rows: int, columns: int) -> tuple[Any, Any]:
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def _dress(axes: Any, title: str, label: str, sizes: Iterable[int]) -> None:
+def _label_axes(axes: Any, title: str, label: str, sizes: Iterable[int]) -> None:
     powers = [math.log2(size) for size in sizes]
     low, high = math.floor(min(powers)), math.ceil(max(powers))
     ticks = [2**power for power in range(low, high + 1, max(1, math.ceil((high - low) / 7)))]
@@ -81,7 +81,7 @@ def _draw_latency(
         typical = [curve[size].typical_us for size in sizes]
         axes.plot(sizes, times, **styles[name])
         axes.fill_between(sizes, times, typical, color=styles[name]["color"], alpha=0.15, lw=0)
-    _dress(axes, panel.title, "time (µs), lower is better", _sizes(curves))
+    _label_axes(axes, panel.title, "time (µs), lower is better", _sizes(curves))
     _log_times(axes)
 
 
@@ -90,9 +90,9 @@ def _draw_bandwidth(
 ) -> None:
     for name, curve in curves.items():
         sizes = sorted(curve)
-        rates = [bus_bandwidth(panel.collective, panel.ranks, s, curve[s].time_us) for s in sizes]
+        rates = [curve[size].bus_factor * size / curve[size].time_us / 1e3 for size in sizes]
         axes.plot(sizes, rates, **styles[name])
-    _dress(axes, panel.title, "bus bandwidth (GB/s), higher is better", _sizes(curves))
+    _label_axes(axes, panel.title, "bus bandwidth (GB/s), higher is better", _sizes(curves))
     axes.set_ylim(bottom=0)
 
 
@@ -105,13 +105,12 @@ def _draw_slowdown(axes: Any, curves: dict[str, Curve], styles: dict[str, Style]
     for name, curve in curves.items():
         sizes = sorted(curve)
         axes.plot(sizes, [curve[size].time_us / fastest[size] for size in sizes], **styles[name])
-    _dress(axes, "against the fastest at each size", "times as slow", fastest)
+    _label_axes(axes, "against the fastest at each size", "times as slow", fastest)
     axes.set_ylim(bottom=0.95)
 
 
-def peers(paths: Sequence[Path]) -> Any:
+def peers(panels: Panels) -> Any:
     """latency and bus bandwidth by size, from bench/compare or uvcoll bench"""
-    panels = load_panels(paths)
     styles = _styles(name for curves in panels.values() for name in curves)
     figure, rows = _grid(len(panels), 2)
     for (left, right), (panel, curves) in zip(rows, panels.items()):
@@ -121,11 +120,11 @@ def peers(paths: Sequence[Path]) -> Any:
     return figure
 
 
-def algorithms(paths: Sequence[Path]) -> Any:
+def algorithms(panels: Panels) -> Any:
     """where uvcoll's algorithms or transports cross, from bench/compare or uvcoll bench"""
     panels = {
         panel: {name: curve for name, curve in curves.items() if name.startswith("uvcoll")}
-        for panel, curves in load_panels(paths).items()
+        for panel, curves in panels.items()
     }
     styles = _styles(name for curves in panels.values() for name in curves)
     for name, style in styles.items():
@@ -156,24 +155,24 @@ def _mark_deadlock(axes: Any, stall: dict[str, int], largest: int) -> None:
 
 def modes(paths: Sequence[Path]) -> Any:
     """the three modes with the deadlock region, from uvcoll deadlock"""
-    studies = [load(path, ("deadlock",)) for path in paths]
+    reports = [load(path, ("deadlock",)) for path in paths]
     styles = _styles(_MODES)
     styles["even_odd"]["color"] = _COLOURS[2]
     styles["send_first"]["color"] = _DANGER
-    figure, (row,) = _grid(1, len(studies))
-    for axes, path, study in zip(row, paths, studies):
-        sizes = [entry["size"] for entry in study["rows"]]
+    figure, (row,) = _grid(1, len(reports))
+    for axes, path, report in zip(row, paths, reports):
+        sizes = [entry["size"] for entry in report["rows"]]
         if not sizes:
-            raise PlotError(f"{path} holds no times by size")
+            raise BenchError(f"{path} holds no times by size")
         for mode in _MODES:
-            done = [entry for entry in study["rows"] if not entry[mode]["deadlock"]]
+            done = [entry for entry in report["rows"] if not entry[mode]["deadlock"]]
             times = [entry[mode]["time_us"] for entry in done]
             axes.plot([entry["size"] for entry in done], times, **styles[mode])
-        pipes = format_size(study["pipe_bytes"])
-        title = f"all_reduce on a ring of {study['ranks']}, {pipes} pipes"
-        _dress(axes, title, "time (µs), lower is better", sizes)
+        pipes = format_size(report["pipe_bytes"])
+        title = f"all_reduce on a ring of {report['ranks']}, {pipes} pipes"
+        _label_axes(axes, title, "time (µs), lower is better", sizes)
         _log_times(axes)
         _legend(axes)
-        if study["first_stall"]:
-            _mark_deadlock(axes, study["first_stall"], max(sizes))
+        if report["first_stall"]:
+            _mark_deadlock(axes, report["first_stall"], max(sizes))
     return figure

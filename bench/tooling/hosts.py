@@ -1,78 +1,89 @@
-"""Hosts made of network namespaces, joined by a bridge over links of a limited rate.
+"""Hosts on one machine: network namespaces, joined by bridges in a namespace of their own.
 
-No namespace has a name. Each is held by a process that reads a pipe from this one, so they all
-vanish, with their interfaces, however this process ends.
+Nothing here changes the machine's own network or files. A namespace lasts only while a process is
+in it, and each of those is killed when this one ends.
 """
 
 import os
 import subprocess
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Optional, Sequence
 
-from .contenders import CompareError
-
-_IS_ROOT = os.geteuid() == 0
 # Debian keeps ip and tc out of an ordinary user's PATH.
-_ENVIRONMENT = os.environ | {"PATH": os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"}
+PATH = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
+_DIES_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
+_IS_ROOT = os.geteuid() == 0
 
 
-@dataclass(frozen=True)
+class NoNamespace(OSError):
+    """This machine, or this user, cannot make one."""
+
+
 class Namespace:
-    holder: int
+    """A network, a host name and a view of the files, all its own, until `cleanup` closes."""
 
-    def command(self, words: Sequence[str]) -> list[str]:
+    def __init__(self, cleanup: ExitStack, parent: Optional["Namespace"] = None) -> None:
+        kinds = ["--net", "--uts", "--mount"]
+        unshare = ["unshare", *kinds, "--propagation", "private"]
+        if parent:
+            unshare = parent.command(unshare)
+        elif not _IS_ROOT:
+            unshare.append("--map-root-user")
+        holder = subprocess.Popen(
+            [*unshare, *_DIES_WITH_US, "sh", "-c", "echo made; exec cat"], env={"PATH": PATH},
+            text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        cleanup.enter_context(holder)
+        assert holder.stdout
+        # Until it speaks, the holder may still be in the machine's own namespace.
+        if (answer := holder.stdout.readline()) != "made\n":
+            raise NoNamespace(f"cannot make a network namespace: {answer.strip()}")
+        self.pid = holder.pid
+        # All share one user namespace, if any, which cannot be entered from inside.
+        self.side_entry = ["nsenter", f"--target={self.pid}", *kinds]
+        self.ip("link set lo up")
+
+    def command(self, words: Sequence[object]) -> list[str]:
         """Runs `words` inside, and kills them if this process dies."""
         as_owner = [] if _IS_ROOT else ["--user", "--preserve-credentials"]
-        enter = ["nsenter", "--target", str(self.holder), "--net", *as_owner]
-        return [*enter, "setpriv", "--pdeathsig", "KILL", *words]
+        return [*self.side_entry, *as_owner, *_DIES_WITH_US, *map(str, words)]
 
-    def configure(self, *lines: str) -> None:
-        for line in lines:
-            done = subprocess.run(
-                self.command(line.split()), env=_ENVIRONMENT, capture_output=True, text=True
-            )
-            if done.returncode != 0:
-                raise CompareError(f"`{line}` failed: {done.stderr.strip()}")
+    def run(self, *words: object, stdin: str = "") -> str:
+        done = subprocess.run(
+            self.command(words), input=stdin, text=True, capture_output=True, env={"PATH": PATH})
+        if done.returncode != 0:
+            raise OSError(f"`{' '.join(map(str, words))}` failed: {done.stderr.strip()}")
+        return done.stdout
+
+    def ip(self, *lines: str) -> None:
+        self.run("ip", "-batch", "-", stdin="\n".join(lines) + "\n")
+
+
+class Switch(Namespace):
+    def add_bridge(self, bridge: str) -> None:
+        self.ip(f"link add {bridge} up type bridge mcast_snooping 0")
+
+    def plug_in(
+        self, bridge: str, port: str, host: Namespace, interface: str, addresses: Sequence[str]
+    ) -> None:
+        self.ip(f"link add {port} type veth peer name {interface} netns {host.pid}",
+                f"link set {port} master {bridge} up")
+        host.ip(*(f"address add {address} dev {interface}" for address in addresses),
+                f"link set {interface} up")
 
 
 def address_of(host: int) -> str:
     return f"10.0.{(host + 1) // 256}.{(host + 1) % 256}"
 
 
-def _hold(stack: ExitStack, unshare: Sequence[str]) -> Namespace:
-    pipe = subprocess.PIPE
-    holder = stack.enter_context(
-        subprocess.Popen(
-            [*unshare, "sh", "-c", "echo ready; exec cat"], stdin=pipe, stdout=pipe, stderr=pipe
-        )
-    )
-    assert holder.stdout and holder.stderr
-    # Until it speaks, the holder may still be in the machine's own namespace.
-    if holder.stdout.readline() != b"ready\n":
-        raise CompareError(f"cannot make a network namespace: {holder.stderr.read().decode()}")
-    return Namespace(holder.pid)
-
-
-@contextmanager
-def limited_hosts(count: int, megabits: int) -> Iterator[list[Namespace]]:
-    """Each host sends, and receives, at most `megabits` a second."""
+def limited_hosts(cleanup: ExitStack, count: int, megabits: int) -> list[Namespace]:
+    """Each host sends, and receives, at most `megabits` a second on its eth0."""
     # The bucket holds 2 ms of traffic, and never less than the largest offloaded packet.
     limit = f"root tbf rate {megabits}mbit burst {max(megabits * 250, 1 << 17)} latency 50ms"
-    with ExitStack() as stack:
-        switch = _hold(stack, ["unshare", "--net", *([] if _IS_ROOT else ["--map-root-user"])])
-        switch.configure("ip link add switch up type bridge")
-        hosts = [_hold(stack, switch.command(["unshare", "--net"])) for _ in range(count)]
-        for number, host in enumerate(hosts):
-            switch.configure(
-                f"ip link add port{number} type veth peer name eth0 netns {host.holder}",
-                f"ip link set port{number} master switch up",
-                f"tc qdisc add dev port{number} {limit}",
-            )
-            host.configure(
-                "ip link set lo up",
-                f"ip address add {address_of(number)}/16 dev eth0",
-                "ip link set eth0 up",
-                f"tc qdisc add dev eth0 {limit}",
-            )
-        yield hosts
+    switch = Switch(cleanup)
+    switch.add_bridge("switch")
+    hosts = [Namespace(cleanup, switch) for _ in range(count)]
+    for number, host in enumerate(hosts):
+        switch.plug_in("switch", f"port{number}", host, "eth0", [f"{address_of(number)}/16"])
+        switch.run(*f"tc qdisc add dev port{number} {limit}".split())
+        host.run(*f"tc qdisc add dev eth0 {limit}".split())
+    return hosts

@@ -1,13 +1,15 @@
-"""Starts a contender's job, and sees to it that the job ends."""
+"""Starts a job, and sees to it that the job ends."""
 
 import os
 import subprocess
 from contextlib import contextmanager
 from typing import Iterator, Sequence
 
-from .contenders import CompareError
-
 Process = subprocess.Popen[str]
+
+
+class BenchError(Exception):
+    """A failure that needs no traceback."""
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def finish(process: Process, name: str, timeout_s: int, succeeds: bool = True) -
     try:
         output, errors = process.communicate(timeout=timeout_s)
     except subprocess.TimeoutExpired:
-        raise CompareError(f"{name} outlasted --timeout {timeout_s}") from None
+        raise BenchError(f"{name} outlasted --timeout {timeout_s}") from None
     if (process.returncode == 0) != succeeds:
-        raise CompareError(f"{name} ended with status {process.returncode}:\n{errors.strip()}")
+        raise BenchError(f"{name} ended with status {process.returncode}:\n{errors.strip()}")
     return output, errors

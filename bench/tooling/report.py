@@ -1,16 +1,21 @@
-"""A comparison's ratios, as tables and as JSON."""
+"""A comparison's results, as tables and as the fields of its JSON."""
 
-import json
+import itertools
 import platform
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Iterable, Sequence, TypeVar
+from statistics import median
+from typing import Any, Callable, Iterable, Sequence
 
-from .contenders import core_count
-from .rounds import Case, Entrant, Figure, Outcome, Plan
+from .builds import core_count
+from .contenders import BASELINE, PEERS
+from .jobs import Reading
+from .rounds import Call, Case, Plan
 from .units import format_figure, format_size
 
-T = TypeVar("T")
+Figures = dict[tuple[Case, Call], list[float]]
+# The text, and the JSON's fields.
+Report = tuple[str, dict[str, Any]]
 
 _MEANINGS = {
     "latency": "microseconds, the slowest rank's median",
@@ -21,28 +26,31 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class Ratio:
-    """How many times as fast as the fastest peer call one of ours is."""
+    """How many times as fast as the fastest of some other calls one of ours is."""
 
-    case: Case
-    ours: Entrant
-    peer: Entrant
+    peer: str
+    peer_call: str
     of_best_rounds: float
     of_median_rounds: float
 
 
-def ratios_of(plan: Plan, figures: Sequence[Figure]) -> list[Ratio]:
-    if plan.measure != "latency":
-        return []
-    ratios = []
-    for ours in (figure for figure in figures if figure.entrant.library == "uvcoll"):
-        peers = [f for f in figures if f.case == ours.case and f.entrant.library != "uvcoll"]
-        if peers:
-            fastest = min(peers, key=lambda peer: peer.best)
-            median = min(peer.median for peer in peers) / ours.median
-            ratios.append(
-                Ratio(ours.case, ours.entrant, fastest.entrant, fastest.best / ours.best, median)
-            )
+Ratios = dict[tuple[Case, Call], Ratio]
+
+
+def _ratios(figures: Figures, against: Callable[[Call, Call], bool]) -> Ratios:
+    ratios = {}
+    for (case, ours), rounds in figures.items():
+        others = {call: r for (c, call), r in figures.items() if c == case and against(ours, call)}
+        if ours.library == "uvcoll" and others:
+            fastest = min(others, key=lambda call: min(others[call]))
+            ratios[case, ours] = Ratio(
+                fastest.contender, fastest.call, min(others[fastest]) / min(rounds),
+                min(median(times) for times in others.values()) / median(rounds))
     return ratios
+
+
+def _is_baseline_of(ours: Call, other: Call) -> bool:
+    return other == Call(f"{ours.contender} {BASELINE}", BASELINE, ours.call)
 
 
 def processor() -> str:
@@ -52,11 +60,7 @@ def processor() -> str:
     return platform.machine()
 
 
-def _unique(items: Iterable[T]) -> list[T]:
-    return list(dict.fromkeys(items))
-
-
-def align(rows: Sequence[Sequence[str]]) -> str:
+def _align(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
@@ -64,75 +68,72 @@ def align(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _table(title: str, figures: Sequence[Figure], ratios: Sequence[Ratio]) -> str:
-    cases = _unique(figure.case for figure in figures)
+def _table(cases: Sequence[Case], figures: Figures, peers: Ratios, baseline: Ratios) -> str:
+    def row(label: str, cells: Iterable[tuple[Case, str]] = ()) -> list[str]:
+        by_case = dict(cells)
+        return [label, *(by_case.get(case, "") for case in cases)]
 
-    def row(label: str, cells: dict[Case, str]) -> list[str]:
-        return [label, *(cells.get(case, "") for case in cases)]
+    def rows_by_call(cells: dict[tuple[Case, Call], str]) -> list[list[str]]:
+        return [
+            row(f"  {call.contender}: {call.call}", ((c, cells.get((c, call), "")) for c in cases))
+            for call in dict.fromkeys(call for case, call in cells if case in cases)
+        ]
 
-    rows = [row(title, {case: format_size(case.size) for case in cases if case.size})]
-    for entrant in _unique(figure.entrant for figure in figures):
-        cells = {
-            figure.case: f"{format_figure(figure.best)} ({format_figure(figure.worst)})"
-            for figure in figures
-            if figure.entrant == entrant
-        }
-        rows.append(row(f"  {entrant.contender}: {entrant.call}", cells))
-    if ratios:
-        rows.append(row("Fastest peer", {ratio.case: ratio.peer.contender for ratio in ratios}))
-        rows.append(row("Times as fast: best (median) rounds", {}))
-    for entrant in _unique(ratio.ours for ratio in ratios):
-        cells = {
-            ratio.case: f"{ratio.of_best_rounds:.2f} ({ratio.of_median_rounds:.2f})"
-            for ratio in ratios
-            if ratio.ours == entrant
-        }
-        rows.append(row(f"  {entrant.contender}: {entrant.call}", cells))
-    return align(rows)
+    def ratio_rows(title: str, ratios: Ratios) -> list[list[str]]:
+        rows = rows_by_call({key: f"{ratio.of_best_rounds:.2f} ({ratio.of_median_rounds:.2f})"
+                             for key, ratio in ratios.items()})
+        return [row(f"{title}: best (median) rounds"), *rows] if rows else []
+
+    shared = f" on {core_count()} cores" if cases[0].ranks > core_count() else ""
+    title = f"{cases[0].collective}, {cases[0].ranks} ranks{shared}"
+    rows = [row(title, ((case, format_size(case.size)) for case in cases if case.size))]
+    rows += rows_by_call({key: f"{format_figure(min(rounds))} ({format_figure(max(rounds))})"
+                          for key, rounds in figures.items()})
+    if against_peers := ratio_rows("Times as fast", peers):
+        rows.append(row("Fastest peer", ((case, r.peer) for (case, _), r in peers.items())))
+    return _align(rows + against_peers + ratio_rows("Times as fast as the baseline", baseline))
 
 
-def as_text(plan: Plan, outcome: Outcome) -> str:
+def of_calls(plan: Plan, figures: Figures) -> Report:
+    latencies = figures if plan.measure == "latency" else {}
+    peers = _ratios(latencies, lambda ours, other: other.library in PEERS)
+    baseline = _ratios(latencies, _is_baseline_of)
     parts = [
         f"{processor()}, {core_count()} cores. Float32; {_MEANINGS[plan.measure]}.\n"
         f"Each cell is the best (worst) of {plan.rounds} interleaved rounds."
     ]
-    for collective in plan.collectives:
-        for ranks in plan.ranks:
-            figures = [
-                figure
-                for figure in outcome.figures
-                if (figure.case.collective, figure.case.ranks) == (collective, ranks)
-            ]
-            shared = f" on {core_count()} cores" if ranks > core_count() else ""
-            title = f"{collective}, {ranks} ranks{shared}"
-            parts.append(_table(title, figures, ratios_of(plan, figures)))
-    return "\n\n".join(parts)
+    cases = dict.fromkeys(case for case, _ in figures)
+    for shown in itertools.product(dict.fromkeys(case.collective for case in cases), plan.ranks):
+        columns = [case for case in cases if (case.collective, case.ranks) == shown]
+        parts.append(_table(columns, figures, peers, baseline))
 
+    def records(ratios: Ratios) -> list[dict[str, Any]]:
+        return [asdict(case) | asdict(call) | asdict(r) for (case, call), r in ratios.items()]
 
-def as_json(plan: Plan, outcome: Outcome, skipped: Sequence[str]) -> str:
-    figures = [
-        asdict(figure.case)
-        | asdict(figure.entrant)
-        | {"best": figure.best, "median": figure.median, "worst": figure.worst}
-        | {"rounds": figure.rounds}
-        for figure in outcome.figures
-    ]
-    ratios = [
-        asdict(ratio.case)
-        | asdict(ratio.ours)
-        | {"peer": ratio.peer.contender, "peer_call": ratio.peer.call}
-        | {"of_best_rounds": ratio.of_best_rounds, "of_median_rounds": ratio.of_median_rounds}
-        for ratio in ratios_of(plan, outcome.figures)
-    ]
-    document = {
-        "command": "compare",
-        "measure": plan.measure,
+    return "\n\n".join(parts), {
         "unit": "us" if plan.measure == "latency" else "percent",
-        "processor": processor(),
-        "cores": core_count(),
-        "figures": figures,
-        "ratios": ratios,
-        "skipped": skipped,
-        "failures": outcome.failures,
+        "figures": [
+            asdict(case) | asdict(call) | {"rounds": rounds}
+            | {"best": min(rounds), "median": median(rounds), "worst": max(rounds)}
+            for (case, call), rounds in figures.items()
+        ],
+        "ratios": records(peers),
+        "baseline_ratios": records(baseline),
     }
-    return json.dumps(document, indent=2)
+
+
+def of_jobs(plan: Plan, readings: dict[Reading, list[float]]) -> Report:
+    def spread(rounds: Sequence[float]) -> dict[str, float]:
+        return {"median": median(rounds), "least": min(rounds), "most": max(rounds)}
+
+    parts = [f"{processor()}, {core_count()} cores. Interleaved rounds: {plan.rounds}."]
+    for ranks, size in itertools.product(plan.ranks, plan.sizes or [0]):
+        title = f"{ranks} ranks" + (f", all_reduce of {format_size(size)}" if size else "")
+        parts.append(_align([[title, "median", "least", "most"]] + [
+            [f"  {reading.contender}: {reading.quantity} ({reading.unit})"]
+            + [format_figure(value) for value in spread(rounds).values()]
+            for reading, rounds in readings.items()
+            if (reading.ranks, reading.size) == (ranks, size)
+        ]))
+    records = [asdict(key) | spread(each) | {"rounds": each} for key, each in readings.items()]
+    return "\n\n".join(parts), {"readings": records}

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterable
 
-from .contenders import drill_command
-from .curves import PlotError
-from .processes import finish, started
+from .builds import Build
+from .processes import BenchError, finish, started
 
 MODES = ("concurrent", "even_odd", "send_first")
 PIPE_BYTES = 64 << 10
 CHUNK_BYTES = 4 * PIPE_BYTES
-TAKES = 15
+TRIES = 15
 
 
 @dataclass
@@ -70,23 +69,27 @@ def _calls_in(events: Iterable[dict[str, Any]]) -> list[Span]:
 def last_all_reduce(path: Path) -> TracedCall:
     tracks = defaultdict(list)
     try:
-        for event in json.loads(path.read_bytes())["traceEvents"]:
+        events = json.loads(path.read_bytes())["traceEvents"]
+        # A pid is not always the rank, since Perfetto reserves 0.
+        ranks = {event["pid"]: int(event["args"]["name"].removeprefix("rank "))
+                 for event in events if event.get("name") == "process_name"}
+        for event in events:
             # The first track of each rank is the whole job's group.
             if event["ph"] in ("B", "E", "X") and event["tid"] == 1:
-                tracks[event["pid"]].append(event)
+                tracks[ranks[event["pid"]]].append(event)
         calls = {rank: _calls_in(events) for rank, events in sorted(tracks.items())}
-    except (ValueError, LookupError, TypeError):
-        raise PlotError(f"{path} is not a file that UVCOLL_TRACE wrote") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise BenchError(f"{path} is not a file that UVCOLL_TRACE wrote") from None
     reductions = {r: [c for c in own if c.name == "all_reduce"] for r, own in calls.items()}
     shared = min(map(len, reductions.values()), default=0)
     if shared == 0:
-        raise PlotError(f"{path} holds no all_reduce that every rank began")
+        raise BenchError(f"{path} holds no all_reduce that every rank began")
     return TracedCall({rank: own[shared - 1] for rank, own in reductions.items()})
 
 
-def record(build_dir: Path, ranks: int, mode: str, path: Path) -> TracedCall:
+def record(build: Build, ranks: int, mode: str, path: Path) -> TracedCall:
     """The quickest of several jobs, which is the one that the scheduler disturbed least."""
-    command = [*drill_command(build_dir, ranks), "timeline", str(CHUNK_BYTES * ranks)]
+    command = [*build.launch(ranks), "timeline", str(CHUNK_BYTES * ranks)]
     environment = {
         "UVCOLL_TRACE": str(path),
         "UVCOLL_MODE": mode,
@@ -95,12 +98,12 @@ def record(build_dir: Path, ranks: int, mode: str, path: Path) -> TracedCall:
         "UVCOLL_PIPE_BYTES": str(PIPE_BYTES),
         "UVCOLL_ZERO_COPY": "off",
     }
-    takes = []
-    for _ in range(TAKES):
+    tries = []
+    for _ in range(TRIES):
         with started(command, environment) as job:
             finish(job, f"the {mode} job", timeout_s=60, succeeds=mode != "send_first")
-        takes.append(last_all_reduce(path))
-    return min(takes, key=_disturbance)
+        tries.append(last_all_reduce(path))
+    return min(tries, key=_disturbance)
 
 
 def _disturbance(call: TracedCall) -> float:

@@ -10,9 +10,10 @@ from pathlib import Path
 from command import Result, output_of, run, run_program
 
 BENCH = Path(__file__).resolve().parents[2] / "bench"
+BUILD_DIR = os.environ["COMPARE_BUILD_DIR"]
 
 
-def compare(arguments: str, build_dir: str = os.environ["COMPARE_BUILD_DIR"]) -> Result:
+def compare(arguments: str, build_dir: str = BUILD_DIR) -> Result:
     command = [sys.executable, "-B", str(BENCH / "compare"), "--no-build", "--build-dir", build_dir]
     return run_program([*command, "--ranks", "2", "--budget", "1", *arguments.split()])
 
@@ -37,10 +38,43 @@ class CompareTest(unittest.TestCase):
         with tempfile.TemporaryDirectory(suffix=" $odd name") as directory:
             ours = Path("bench", "contender_uvcoll")
             (directory / ours).parent.mkdir()
-            (directory / ours).symlink_to(os.environ["COMPARE_BUILD_DIR"] / ours)
+            (directory / ours).symlink_to(BUILD_DIR / ours)
             result = compare("--sizes 8 --rounds 1", directory)
         self.assertIn("uvcoll: all_reduce_into", output_of(result))
         self.assertIn("skipping gloo", result.stderr)
+
+    def test_collectives_are_spelled_as_for_the_command(self) -> None:
+        flags = "--sizes 1K --rounds 1 --peers none --algorithm auto --transport auto --json"
+        report = json.loads(output_of(compare(f"--collectives allgather,all_gather {flags}")))
+        (figure,) = report["figures"]
+        found = (figure["collective"], figure["contender"], figure["bus_factor"])
+        self.assertEqual(found, ("all_gather", "uvcoll", 0.5))
+        result = compare("--collectives all_gatherer")
+        self.assertEqual(result.returncode, 2)
+        self.assertIn("all_gatherer", result.stderr)
+
+    def test_overlap_and_idle_give_percentages(self) -> None:
+        for measure in ("overlap", "idle"):
+            flags = f"--measure {measure} --sizes 1K --rounds 1 --peers none --json"
+            report = json.loads(output_of(compare(flags)))
+            self.assertEqual((report["unit"], len(report["figures"])), ("percent", 1))
+
+    def test_plot_finds_the_bus_factors_that_an_older_comparison_lacks(self) -> None:
+        if "python3-matplotlib" in run_program([str(BENCH / "plot"), "--help"]).stderr:
+            self.skipTest("matplotlib is not installed")
+        flags = "--collectives all_gather --sizes 1K,4K --rounds 1 --peers none --json"
+        report = json.loads(output_of(compare(flags)))
+        images = []
+        with tempfile.TemporaryDirectory() as directory:
+            data, image = Path(directory, "data.json"), Path(directory, "image.png")
+            for _ in range(2):
+                data.write_text(json.dumps(report))
+                output_of(run_program([str(BENCH / "plot"), "peers", str(data), "-o", str(image),
+                                       "--no-build", "--build-dir", BUILD_DIR]))
+                images.append(image.read_bytes())
+                for figure in report["figures"]:
+                    figure.pop("bus_factor", None)
+        self.assertEqual(*images)
 
     def test_a_bad_flag_is_named(self) -> None:
         result = compare("--sizes 1M..8")

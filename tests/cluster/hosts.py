@@ -1,21 +1,17 @@
-"""Hosts on one machine: network namespaces, joined by a bridge in a namespace of its own.
-
-Nothing here changes the machine's own network or files. A namespace lasts only while a process is
-in it, and each of those is killed when this one ends.
-"""
+"""A cluster of network namespaces whose hosts have names, and can be cut off or powered off."""
 
 import contextlib
 import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
-PATH = os.environ["PATH"] + ":/usr/sbin:/sbin"
-DIES_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
-IS_ROOT = os.geteuid() == 0
+sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
+from tooling.hosts import PATH, Namespace, NoNamespace, Switch  # noqa: E402
 
 
 def require(*programs):
@@ -24,60 +20,31 @@ def require(*programs):
             raise unittest.SkipTest(f"{program} is not installed")
 
 
-class Namespace:
-    """A network, a host name and a view of the files, all its own."""
-
-    def __init__(self, cleanup, parent=None):
-        self.cleanup = cleanup
-        unshare = ["unshare", "--net", "--uts", "--mount", "--propagation", "private"]
-        if parent:
-            unshare = parent.entry + unshare
-        elif not IS_ROOT:
-            unshare.append("--map-root-user")
-        holder = self._start([*unshare, *DIES_WITH_US, "sh", "-c", "echo made; exec cat"], {})
-        if (answer := holder.stdout.readline()) != "made\n":
-            raise unittest.SkipTest(f"cannot make a namespace: {answer}")
-        self.pid = holder.pid
-        # All share one user namespace, if any, which cannot be entered from inside.
-        self.side_entry = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount"]
-        self.entry = self.side_entry + ([] if IS_ROOT else ["--user", "--preserve-credentials"])
-        self.processes = []
-        self.ip("link set lo up")
-
-    def _start(self, command, variables):
-        # The tests may themselves run under a launcher, whose variables must not reach the ranks.
-        kept = {name: value for name, value in os.environ.items()
-                if name in ("HOME", "LD_LIBRARY_PATH") or name.endswith("SAN_OPTIONS")}
-        given = {name: str(value) for name, value in variables.items() if value is not None}
-        process = subprocess.Popen(list(map(str, command)), env={**kept, "PATH": PATH, **given},
-                                   text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                   stderr=subprocess.STDOUT)
-        self.cleanup.enter_context(process)
-        self.cleanup.callback(process.kill)
-        return process
-
-    def start(self, *command, **variables):
-        """A variable whose value is None is left unset."""
-        self.processes.append(self._start([*self.entry, *DIES_WITH_US, *command], variables))
-        return self.processes[-1]
-
-    def run(self, *command, stdin=""):
-        return subprocess.run([*self.entry, *map(str, command)], input=stdin, text=True, check=True,
-                              stdout=subprocess.PIPE, env={"PATH": PATH}).stdout
-
-    def ip(self, *lines):
-        self.run("ip", "-batch", "-", stdin="\n".join(lines) + "\n")
-
-
 class Host(Namespace):
     def __init__(self, cluster, number):
         super().__init__(cluster.cleanup, cluster.switch)
+        self.cleanup = cluster.cleanup
+        self.processes = []
         self.number = number
         self.name = f"node{number}"
         self.run("hostname", self.name)
         self._names = cluster.directory / f"{self.name}.hosts"
         self._names.touch()
         self.run("mount", "--no-mtab", "--bind", self._names, "/etc/hosts")
+
+    def start(self, *command, **variables):
+        """A variable whose value is None is left unset."""
+        # The tests may themselves run under a launcher, whose variables must not reach the ranks.
+        kept = {name: value for name, value in os.environ.items()
+                if name in ("HOME", "LD_LIBRARY_PATH") or name.endswith("SAN_OPTIONS")}
+        given = {name: str(value) for name, value in variables.items() if value is not None}
+        process = subprocess.Popen(self.command(command), env={**kept, "PATH": PATH, **given},
+                                   text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                   stderr=subprocess.STDOUT)
+        self.cleanup.enter_context(process)
+        self.cleanup.callback(process.kill)
+        self.processes.append(process)
+        return process
 
     def address(self, family=4, network=0):
         last = self.number + 1
@@ -117,7 +84,10 @@ class Cluster:
         require("unshare", "nsenter", "setpriv", "ip", "ss")
         with contextlib.ExitStack() as self.cleanup:
             self.directory = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
-            self.switch = Namespace(self.cleanup)
+            try:
+                self.switch = Switch(self.cleanup)
+            except NoNamespace as error:
+                raise unittest.SkipTest(str(error)) from None
             self.cleanup = self.cleanup.pop_all()
         self.hosts = []
         self._bridges = set()
@@ -135,15 +105,13 @@ class Cluster:
         return host
 
     def _plug_in(self, host, network, families):
-        bridge, port, interface = f"bridge{network}", f"{host.name}-{network}", f"eth{network}"
+        bridge = f"bridge{network}"
         if bridge not in self._bridges:
             self._bridges.add(bridge)
-            self.switch.ip(f"link add {bridge} up type bridge mcast_snooping 0")
-        self.switch.ip(f"link add {port} type veth peer name {interface} netns {host.pid}",
-                       f"link set {port} master {bridge} up")
+            self.switch.add_bridge(bridge)
         suffixes = {4: "/24", 6: "/64 nodad"}
-        host.ip(*(f"address add {host.address(family, network)}{suffixes[family]} dev {interface}"
-                  for family in families), f"link set {interface} up")
+        addresses = [host.address(family, network) + suffixes[family] for family in families]
+        self.switch.plug_in(bridge, f"{host.name}-{network}", host, f"eth{network}", addresses)
 
     def cut(self, one, other, verdict, family):
         protocol = "ip" if family == 4 else "ip6"

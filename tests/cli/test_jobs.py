@@ -24,7 +24,7 @@ def readings_of(arguments: str) -> Any:
     return json.loads(output_of(result))["readings"]
 
 
-class DrillsTest(unittest.TestCase):
+class JobsTest(unittest.TestCase):
     def test_each_measure_gives_its_readings(self) -> None:
         for arguments, units in {
             "kill --peers none": ["ms"],

@@ -30,7 +30,7 @@ constexpr std::uint64_t samples = 10;
 constexpr std::uint64_t kinds = 12;
 
 /// What all ranks agree on about one call.
-struct Draw {
+struct CallSpec {
   std::int64_t salt;
   std::size_t count;
   int root;
@@ -69,46 +69,47 @@ Check after(uvcoll::Future<void> future, Check check) {
   };
 }
 
-Check in_place(Comm& comm, const Draw& draw) {
-  auto values = std::make_shared<Values>(draw.input(comm.rank()));
+Check in_place(Comm& comm, const CallSpec& spec) {
+  auto values = std::make_shared<Values>(spec.input(comm.rank()));
   // One owner for both, so that the future goes before the memory that it borrows.
   auto call = std::make_shared<std::pair<std::shared_ptr<Values>, uvcoll::Future<void>>>(
       values, comm.all_reduce_into(*values, *values));
-  return [call, expected = draw.sum(0, comm.world())] {
+  return [call, expected = spec.sum(0, comm.world())] {
     call->second.get();
     return *call->first == expected;
   };
 }
 
-Check reduce_scatter(Comm& comm, const Draw& draw) {
+Check reduce_scatter(Comm& comm, const CallSpec& spec) {
   const auto world = static_cast<std::size_t>(comm.world());
-  const Draw whole{draw.salt, draw.count * world, draw.root};
-  const Draw chunk{draw.salt + static_cast<std::int64_t>(draw.count) * comm.rank(), draw.count, 0};
+  const CallSpec whole{spec.salt, spec.count * world, spec.root};
+  const CallSpec chunk{spec.salt + static_cast<std::int64_t>(spec.count) * comm.rank(), spec.count,
+                       0};
   return expect(comm.reduce_scatter(whole.input(comm.rank())), chunk.sum(0, comm.world()));
 }
 
-Check all_to_all(Comm& comm, const Draw& draw) {
+Check all_to_all(Comm& comm, const CallSpec& spec) {
   std::vector<Values> parts;
   std::vector<Values> expected;
   for (int peer = 0; peer != comm.world(); ++peer) {
-    parts.push_back(draw.input(comm.rank() * comm.world() + peer));
-    expected.push_back(draw.input(peer * comm.world() + comm.rank()));
+    parts.push_back(spec.input(comm.rank() * comm.world() + peer));
+    expected.push_back(spec.input(peer * comm.world() + comm.rank()));
   }
   return expect(comm.all_to_all(std::move(parts)), std::move(expected));
 }
 
-Check pass_along(Comm& comm, const Draw& draw) {
+Check pass_along(Comm& comm, const CallSpec& spec) {
   const int left = (comm.rank() + comm.world() - 1) % comm.world();
-  Check received = expect(comm.recv<std::int64_t>(left), draw.input(left));
-  return after(comm.send(draw.input(comm.rank()), (comm.rank() + 1) % comm.world()),
+  Check received = expect(comm.recv<std::int64_t>(left), spec.input(left));
+  return after(comm.send(spec.input(comm.rank()), (comm.rank() + 1) % comm.world()),
                std::move(received));
 }
 
-Check in_subgroup(Comm& comm, const Draw& draw) {
-  const bool low = comm.rank() < draw.root;
+Check in_subgroup(Comm& comm, const CallSpec& spec) {
+  const bool low = comm.rank() < spec.root;
   Comm group = comm.split(low ? 0 : 1, comm.rank()).get();
-  const bool right = group.all_reduce(draw.input(comm.rank())).get() ==
-                     (low ? draw.sum(0, draw.root) : draw.sum(draw.root, comm.world()));
+  const bool right = group.all_reduce(spec.input(comm.rank())).get() ==
+                     (low ? spec.sum(0, spec.root) : spec.sum(spec.root, comm.world()));
   group.close().get();
   return [right] { return right; };
 }
@@ -120,35 +121,35 @@ Check post_any(Comm& comm, std::mt19937_64& random, std::uint64_t number) {
   const bool opening = number < kinds;
   // Mostly small, so that a million fit in minutes.
   const bool large = opening || random() % 5000 == 0;
-  const Draw draw{static_cast<std::int64_t>(random() % 1'000'000),
-                  large ? 40'000 + random() % 100'000 : random() % 64,
-                  static_cast<int>(random() % static_cast<unsigned>(world))};
-  const bool is_root = rank == draw.root;
-  if (!opening && random() % 500 == 0) return in_subgroup(comm, draw);
+  const CallSpec spec{static_cast<std::int64_t>(random() % 1'000'000),
+                      large ? 40'000 + random() % 100'000 : random() % 64,
+                      static_cast<int>(random() % static_cast<unsigned>(world))};
+  const bool is_root = rank == spec.root;
+  if (!opening && random() % 500 == 0) return in_subgroup(comm, spec);
   switch (opening ? number : random() % kinds) {
-    case 0: return expect(comm.all_reduce(draw.input(rank)), draw.sum(0, world));
-    case 1: return in_place(comm, draw);
-    case 2: return reduce_scatter(comm, draw);
-    case 3: return expect(comm.all_gather(draw.input(rank)), draw.joined(world));
-    case 4: return expect(comm.broadcast(draw.input(rank), draw.root), draw.input(draw.root));
+    case 0: return expect(comm.all_reduce(spec.input(rank)), spec.sum(0, world));
+    case 1: return in_place(comm, spec);
+    case 2: return reduce_scatter(comm, spec);
+    case 3: return expect(comm.all_gather(spec.input(rank)), spec.joined(world));
+    case 4: return expect(comm.broadcast(spec.input(rank), spec.root), spec.input(spec.root));
     case 5:
-      return expect(comm.reduce(draw.input(rank), draw.root),
-                    is_root ? draw.sum(0, world) : Values());
+      return expect(comm.reduce(spec.input(rank), spec.root),
+                    is_root ? spec.sum(0, world) : Values());
     case 6:
-      return expect(comm.gather(draw.input(rank), draw.root),
-                    is_root ? draw.joined(world) : Values());
-    case 7: return expect(comm.scatter(draw.joined(world), draw.root), draw.input(rank));
-    case 8: return all_to_all(comm, draw);
-    case 9: return expect(comm.exclusive_scan(draw.input(rank)), draw.sum(0, rank));
-    case 10: return pass_along(comm, draw);
+      return expect(comm.gather(spec.input(rank), spec.root),
+                    is_root ? spec.joined(world) : Values());
+    case 7: return expect(comm.scatter(spec.joined(world), spec.root), spec.input(rank));
+    case 8: return all_to_all(comm, spec);
+    case 9: return expect(comm.exclusive_scan(spec.input(rank)), spec.sum(0, rank));
+    case 10: return pass_along(comm, spec);
     default: return after(comm.barrier(), [] { return true; });
   }
 }
 
 void print_sample(const Comm& comm, std::uint64_t calls) {
   const std::filesystem::directory_iterator descriptors("/proc/self/fd");
-  std::cout << "sample " << comm.rank() << ' ' << calls << ' ' << drills::heap_bytes() << ' '
-            << drills::status_bytes("VmRSS") << ' '
+  std::cout << "sample " << comm.rank() << ' ' << calls << ' ' << jobs::heap_bytes() << ' '
+            << jobs::status_bytes("VmRSS") << ' '
             << std::distance(begin(descriptors), end(descriptors)) << '\n'
             << std::flush;
 }

@@ -10,14 +10,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Callable, Iterator
 
-from .contenders import CompareError, Contender
+from .contenders import Contender
 from .hosts import address_of, limited_hosts
-from .processes import Process, finish, started
+from .processes import BenchError, Process, finish, started
+from .rounds import Plan
 
 FEW_CALLS, MANY_CALLS = 10_000, 100_000
 
 # What was measured, its unit, and its value.
-Readings = Iterator[tuple[str, str, float]]
+Values = Iterator[tuple[str, str, float]]
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,16 @@ class Setup:
     megabits: int
     timeout_s: int
 
-    def command(self, drill: str, amount: int = 0) -> list[str]:
-        return [*self.contender.command(self.ranks), drill, str(amount)]
+    def command(self, job: str, amount: int = 0) -> list[str]:
+        return [*self.contender.command(self.ranks), job, str(amount)]
 
     def finish(self, job: Process, succeeds: bool = True) -> tuple[str, str]:
         name = f"{self.contender.name} with {self.ranks} ranks"
         return finish(job, name, self.timeout_s, succeeds)
 
-    def values_from(self, drill: str, amount: int) -> list[float]:
-        with started(self.command(drill, amount), self.contender.environment) as job:
-            return _values_in(self.finish(job)[0])
+    def values_from(self, job: str, amount: int) -> list[float]:
+        with started(self.command(job, amount), self.contender.environment) as process:
+            return _values_in(self.finish(process)[0])
 
 
 def _values_in(output: str) -> list[float]:
@@ -49,7 +50,7 @@ def _time_of_exit(job: Process, timeout_s: int) -> float:
     handle = os.pidfd_open(job.pid)
     try:
         if not select.select([handle], [], [], timeout_s)[0]:
-            raise CompareError(f"{job.args!r} outlasted --timeout {timeout_s}")
+            raise BenchError(f"{job.args!r} outlasted --timeout {timeout_s}")
         return time.monotonic()
     finally:
         os.close(handle)
@@ -65,12 +66,12 @@ def _await_looping_ranks(setup: Setup, job: Process) -> list[int]:
         if not piece:
             job.terminate()
             errors = setup.finish(job, succeeds=False)[1]
-            raise CompareError(f"{setup.contender.name} did not start its ranks:\n{errors}")
+            raise BenchError(f"{setup.contender.name} did not start its ranks:\n{errors}")
         output += piece.decode(errors="replace")
     return [int(value) for value in _values_in(output)]
 
 
-def kill(setup: Setup) -> Readings:
+def kill(setup: Setup) -> Values:
     with started(setup.command("loop", setup.size), setup.contender.environment) as job:
         victim = max(_await_looping_ranks(setup, job))
         time.sleep(0.05)  # Past the start-up, in the steady loop.
@@ -81,7 +82,7 @@ def kill(setup: Setup) -> Readings:
     yield "SIGKILL to the launcher's exit", "ms", (gone - killed) * 1e3
 
 
-def start(setup: Setup) -> Readings:
+def start(setup: Setup) -> Values:
     began = time.monotonic()
     with started(setup.command("barrier"), setup.contender.environment) as job:
         gone = _time_of_exit(job, setup.timeout_s)
@@ -89,32 +90,32 @@ def start(setup: Setup) -> Readings:
     yield "start, barrier and exit", "ms", (gone - began) * 1e3
 
 
-def mismatch(setup: Setup) -> Readings:
-    for drill, call in (("lengths", "all_reduce"), ("roots", "broadcast")):
-        what = f"{call} {drill} differ"
-        with started(setup.command(drill), setup.contender.environment) as job:
+def mismatch(setup: Setup) -> Values:
+    for argument, call in (("lengths", "all_reduce"), ("roots", "broadcast")):
+        what = f"{call} {argument} differ"
+        with started(setup.command(argument), setup.contender.environment) as job:
             gone = _time_of_exit(job, setup.timeout_s)
             output, errors = setup.finish(job, succeeds=False)
         if "different calls" not in errors:
-            raise CompareError(f"{what}, but the job reported:\n{errors}")
+            raise BenchError(f"{what}, but the job reported:\n{errors}")
         yield f"{what}: post to the launcher's exit", "ms", (gone - _values_in(output)[0]) * 1e3
 
 
-def in_flight(setup: Setup) -> Readings:
+def in_flight(setup: Setup) -> Values:
     few, many = (max(setup.values_from("in_flight", calls)) for calls in (FEW_CALLS, MANY_CALLS))
     yield f"{FEW_CALLS:,} calls in flight", "ms", few * 1e3
     yield f"{MANY_CALLS:,} calls in flight", "ms", many * 1e3
     yield "the second over the first", "times", many / few
 
 
-def memory(setup: Setup) -> Readings:
+def memory(setup: Setup) -> Values:
     if setup.size * setup.ranks > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 2:
-        raise CompareError("the arrays would take over half of this host's memory; lower --sizes")
+        raise BenchError("the arrays would take over half of this host's memory; lower --sizes")
     peak = max(setup.values_from("memory", setup.size))
     yield "a rank's peak resident memory beyond the array", "MiB", peak / (1 << 20)
 
 
-def links(setup: Setup) -> Readings:
+def links(setup: Setup) -> Values:
     command = setup.contender.command(setup.ranks)
     command += ["-b", str(setup.size), "-e", str(setup.size), "-w", "1", "--iters", "3", "--json"]
     environment = setup.contender.environment | {
@@ -124,7 +125,8 @@ def links(setup: Setup) -> Readings:
         "UVCOLL_IFACE": "eth0",
         "UVCOLL_TOKEN": secrets.token_hex(32),
     }
-    with limited_hosts(setup.ranks, setup.megabits) as hosts, ExitStack() as stack:
+    with ExitStack() as stack:
+        hosts = limited_hosts(stack, setup.ranks, setup.megabits)
         ranks = [
             stack.enter_context(started(host.command(command), environment | {"RANK": str(rank)}))
             for rank, host in enumerate(hosts)
@@ -136,8 +138,8 @@ def links(setup: Setup) -> Readings:
 
 
 @dataclass(frozen=True)
-class Drill:
-    run: Callable[[Setup], Readings]
+class Measure:
+    run: Callable[[Setup], Values]
     rounds: int
     # Empty if it has no array.
     sizes: str = ""
@@ -145,11 +147,28 @@ class Drill:
     has_peers: bool = False
 
 
-DRILLS = {
-    "kill": Drill(kill, rounds=21, sizes="1K", has_peers=True),
-    "start": Drill(start, rounds=21, has_peers=True),
-    "mismatch": Drill(mismatch, rounds=9),
-    "in_flight": Drill(in_flight, rounds=5),
-    "memory": Drill(memory, rounds=1, sizes="1G", transports=("pipe", "shm")),
-    "links": Drill(links, rounds=3, sizes="64M"),
+JOB_MEASURES = {
+    "kill": Measure(kill, rounds=21, sizes="1K", has_peers=True),
+    "start": Measure(start, rounds=21, has_peers=True),
+    "mismatch": Measure(mismatch, rounds=9),
+    "in_flight": Measure(in_flight, rounds=5),
+    "memory": Measure(memory, rounds=1, sizes="1G", transports=("pipe", "shm")),
+    "links": Measure(links, rounds=3, sizes="64M"),
 }
+
+
+@dataclass(frozen=True)
+class Reading:
+    ranks: int
+    size: int
+    contender: str
+    quantity: str
+    unit: str
+
+
+def measure_jobs(plan: Plan, contender: Contender, ranks: int) -> Iterator[tuple[Reading, float]]:
+    """One round of the plan's measure."""
+    for size in plan.sizes or [0]:
+        setup = Setup(contender, ranks, size, plan.link_megabits, plan.timeout_s)
+        for quantity, unit, value in JOB_MEASURES[plan.measure].run(setup):
+            yield Reading(ranks, size, contender.name, quantity, unit), value

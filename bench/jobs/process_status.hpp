@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string>
 
-namespace drills {
+namespace jobs {
 
 /// One of the sizes in /proc/self/status, such as "VmHWM".
 inline std::size_t status_bytes(const std::string& field) {
@@ -20,8 +20,12 @@ inline std::size_t status_bytes(const std::string& field) {
 
 /// What is allocated and not yet freed. Unlike resident memory, it leaves out malloc's reserve.
 inline std::size_t heap_bytes() {
+#if __GLIBC_PREREQ(2, 33)
   const auto heap = ::mallinfo2();
-  return heap.uordblks + heap.hblkhd;
+#else
+  const auto heap = ::mallinfo();  // NOLINT(concurrency-mt-unsafe): only malloc's set-up is.
+#endif
+  return static_cast<std::size_t>(heap.uordblks) + static_cast<std::size_t>(heap.hblkhd);
 }
 
-}  // namespace drills
+}  // namespace jobs

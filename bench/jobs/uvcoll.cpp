@@ -66,10 +66,10 @@ void sum_ones_in_place(Comm& comm, std::vector<float>& ones) {
   }
 }
 
-void weigh(Comm& comm, std::size_t bytes) {
+void report_peak_memory(Comm& comm, std::size_t bytes) {
   std::vector<float> ones(bytes / sizeof(float), 1);
   sum_ones_in_place(comm, ones);
-  report(drills::status_bytes("VmHWM") - ones.size() * sizeof(float));
+  report(jobs::status_bytes("VmHWM") - ones.size() * sizeof(float));
 }
 
 /// Small calls make the links and line the ranks up; the last call is the one to look at.
@@ -79,7 +79,7 @@ void warm_up_and_reduce(Comm& comm, std::size_t bytes) {
   sum_ones_in_place(comm, ones);
 }
 
-void drill(const std::string& name, std::size_t amount) {
+void run_job(const std::string& name, std::size_t amount) {
   Comm comm = uvcoll::init();
   if (name == "barrier") {
     comm.barrier().get();
@@ -92,11 +92,11 @@ void drill(const std::string& name, std::size_t amount) {
   } else if (name == "in_flight") {
     keep_in_flight(comm, amount);
   } else if (name == "memory") {
-    weigh(comm, amount);
+    report_peak_memory(comm, amount);
   } else if (name == "timeline") {
     warm_up_and_reduce(comm, amount);
   } else {
-    throw std::invalid_argument("unknown drill: " + name);
+    throw std::invalid_argument("unknown job: " + name);
   }
   comm.close().get();
 }
@@ -106,8 +106,8 @@ void drill(const std::string& name, std::size_t amount) {
 int main(int argc, char** argv) {
   try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() != 2) throw std::invalid_argument("bench/compare runs this: DRILL AMOUNT");
-    drill(arguments[0], std::stoull(arguments[1]));
+    if (arguments.size() != 2) throw std::invalid_argument("bench/compare runs this: JOB AMOUNT");
+    run_job(arguments[0], std::stoull(arguments[1]));
     return 0;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

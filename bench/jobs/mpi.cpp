@@ -1,4 +1,4 @@
-// The drills "barrier" and "loop" of uvcoll.cpp, for the peers' launchers.
+// The jobs "barrier" and "loop" of uvcoll.cpp, for the peers' launchers.
 
 #include <mpi.h>
 #include <unistd.h>
@@ -26,7 +26,7 @@ namespace {
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() != 2) {
-    std::cerr << "bench/compare runs this: DRILL AMOUNT\n";
+    std::cerr << "bench/compare runs this: JOB AMOUNT\n";
     return 1;
   }
   MPI_Init(nullptr, nullptr);

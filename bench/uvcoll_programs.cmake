@@ -1,0 +1,20 @@
+# The harness and the programs that use uvcoll, for this tree's library or for a baseline.
+
+add_library(uvcoll_harness STATIC ${CMAKE_CURRENT_LIST_DIR}/harness/harness.cpp)
+# Not bench/ itself, where the script `compare` would hide the header <compare>.
+target_include_directories(uvcoll_harness PUBLIC ${CMAKE_CURRENT_LIST_DIR}/harness)
+target_link_libraries(uvcoll_harness PUBLIC uvcoll_benchmark)
+
+add_custom_target(uvcoll_contenders)
+
+function(uvcoll_add_bench_program name source)
+  add_executable(${name} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_compile_options(${name} PRIVATE ${UVCOLL_WARNINGS})
+  add_dependencies(uvcoll_contenders ${name})
+endfunction()
+
+uvcoll_add_bench_program(contender_uvcoll contenders/uvcoll.cpp uvcoll_harness)
+# A job has no harness to add to its start-up or its memory.
+uvcoll_add_bench_program(job_uvcoll jobs/uvcoll.cpp uvcoll::uvcoll)
