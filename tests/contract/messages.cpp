@@ -1,7 +1,9 @@
 // Messages, groups and closing: what may and may not hold up what.
 
 #include <chrono>
+#include <cstdint>
 #include <numeric>
+#include <optional>
 
 #include "contract/harness.hpp"
 #include "support/catch.hpp"
@@ -152,19 +154,31 @@ TEST_CASE("small sends arrive though their sender has returned") {
 }
 
 TEST_CASE("close finishes what was posted and fails unmatched receives alone") {
-  check_with_and_without_thread(2, [](Comm& comm, Probe& probe) {
+  // A receive from a rank that has closed fails the job if it is noticed before its own rank
+  // closes. A thread may notice at any time, so then only the rank that closes first has one.
+  enum Event : std::uint8_t { has_posted, has_closed };
+  const Progress progress = GENERATE(Progress::thread, Progress::caller);
+  check(2, {.progress = progress}, [&](Comm& comm, Probe& probe) {
     const int peer = 1 - comm.rank();
-    auto from_peer = comm.recv<int>(peer, 9);
+    std::optional<Future<Ints>> from_peer;
+    if (comm.rank() == 0 || progress == Progress::caller) from_peer = comm.recv<int>(peer, 9);
     auto from_self = comm.recv<int>(comm.rank(), 9);
     auto matched = comm.recv<int>(peer);
     auto sent = comm.send(counting(0, MiB), peer);
     (void)comm.send(Ints{1}, peer, 5);  // Nobody ever receives it.
     auto sum = comm.all_reduce(1);
+    probe.signal(has_posted);
+    probe.await(has_posted, 2);
+    probe.await(has_closed, comm.rank());
     auto closed = comm.close();
+    probe.signal(has_closed);
     probe.refuses([&] { return comm.barrier(); }, "closed");
     closed.get();
-    probe.holds(from_peer.ready() && matched.ready() && sent.ready() && sum.ready());
-    probe.mentions(error_of([&] { return from_peer.get(); }), "PeerError");
+    probe.holds(matched.ready() && sent.ready() && sum.ready());
+    if (from_peer) {
+      probe.holds(from_peer->ready());
+      probe.mentions(error_of([&] { return from_peer->get(); }), "PeerError");
+    }
     probe.mentions(error_of([&] { return from_self.get(); }), "tag 9");
     probe.equal(matched.get(), counting(0, MiB));
     probe.equal(sum.get(), 2);
