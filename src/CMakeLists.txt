@@ -132,9 +132,12 @@ if(UVCOLL_PMIX)
   # Only its header: the library is loaded when a launcher calls for it, so no program depends on it.
   pkg_check_modules(uvcoll_pmix QUIET pmix)
   if(uvcoll_pmix_FOUND)
+    # The host's /usr/include must come after the C library of a compiler such as conda's.
+    list(REMOVE_ITEM uvcoll_pmix_INCLUDE_DIRS /usr/include)
     target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_pmix_INCLUDE_DIRS})
-    set_source_files_properties(join/launchers/pmix.cpp PROPERTIES COMPILE_DEFINITIONS
-      "UVCOLL_PMIX_DIRECTORY=\"${uvcoll_pmix_LIBDIR}\"")
+    set_source_files_properties(join/launchers/pmix.cpp PROPERTIES
+      COMPILE_OPTIONS "-idirafter${uvcoll_pmix_INCLUDEDIR}"
+      COMPILE_DEFINITIONS "UVCOLL_PMIX_DIRECTORY=\"${uvcoll_pmix_LIBDIR}\"")
   else()
     message(STATUS "uvcoll: PMIx was not found, so Open MPI's mpirun cannot start its programs")
   endif()
