@@ -8,6 +8,7 @@ add_library(uvcoll
   base/log.cpp
   base/file_lock.cpp
   base/parse.cpp
+  collectives/array.cpp
   collectives/chunks.cpp
   collectives/names.cpp
   collectives/selection.cpp
@@ -20,7 +21,6 @@ add_library(uvcoll
   collectives/algorithms/tree.cpp
   collectives/kernels/float16.cpp
   collectives/kernels/kernels.cpp
-  transport/memory_link.cpp
   transport/system_network.cpp
   transport/control/channel.cpp
   transport/control/control_plane.cpp
@@ -36,7 +36,6 @@ add_library(uvcoll
   transport/tcp/tcp_connector.cpp
   transport/tcp/tcp_link.cpp
   transport/tcp/tcp_socket.cpp
-  engine/array.cpp
   engine/failure.cpp
   engine/notices.cpp
   engine/diagnosis/status_table.cpp
@@ -51,8 +50,8 @@ add_library(uvcoll
   loop/trace.cpp
   loop/trace_file.cpp
   join/init.cpp
-  join/join.cpp
   join/options.cpp
+  join/launchers/launchers.cpp
   join/launchers/master_address.cpp
   join/launchers/address_exchange.cpp
   join/launchers/launch_handoff.cpp
@@ -83,7 +82,6 @@ add_library(uvcoll_hot_path OBJECT
   engine/call_queue.cpp
   engine/call_runner.cpp
   engine/engine.cpp
-  engine/request.cpp
   engine/validation.cpp
   engine/messages/inbox.cpp
   engine/messages/message_stream.cpp

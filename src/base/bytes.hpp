@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstring>
 #include <span>
+#include <string_view>
 
 namespace uvcoll::detail {
 
@@ -21,6 +22,8 @@ template <class T>
 MutableBytes mutable_bytes_of(T& value) {
   return std::as_writable_bytes(std::span(&value, 1));
 }
+
+inline Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 /// The fastest way to fill cache lines that another core has been reading.
 void copy_bulk(std::byte* to, Bytes from) noexcept;

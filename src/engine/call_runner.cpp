@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <uvcoll/detail/codec.hpp>
 
-#include "engine/length_checks.hpp"
+#include "collectives/length_checks.hpp"
 
 namespace uvcoll::detail {
 

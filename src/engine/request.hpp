@@ -11,9 +11,35 @@
 
 namespace uvcoll::detail {
 
+/// Turns a count for each rank into where each rank's part begins, and where the last one ends.
+inline void to_offsets(std::span<const std::size_t> counts, std::vector<std::size_t>& offsets) {
+  offsets.assign(1, 0);
+  for (const std::size_t count : counts) offsets.push_back(offsets.back() + count);
+}
+
 /// A call that has been posted. Requests are reused, so their lists keep their memory.
 struct Request {
-  void assign(const Call& given, std::unique_ptr<Storage> given_storage);
+  void assign(const Call& given, std::unique_ptr<Storage> given_storage) {
+    call = given;
+    storage = std::move(given_storage);
+    received = 0;
+    has_shape = false;
+    shape.clear();
+    send_offsets.clear();
+    recv_offsets.clear();
+    pieces.clear();
+    if (call.lists == nullptr) return;
+
+    const CallLists& lists = *std::exchange(call.lists, nullptr);
+    has_shape = lists.shape.has_value();
+    if (has_shape) shape.assign(lists.shape->begin(), lists.shape->end());
+    if (lists.send_counts) to_offsets(*lists.send_counts, send_offsets);
+    if (lists.recv_counts) to_offsets(*lists.recv_counts, recv_offsets);
+    for (const std::span<std::byte> piece : lists.pieces) {
+      pieces.push_back(piece);
+      call.in.count += piece.size() / call.element.bytes;
+    }
+  }
 
   [[nodiscard]] bool owns() const noexcept { return storage != nullptr; }
 
@@ -31,9 +57,6 @@ struct Request {
   SharedFailure failure;
   Request* next = nullptr;
 };
-
-/// Turns a count for each rank into where each rank's part begins, and where the last one ends.
-void to_offsets(std::span<const std::size_t> counts, std::vector<std::size_t>& offsets);
 
 /// A first-in, first-out list that links requests through themselves.
 class RequestQueue {

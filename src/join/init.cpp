@@ -4,7 +4,7 @@
 #include <memory>
 #include <uvcoll/init.hpp>
 
-#include "join/join.hpp"
+#include "join/launchers/launchers.hpp"
 #include "join/options.hpp"
 #include "loop/group_handle.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <uvcoll/options.hpp>
 
-#include "loop/diagnostic_settings.hpp"
+#include "loop/rank_state.hpp"
 
 namespace uvcoll::detail {
 

@@ -101,7 +101,7 @@ class OutputForwarder::Worker {
     unfinished = text_.ends_with('\n') ? nullptr : &stream;
     stream.held.clear();
     try {
-      write_all(stream.destination, std::as_bytes(std::span(text_)));
+      write_all(stream.destination, text_bytes(text_));
     } catch (...) {
       error_ = std::current_exception();  // Keep reading, or the ranks would wait for ever.
     }

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 
 constexpr auto time_to_terminate = 2s;
 
-void say(int fd, std::string_view text) { write_all(fd, std::as_bytes(std::span(text))); }
+void say(int fd, std::string_view text) { write_all(fd, text_bytes(text)); }
 
 bool ends_job(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;

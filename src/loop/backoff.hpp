@@ -1,7 +1,5 @@
 #pragma once
 
-#include <chrono>
-
 #include "base/clock.hpp"
 
 namespace uvcoll::detail {

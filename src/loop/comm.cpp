@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <tuple>
 #include <uvcoll/comm.hpp>
 #include <uvcoll/errors.hpp>
 

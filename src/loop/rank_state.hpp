@@ -7,12 +7,17 @@
 
 #include "engine/engine.hpp"
 #include "loop/completions.hpp"
-#include "loop/diagnostic_settings.hpp"
 #include "loop/fair_mutex.hpp"
 #include "loop/trace.hpp"
 #include "transport/system_network.hpp"
 
 namespace uvcoll::detail {
+
+/// What a rank is to tell about itself.
+struct DiagnosticSettings {
+  LogLevel log_level = LogLevel::warn;
+  std::string trace_path;  // Empty for no trace.
+};
 
 /// What a rank's drivers share: the posting thread, threads that wait, and the loop. Whoever holds
 /// the lock may drive.

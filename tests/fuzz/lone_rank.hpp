@@ -6,8 +6,8 @@
 #include <new>
 #include <vector>
 
+#include "collectives/length_checks.hpp"
 #include "engine/engine.hpp"
-#include "engine/length_checks.hpp"
 #include "fuzz/input.hpp"
 
 namespace uvcoll::detail {

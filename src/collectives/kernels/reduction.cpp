@@ -1,13 +1,10 @@
 #include "collectives/kernels/reduction.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cstdint>
 #include <cstring>
 #include <limits>
 #include <uvcoll/float16.hpp>
 
-#include "base/bytes.hpp"
 #include "collectives/kernels/float_mode.hpp"
 #include "collectives/visit_dtype.hpp"
 

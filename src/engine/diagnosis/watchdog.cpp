@@ -34,13 +34,7 @@ std::vector<int> cycle_of_writers(const Answers& answers) {
 }  // namespace
 
 Watchdog::Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks)
-    : network_(network),
-      rank_(rank),
-      world_(world),
-      mode_(options.mode),
-      op_timeout_(options.op_timeout),
-      stall_warning_(options.stall_warning),
-      hooks_(std::move(hooks)) {}
+    : network_(network), rank_(rank), world_(world), options_(options), hooks_(std::move(hooks)) {}
 
 void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
   if (query_round_) {
@@ -81,10 +75,10 @@ void Watchdog::examine(Activity& activity, Duration elapsed) {
   // By now a peer that had failed or left would have said so.
   if (stall.length >= 2 * network_.delivery_time()) check_links(activity);
 
-  const Duration next_warning = std::max(stall_warning_, 2 * stall.last_warning);
-  if (op_timeout_ != Duration::zero() && stall.length >= op_timeout_) {
+  const Duration next_warning = std::max(options_.stall_warning, 2 * stall.last_warning);
+  if (options_.op_timeout != Duration::zero() && stall.length >= options_.op_timeout) {
     query_all(Purpose::timeout, activity);
-  } else if (stall_warning_ != Duration::zero() && stall.length >= next_warning) {
+  } else if (options_.stall_warning != Duration::zero() && stall.length >= next_warning) {
     query_all(Purpose::warning, activity);
   }
   if (stall.length >= stall.next_query) {
@@ -109,7 +103,8 @@ void Watchdog::ask_awaited(Activity& activity) {
     hooks_.ask(wait.link.peer, {0, activity.members().id, activity.sequence()});
     writing = wait.link.lane == Lane::collectives && wait.what == WaitFor::room;
   }
-  if (mode_ == Mode::send_first && writing && activity.stall.length >= network_.delivery_time()) {
+  if (options_.mode == Mode::send_first && writing &&
+      activity.stall.length >= network_.delivery_time()) {
     query_all(Purpose::deadlock, activity);
   }
 }
@@ -130,8 +125,8 @@ void Watchdog::on_query(int from, const Query& query, std::span<Activity* const>
   if (!query.for_warning || from == rank_) return;
   for (Activity* activity : busy) {
     Activity::Stall& stall = activity->stall;
-    if (2 * stall.length >= stall_warning_) {
-      stall.last_warning = std::max(stall.length, stall_warning_);
+    if (2 * stall.length >= options_.stall_warning) {
+      stall.last_warning = std::max(stall.length, options_.stall_warning);
     }
   }
   if (query_round_ && query_round_->purpose == Purpose::warning && from < rank_) {
@@ -154,15 +149,16 @@ void Watchdog::conclude(std::span<Activity* const> busy) {
   if (!activity.pending() || activity.progress() != round->progress) return;
 
   // Any round will do, and one for a warning may have kept one for a deadlock from starting.
-  if (mode_ == Mode::send_first) look_for_deadlock(activity, round->answers);
+  if (options_.mode == Mode::send_first) look_for_deadlock(activity, round->answers);
   switch (round->purpose) {
     case Purpose::deadlock: break;
     case Purpose::warning:
       hooks_.warn(describe_stall(activity, round->answers, activity.stall.last_warning));
       break;
     case Purpose::timeout:
-      throw FailureFound({Failure::Type::timeout, rank_,
-                          "timed out: " + describe_stall(activity, round->answers, op_timeout_)});
+      throw FailureFound(
+          {Failure::Type::timeout, rank_,
+           "timed out: " + describe_stall(activity, round->answers, options_.op_timeout)});
   }
 }
 

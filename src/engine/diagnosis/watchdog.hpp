@@ -70,9 +70,7 @@ class Watchdog {
   const Network& network_;
   int rank_;
   int world_;
-  Mode mode_;
-  Duration op_timeout_;
-  Duration stall_warning_;
+  Options options_;
   Hooks hooks_;
 
   std::optional<QueryRound> query_round_;

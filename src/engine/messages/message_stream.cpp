@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "collectives/length_checks.hpp"
 #include "collectives/names.hpp"
-#include "engine/length_checks.hpp"
 
 namespace uvcoll::detail {
 

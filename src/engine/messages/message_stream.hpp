@@ -11,7 +11,7 @@
 #include "engine/context.hpp"
 #include "engine/group_members.hpp"
 #include "engine/messages/envelope.hpp"
-#include "transport/memory_link.hpp"
+#include "engine/messages/memory_link.hpp"
 
 namespace uvcoll::detail {
 

@@ -78,8 +78,8 @@ RankSetup join_server(AddressExchange& exchange, const JoiningRank& self) {
 
 }  // namespace
 
-RankSetup join_through(AddressExchange& exchange, const Options& options) {
-  const JoiningRank self(exchange.rank(), exchange.world(), options);
+RankSetup join_through(AddressExchange& exchange, int rank, int world, const Options& options) {
+  const JoiningRank self(rank, world, options);
   if (self.world == 1) return {};
   exchange.post(host_key, std::to_string(self.host));
   fence(exchange, self);

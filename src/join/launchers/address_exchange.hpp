@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <uvcoll/options.hpp>
@@ -19,9 +18,6 @@ class AddressExchange {
   AddressExchange& operator=(const AddressExchange&) = delete;
   virtual ~AddressExchange() = default;
 
-  [[nodiscard]] virtual int rank() const = 0;
-  [[nodiscard]] virtual int world() const = 0;
-
   /// Keys and values are short, and have no blanks.
   virtual void post(const std::string& key, const std::string& value) = 0;
   /// Waits for every rank, after which all can read what was posted. False if time ran out.
@@ -31,12 +27,7 @@ class AddressExchange {
   [[nodiscard]] virtual bool readable_after_timeout() const = 0;
 };
 
-/// For MPICH's `mpiexec` and `srun --mpi=pmi2`.
-std::unique_ptr<AddressExchange> open_pmi(int fd, int rank, int world);
-/// For Open MPI's `mpirun` and `srun --mpi=pmix`.
-std::unique_ptr<AddressExchange> open_pmix();
-
 /// Rank 0 posts where it is and a fresh secret; then the rendezvous follows.
-RankSetup join_through(AddressExchange& exchange, const Options& options);
+RankSetup join_through(AddressExchange& exchange, int rank, int world, const Options& options);
 
 }  // namespace uvcoll::detail

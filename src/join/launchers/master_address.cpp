@@ -1,4 +1,4 @@
-#include "join/launchers/master_address.hpp"
+// Ranks that are told where rank 0 is, by `MASTER_ADDR` and `MASTER_PORT`.
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <uvcoll/errors.hpp>
 
 #include "base/environment.hpp"
-#include "join/launchers/variables.hpp"
+#include "join/launchers/launchers.hpp"
 #include "join/rendezvous/rendezvous.hpp"
 #include "transport/tcp/tcp_socket.hpp"
 

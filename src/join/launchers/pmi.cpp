@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <exception>
 #include <map>
@@ -12,6 +11,7 @@
 #include <uvcoll/errors.hpp>
 
 #include "join/launchers/address_exchange.hpp"
+#include "join/launchers/launchers.hpp"
 
 namespace uvcoll::detail {
 
@@ -25,7 +25,7 @@ constexpr auto time_to_answer = 60s;
 
 class Pmi final : public AddressExchange {
  public:
-  Pmi(int fd, int rank, int world) : fd_(fd), rank_(rank), world_(world) {
+  Pmi(int fd, int rank) : fd_(fd), rank_(rank) {
     require(ask("cmd=init pmi_version=1 pmi_subversion=1"), "init");
     store_ = require(ask("cmd=get_my_kvsname"), "get_my_kvsname")["kvsname"];
   }
@@ -37,8 +37,6 @@ class Pmi final : public AddressExchange {
     ask("cmd=finalize");
   }
 
-  [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int world() const override { return world_; }
   [[nodiscard]] bool readable_after_timeout() const override { return false; }
 
   void post(const std::string& key, const std::string& value) override {
@@ -105,15 +103,17 @@ class Pmi final : public AddressExchange {
 
   int fd_;
   int rank_;
-  int world_;
   int exceptions_ = std::uncaught_exceptions();
   std::string store_;
 };
 
 }  // namespace
 
-std::unique_ptr<AddressExchange> open_pmi(int fd, int rank, int world) {
-  return std::make_unique<Pmi>(fd, rank, world);
+RankSetup join_by_pmi(const Options& options) {
+  const int rank = number_in("PMI_RANK");
+  const int world = number_in("PMI_SIZE", 1);
+  Pmi pmi(number_in("PMI_FD"), rank);
+  return join_through(pmi, rank, world, options);
 }
 
 }  // namespace uvcoll::detail

@@ -1,10 +1,11 @@
 #include <uvcoll/errors.hpp>
 
 #include "join/launchers/address_exchange.hpp"
+#include "join/launchers/launchers.hpp"
 
 #ifndef UVCOLL_PMIX_DIRECTORY
 
-std::unique_ptr<uvcoll::detail::AddressExchange> uvcoll::detail::open_pmix() {
+uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*/) {
   throw Error(
       "init: this launcher speaks PMIx, and uvcoll was built without it. Install libpmix-dev and "
       "build with -DUVCOLL_PMIX=ON, or launch with `srun --mpi=pmi2` or MPICH's mpiexec");
@@ -19,6 +20,7 @@ std::unique_ptr<uvcoll::detail::AddressExchange> uvcoll::detail::open_pmix() {
 #include <cstdlib>
 #include <exception>
 #include <future>
+#include <memory>
 #include <string_view>
 
 namespace uvcoll::detail {
@@ -69,8 +71,8 @@ class Pmix final : public AddressExchange {
     if (std::uncaught_exceptions() == exceptions_) finalize_(nullptr, 0);
   }
 
-  [[nodiscard]] int rank() const override { return static_cast<int>(self_.rank); }
-  [[nodiscard]] int world() const override { return world_; }
+  [[nodiscard]] int rank() const { return static_cast<int>(self_.rank); }
+  [[nodiscard]] int world() const { return world_; }
   [[nodiscard]] bool readable_after_timeout() const override { return true; }
 
   void post(const std::string& key, const std::string& value) override {
@@ -133,7 +135,10 @@ class Pmix final : public AddressExchange {
 
 }  // namespace
 
-std::unique_ptr<AddressExchange> open_pmix() { return std::make_unique<Pmix>(); }
+RankSetup join_by_pmix(const Options& options) {
+  Pmix pmix;
+  return join_through(pmix, pmix.rank(), pmix.world(), options);
+}
 
 }  // namespace uvcoll::detail
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <list>
-#include <uvcoll/errors.hpp>
 
 #include "base/text.hpp"
 #include "join/rendezvous/rendezvous.hpp"

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -25,7 +24,5 @@ struct Secret {
 
   std::array<unsigned char, 32> bits{};
 };
-
-inline Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span(text)); }
 
 }  // namespace uvcoll::detail

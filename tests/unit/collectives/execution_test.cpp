@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "collectives/names.hpp"
+#include "engine/messages/memory_link.hpp"
 #include "support/catch.hpp"
-#include "transport/memory_link.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;

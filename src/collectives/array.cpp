@@ -6,9 +6,9 @@
 #include <uvcoll/errors.hpp>
 
 #include "base/bytes.hpp"
+#include "collectives/length_checks.hpp"
 #include "collectives/names.hpp"
 #include "collectives/visit_dtype.hpp"
-#include "engine/length_checks.hpp"
 
 namespace uvcoll {
 

@@ -1,14 +1,12 @@
-#include "join/join.hpp"
+#include "join/launchers/launchers.hpp"
 
 #include <atomic>
 #include <functional>
 #include <uvcoll/errors.hpp>
 
 #include "base/environment.hpp"
-#include "join/launchers/address_exchange.hpp"
+#include "base/parse.hpp"
 #include "join/launchers/launch_handoff.hpp"
-#include "join/launchers/master_address.hpp"
-#include "join/launchers/variables.hpp"
 
 namespace uvcoll::detail {
 
@@ -21,11 +19,8 @@ bool says_several(const char* name) { return variable(name).value_or("1") != "1"
 std::function<RankSetup()> recognise(const Options& options) {
   const auto by_handoff = [] { return accept_handoff(std::string(*variable(handoff_variable))); };
   const auto by_variables = [&] { return join_by_master_address("RANK", "WORLD_SIZE", options); };
-  const auto by_pmix = [&] { return join_through(*open_pmix(), options); };
-  const auto by_pmi = [&] {
-    return join_through(
-        *open_pmi(number_in("PMI_FD"), number_in("PMI_RANK"), number_in("PMI_SIZE", 1)), options);
-  };
+  const auto by_pmix = [&] { return join_by_pmix(options); };
+  const auto by_pmi = [&] { return join_by_pmi(options); };
   const auto by_slurm = [&] {
     return join_by_master_address("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", options);
   };
@@ -51,6 +46,12 @@ std::function<RankSetup()> recognise(const Options& options) {
 }
 
 }  // namespace
+
+int number_in(const char* name, int least, int most) {
+  const auto text = variable(name);
+  if (!text) throw UsageError(std::string("init: this job needs ") + name + " to be set too");
+  return parse_integer(std::string("init: ") + name, *text, least, most);
+}
 
 RankSetup join_launchers_job(const Options& options) {
   const std::function<RankSetup()> join = recognise(options);
