@@ -1,98 +1,12 @@
-# The library. Includes point only to earlier folders in this list; tests/layout checks that.
-add_library(uvcoll
-  base/cpu_quota.cpp
-  base/text.cpp
-  base/throw_trace.cpp
-  base/bytes.cpp
-  base/descriptor.cpp
-  base/log.cpp
-  base/file_lock.cpp
-  base/parse.cpp
-  collectives/array.cpp
-  collectives/chunks.cpp
-  collectives/names.cpp
-  collectives/selection.cpp
-  collectives/signature.cpp
-  collectives/algorithms/direct.cpp
-  collectives/algorithms/dissemination.cpp
-  collectives/algorithms/gathered.cpp
-  collectives/algorithms/halving_doubling.cpp
-  collectives/algorithms/ring.cpp
-  collectives/algorithms/tree.cpp
-  collectives/kernels/float16.cpp
-  collectives/kernels/kernels.cpp
-  transport/system_network.cpp
-  transport/control/channel.cpp
-  transport/control/control_plane.cpp
-  transport/control/local_socket.cpp
-  transport/pipe/pipe_link.cpp
-  transport/shm/shm_link.cpp
-  transport/shm/shm_ring.cpp
-  transport/tcp/authenticating_listener.cpp
-  transport/tcp/dialer.cpp
-  transport/tcp/handshake.cpp
-  transport/tcp/ip_address.cpp
-  transport/tcp/secret.cpp
-  transport/tcp/tcp_connector.cpp
-  transport/tcp/tcp_link.cpp
-  transport/tcp/tcp_socket.cpp
-  engine/failure.cpp
-  engine/notices.cpp
-  engine/diagnosis/status_table.cpp
-  engine/diagnosis/watchdog.cpp
-  loop/application_loop.cpp
-  loop/backoff.cpp
-  loop/completions.cpp
-  loop/event_loop.cpp
-  loop/fair_mutex.cpp
-  loop/process_state.cpp
-  loop/progress_driver.cpp
-  loop/trace.cpp
-  loop/trace_file.cpp
-  join/init.cpp
-  join/options.cpp
-  join/launchers/launchers.cpp
-  join/launchers/master_address.cpp
-  join/launchers/address_exchange.cpp
-  join/launchers/launch_handoff.cpp
-  join/launchers/pmi.cpp
-  join/launchers/pmix.cpp
-  join/rendezvous/client.cpp
-  join/rendezvous/rendezvous.cpp
-  join/rendezvous/server.cpp
-  launch/descendants.cpp
-  launch/exec_rank.cpp
-  launch/output_forwarder.cpp
-  launch/process.cpp
-  launch/rank_report.cpp
-  launch/rank_starter.cpp
-  launch/run.cpp
-  launch/run_summary.cpp
-  launch/spawn.cpp
-  launch/supervisor.cpp
-  launch/symbols.cpp)
-add_library(uvcoll::uvcoll ALIAS uvcoll)
-
 # The files that every call goes through, compiled as one so that they inline into each other. That
 # takes a fifth off the smallest calls, with no need for link-time optimisation in users' builds.
-add_library(uvcoll_hot_path OBJECT
-  collectives/cached_plan.cpp
-  collectives/execution.cpp
-  collectives/kernels/reduction.cpp
-  engine/call_queue.cpp
-  engine/call_runner.cpp
-  engine/engine.cpp
-  engine/validation.cpp
-  engine/messages/inbox.cpp
-  engine/messages/message_stream.cpp
-  engine/messages/outbox.cpp
+set(hot_path
+  collectives/cached_plan.cpp collectives/execution.cpp collectives/kernels/reduction.cpp
+  engine/call_queue.cpp engine/call_runner.cpp engine/engine.cpp engine/validation.cpp
+  engine/messages/inbox.cpp engine/messages/message_stream.cpp engine/messages/outbox.cpp
   engine/messages/peer_messages.cpp
-  loop/comm.cpp
-  loop/future.cpp
-  loop/group_handle.cpp
-  loop/runtime.cpp
-  loop/waiter.cpp)
-target_sources(uvcoll PRIVATE $<TARGET_OBJECTS:uvcoll_hot_path>)
+  loop/comm.cpp loop/future.cpp loop/group_handle.cpp loop/runtime.cpp loop/waiter.cpp)
+add_library(uvcoll_hot_path OBJECT ${hot_path})
 if(UVCOLL_INLINE_HOT_PATH)
   set_target_properties(uvcoll_hot_path PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT UVCOLL_SANITIZE)
@@ -100,6 +14,12 @@ if(UVCOLL_INLINE_HOT_PATH)
       -finline-limit=1000 --param=inline-unit-growth=300 --param=large-function-growth=500)
   endif()
 endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  base/*.cpp collectives/*.cpp transport/*.cpp engine/*.cpp loop/*.cpp join/*.cpp launch/*.cpp)
+list(REMOVE_ITEM sources ${hot_path})
+add_library(uvcoll ${sources} $<TARGET_OBJECTS:uvcoll_hot_path>)
+add_library(uvcoll::uvcoll ALIAS uvcoll)
 
 set(dependencies Threads::Threads PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodium
                  spdlog::spdlog fmt::fmt ${CMAKE_DL_LIBS})

@@ -117,7 +117,7 @@ class Trace::GroupTrack final : public TraceTrack {
 };
 
 Trace::Trace(const std::string& path, const RankSetup& setup, const Log& log)
-    : file_(path, setup.job, first_event(setup.world)),
+    : file_(path, setup, log, first_event(setup.world)),
       process_(process_of(setup.rank, setup.world)),
       log_(log),
       epoch_(Clock::now() - (std::chrono::system_clock::now() - file_.epoch())) {

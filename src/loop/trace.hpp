@@ -10,7 +10,6 @@
 #include "engine/group_members.hpp"
 #include "engine/request.hpp"
 #include "loop/trace_file.hpp"
-#include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
 

@@ -2,22 +2,66 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 #include <system_error>
+#include <thread>
 #include <uvcoll/errors.hpp>
 
 #include "base/bytes.hpp"
-#include "base/file_lock.hpp"
 
 namespace uvcoll::detail {
 
 namespace {
 
 constexpr std::string_view closing = "\n]}\n";
+
+/// False on a file system with no locks, such as Lustre by default.
+bool has_locks(const Descriptor& file) { return ::flock(file.get(), LOCK_UN) == 0; }
+
+/// Keeps the job's other ranks out of the file. Where that has no locks, a socket's name stands in
+/// for one within the host: the kernel frees it too when its holder dies.
+class FileLock {
+ public:
+  FileLock(const Descriptor& file, JobId job) : fd_(file.get()) {
+    int result = 0;
+    while ((result = ::flock(fd_, LOCK_EX)) != 0 && errno == EINTR) {
+    }
+    // A name has no queue. And a child that was forked while it was held would never give it up.
+    constexpr int most_tries = 50'000;
+    for (int tries = 0; result != 0 && tries != most_tries; ++tries) {
+      if ((name_ = claim_name(job, -1))) break;
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    held = result == 0 || name_;
+  }
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock() { ::flock(fd_, LOCK_UN); }
+
+  bool held;
+
+ private:
+  int fd_;
+  Descriptor name_;
+};
+
+/// Without locks hosts cannot share a file, so each but rank 0's takes one of its own.
+Descriptor open_for_host(const std::string& path, const RankSetup& setup, const Log& log) {
+  Descriptor file = TraceFile::open(path);
+  if (setup.directory.empty() || has_locks(file)) return file;
+  const HostId host = setup.directory[static_cast<std::size_t>(setup.rank)].host;
+  const auto first =
+      std::ranges::find(setup.directory, host, &PeerAddress::host) - setup.directory.begin();
+  if (first == 0) return file;
+  const std::string own = fmt::format("{}.rank{}.json", path, first);
+  if (first == setup.rank)
+    log.warn("UVCOLL_TRACE: files have no locks here, so this host writes " + own);
+  return TraceFile::open(own);
+}
 
 }  // namespace
 
@@ -31,13 +75,14 @@ Descriptor TraceFile::open(const std::string& path) {
   return file;
 }
 
-TraceFile::TraceFile(const std::string& path, JobId job, std::string_view first_event)
-    : file_(open(path)),
-      path_(std::filesystem::absolute(path)),
-      signature_(fmt::format(R"({{"otherData":{{"job":"{:016x}","epoch_ns":")", job)),
+TraceFile::TraceFile(const std::string& path, const RankSetup& setup, const Log& log,
+                     std::string_view first_event)
+    : file_(open_for_host(path, setup, log)),
+      job_(setup.job),
+      signature_(fmt::format(R"({{"otherData":{{"job":"{:016x}","epoch_ns":")", job_)),
       epoch_(std::chrono::system_clock::now()) {
-  const FileLock lock(file_, path_);
-  if (!lock) return;
+  const FileLock lock(file_, job_);
+  if (!lock.held) return;
   if (const std::string start = read(0, signature_.size() + 32); start.starts_with(signature_)) {
     epoch_ =
         decltype(epoch_)(std::chrono::nanoseconds(std::stoll(start.substr(signature_.size()))));
@@ -53,8 +98,8 @@ TraceFile::TraceFile(const std::string& path, JobId job, std::string_view first_
 }
 
 bool TraceFile::append(std::string events) {
-  const FileLock lock(file_, path_);
-  if (!lock || read(0, signature_.size()) != signature_) return false;
+  const FileLock lock(file_, job_);
+  if (!lock.held || read(0, signature_.size()) != signature_) return false;
   const off_t size = ::lseek(file_.get(), 0, SEEK_END);
   off_t end = size - static_cast<off_t>(closing.size());
   if (read(end, closing.size()) != closing) {

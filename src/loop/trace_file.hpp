@@ -5,7 +5,8 @@
 #include <string_view>
 
 #include "base/descriptor.hpp"
-#include "transport/control/local_socket.hpp"
+#include "base/log.hpp"
+#include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
 
@@ -18,7 +19,8 @@ class TraceFile {
 
   /// The job's first rank to come replaces whatever the file held with `first_event`, so that
   /// every other can begin with a comma.
-  TraceFile(const std::string& path, JobId job, std::string_view first_event);
+  TraceFile(const std::string& path, const RankSetup& setup, const Log& log,
+            std::string_view first_event);
 
   /// What the job's timestamps count from.
   [[nodiscard]] std::chrono::system_clock::time_point epoch() const noexcept { return epoch_; }
@@ -31,7 +33,7 @@ class TraceFile {
   [[nodiscard]] bool write(off_t offset, std::string_view text) const;
 
   Descriptor file_;
-  std::string path_;
+  JobId job_;
   std::string signature_;  // How the file begins while it is this job's.
   std::chrono::system_clock::time_point epoch_;
 };

@@ -1,6 +1,7 @@
 // A rank for the tests of clusters. Its arguments are the steps to take, and "2:STEP" is for rank 2
 // alone. It reports on standard output, errors too.
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -13,6 +14,9 @@
 #include <string_view>
 #include <uvcoll/uvcoll.hpp>
 #include <vector>
+
+#include "base/environment.hpp"
+#include "support/seccomp.hpp"
 
 namespace {
 
@@ -123,6 +127,7 @@ std::string type_of(const std::exception& error) {
 
 int main(int argc, char** argv) try {
   ::alarm(longest_life_seconds);
+  if (uvcoll::detail::variable("NO_FLOCK")) deny(SYS_flock, ENOSYS);
   Comm comm = uvcoll::init();
   for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
     const std::size_t colon = word.find(':');

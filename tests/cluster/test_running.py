@@ -1,7 +1,10 @@
 """Jobs on four hosts of two ranks: their results, and what becomes of them when things go wrong."""
 
+import json
 import signal
+import tempfile
 import time
+from pathlib import Path
 
 from case import HOST_TIMEOUT, Case, release, sums
 
@@ -86,6 +89,25 @@ class Diagnosis(FourHosts):
         ranks = self.start_until_ready("ready", "5:await_input", "recv")
         ranks.pop(5).kill()
         self.assert_fail(ranks, "PeerError: rank 5 (died|left)")
+
+
+class Traces(FourHosts):
+    def ranks_by_file(self, **variables):
+        with tempfile.TemporaryDirectory() as directory:
+            path = Path(directory, "trace.json")
+            self.outputs(self.start(*["barrier"] * 20, UVCOLL_TRACE=path, **variables))
+            return {file.name: sorted(event["args"]["name"]
+                                      for event in json.loads(file.read_text())["traceEvents"]
+                                      if event.get("name") == "process_name")
+                    for file in path.parent.iterdir()}
+
+    def test_hosts_share_one_file(self):
+        self.assertEqual(self.ranks_by_file(), {"trace.json": [f"rank {r}" for r in range(8)]})
+
+    def test_without_locks_each_host_has_its_own(self):
+        self.assertEqual(self.ranks_by_file(NO_FLOCK=1), {
+            "trace.json": ["rank 0", "rank 1"],
+            **{f"trace.json.rank{r}.json": [f"rank {r}", f"rank {r + 1}"] for r in (2, 4, 6)}})
 
 
 class CutLinks(FourHosts):

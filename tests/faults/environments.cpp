@@ -1,9 +1,6 @@
 // Sandboxes, crowded cores and strangers that connect.
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -18,25 +15,11 @@
 
 #include "faults/fault.hpp"
 #include "launch/process.hpp"
+#include "support/seccomp.hpp"
 #include "support/temporary_directory.hpp"
 
 namespace fault {
 namespace {
-
-/// Makes one system call fail from now on, as a container's profile would.
-void deny(unsigned call, unsigned error_number = EPERM) {
-  std::array<sock_filter, 4> rules{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error_number),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog program{rules.size(), rules.data()};
-  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-      ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
-    throw std::runtime_error("could not install a seccomp filter");
-  }
-}
 
 bool sums_correctly(Comm& comm, std::size_t count) {
   std::vector<int> x(count);
@@ -88,7 +71,6 @@ TEST_CASE("a trace is whole where files cannot be locked") {
   CHECK(barriers_by_process.size() == world);
   if (one_is_killed) return;
   for (const auto& [process, barriers] : barriers_by_process) CHECK(barriers == 2000);
-  CHECK_FALSE(std::filesystem::is_symlink(path + ".lock"));
 }
 
 TEST_CASE("a job has no file that could be left behind") {

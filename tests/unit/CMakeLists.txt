@@ -1,5 +1,4 @@
 uvcoll_add_tests(unit
-  base/file_lock_test.cpp
   base/parse_test.cpp
   collectives/execution_test.cpp
   collectives/kernels_test.cpp

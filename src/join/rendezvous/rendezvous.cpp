@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <fstream>
 #include <uvcoll/errors.hpp>
 
@@ -14,6 +16,12 @@
 namespace uvcoll::detail {
 
 namespace {
+
+std::string own_host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), HOST_NAME_MAX);
+  return name.data();
+}
 
 /// Unix sockets reach as far as one user in one network namespace of one kernel. The name is there
 /// for clones of a virtual machine, which share the rest.
@@ -32,8 +40,8 @@ HostId own_host_id(const std::string& name) {
 JoiningRank::JoiningRank(int given_rank, int given_world, const Options& options)
     : rank(given_rank),
       world(given_world),
-      host(own_host_id(detail::host_name())),
-      host_name(detail::host_name()),
+      host(own_host_id(own_host_name())),
+      host_name(own_host_name()),
       interface(variable("UVCOLL_IFACE").value_or("")),
       host_timeout(options.host_timeout),
       timeout(options.join_timeout) {

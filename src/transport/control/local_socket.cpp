@@ -53,13 +53,17 @@ JobId new_job_id() {
   return std::uniform_int_distribution<JobId>()(random);
 }
 
+Descriptor claim_name(JobId job, int number) {
+  Descriptor socket = open_socket();
+  const Address address(job, number);
+  return ::bind(socket.get(), address.get(), address.size()) == 0 ? std::move(socket)
+                                                                  : Descriptor();
+}
+
 Descriptor listen_as(JobId job, int rank) {
-  Descriptor listener = open_socket();
-  const Address address(job, rank);
-  if (::bind(listener.get(), address.get(), address.size()) != 0 ||
-      ::listen(listener.get(), SOMAXCONN) != 0) {
+  Descriptor listener = claim_name(job, rank);
+  if (!listener || ::listen(listener.get(), SOMAXCONN) != 0)
     throw_errno("listen for the other ranks");
-  }
   return listener;
 }
 
