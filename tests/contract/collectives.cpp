@@ -35,9 +35,9 @@ void append(Longs& whole, const Longs& part) {
 }
 
 /// One rank's run through the collectives, for arrays of `count` elements.
-class Tour {
+class EveryCollective {
  public:
-  Tour(Comm& comm, Probe& probe, std::size_t count, int root)
+  EveryCollective(Comm& comm, Probe& probe, std::size_t count, int root)
       : comm_(comm), probe_(probe), count_(count), root_(root) {}
 
   void run() {
@@ -165,7 +165,7 @@ class Tour {
     out = blank(joined.size());
     const auto own = std::span(out).subspan(own_offset, in.size());
     std::ranges::copy(in, own.begin());
-    comm_.all_gather_into(own, out, counts).get();
+    comm_.all_gather_into(own, out, std::span<const std::size_t>(counts)).get();
     probe_.equal(out, joined);
   }
 
@@ -217,10 +217,11 @@ class Tour {
   Longs sum_ = sum_below(world_, count_);
 };
 
-RankBody tours(Counts counts) {
+RankBody every_collective(Counts counts) {
   return [counts = std::move(counts)](Comm& comm, Probe& probe) {
     int root = comm.world() - 1;
-    for (const std::size_t count : counts) Tour(comm, probe, count, root++ % comm.world()).run();
+    for (const std::size_t count : counts)
+      EveryCollective(comm, probe, count, root++ % comm.world()).run();
   };
 }
 
@@ -228,35 +229,35 @@ TEST_CASE("every collective works in every form on short arrays") {
   for (const int world : {1, 2, 3, 4, 5}) {
     for (const Algorithm algorithm : all_algorithms) {
       check(world, {.algorithm = algorithm},
-            tours({0, 1, static_cast<std::size_t>(world - 1), 37}));
+            every_collective({0, 1, static_cast<std::size_t>(world - 1), 37}));
     }
   }
 }
 
 TEST_CASE("every collective works in every form on arrays of several slices") {
   for (const Algorithm algorithm : all_algorithms) {
-    check(3, {.algorithm = algorithm}, tours({5'003, 200'003}));
+    check(3, {.algorithm = algorithm}, every_collective({5'003, 200'003}));
   }
-  check(2, tours({140'001}));
+  check(2, every_collective({140'001}));
 }
 
 TEST_CASE("every collective works in the other modes and through the smallest pipes") {
   for (const int world : {2, 3, 4}) {
-    check(world, {.mode = Mode::send_first}, tours({1, 37}));
-    check(world, {.mode = Mode::even_odd, .pipe_bytes = 64 * KiB}, tours({1, 50'001}));
+    check(world, {.mode = Mode::send_first}, every_collective({1, 37}));
+    check(world, {.mode = Mode::even_odd, .pipe_bytes = 64 * KiB}, every_collective({1, 50'001}));
   }
-  check(3, {.pipe_bytes = 4 * KiB}, tours({20'001}));
+  check(3, {.pipe_bytes = 4 * KiB}, every_collective({20'001}));
 }
 
 TEST_CASE("every collective works in worlds that choose other planners") {
-  check(9, tours({8, 40'001}));
-  check(17, tours({37}));
+  check(9, every_collective({8, 40'001}));
+  check(17, every_collective({37}));
 }
 
 TEST_CASE("every collective works in a group whose ranks are not the job's") {
   check(5, [](Comm& comm, Probe& probe) {
     Comm group = comm.split(comm.rank() % 2, -comm.rank()).get();
-    tours({1, 1'001})(group, probe);
+    every_collective({1, 1'001})(group, probe);
   });
 }
 

@@ -81,6 +81,7 @@ struct CallLists {
 
 /// The one description of a call, from `Comm` down to its plan.
 struct Call {
+  /// `given` must outlive the result, as a temporary does within one expression.
   [[nodiscard]] Call with(const CallLists& given) const noexcept {
     Call call = *this;
     call.lists = &given;
@@ -127,6 +128,7 @@ class Result : public Storage {
 /// One count for each rank, from a contiguous range of `std::size_t` or a braced list.
 struct Counts : std::span<const std::size_t> {
   using span::span;
+  Counts(std::span<const std::size_t> counts) : span(counts) {}  // NOLINT(*-explicit-*)
   Counts(std::initializer_list<std::size_t> counts) : span(counts.begin(), counts.size()) {}
 };
 
