@@ -15,9 +15,6 @@ enum class Lending : bool { forbidden, allowed };
 /// The writing end.
 class StreamWriter {
  public:
-  StreamWriter() = default;
-  StreamWriter(const StreamWriter&) = delete;
-  StreamWriter& operator=(const StreamWriter&) = delete;
   virtual ~StreamWriter() = default;
 
   /// Takes what fits of `head` and then `body`, and returns how many bytes that was.
@@ -30,9 +27,6 @@ class StreamWriter {
 /// The reading end.
 class StreamReader {
  public:
-  StreamReader() = default;
-  StreamReader(const StreamReader&) = delete;
-  StreamReader& operator=(const StreamReader&) = delete;
   virtual ~StreamReader() = default;
 
   /// Shows up to `most` of the next bytes, at any alignment, until `consume` passes them.

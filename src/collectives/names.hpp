@@ -10,22 +10,25 @@
 
 namespace uvcoll::detail {
 
+// GCC would give each the visibility of its enumeration, and export it.
 template <>
-inline constexpr auto names<DType> =
+[[gnu::visibility("hidden")]] inline constexpr auto names<DType> =
     name_list("float32", "float64", "float16", "bfloat16", "int8", "int16", "int32", "int64",
               "uint8", "uint16", "uint32", "uint64");
 template <>
-inline constexpr auto names<Op> =
+[[gnu::visibility("hidden")]] inline constexpr auto names<Op> =
     name_list("sum", "mean", "prod", "min", "max", "bit_and", "bit_or", "bit_xor");
 template <>
-inline constexpr auto names<Mode> = name_list("concurrent", "even_odd", "send_first");
+[[gnu::visibility("hidden")]] inline constexpr auto names<Mode> =
+    name_list("concurrent", "even_odd", "send_first");
 template <>
-inline constexpr auto names<Algorithm> =
+[[gnu::visibility("hidden")]] inline constexpr auto names<Algorithm> =
     name_list("automatic", "ring", "direct", "halving_doubling", "tree");
 template <>
-inline constexpr auto names<Transport> = name_list("automatic", "pipe", "shm", "tcp");
+[[gnu::visibility("hidden")]] inline constexpr auto names<Transport> =
+    name_list("automatic", "pipe", "shm", "tcp");
 template <>
-inline constexpr auto names<Kind> = name_list(
+[[gnu::visibility("hidden")]] inline constexpr auto names<Kind> = name_list(
     "all_reduce", "reduce_scatter", "all_gather", "broadcast", "barrier", "reduce", "gather",
     "scatter", "all_to_all", "exclusive_scan", "split", "close", "send", "recv");
 

@@ -9,18 +9,6 @@
 
 namespace uvcoll::detail {
 
-std::uint8_t Tuning::packed() const noexcept {
-  return static_cast<std::uint8_t>(static_cast<unsigned>(mode) |
-                                   (static_cast<unsigned>(algorithm) << 2U) |
-                                   (static_cast<unsigned>(transport) << 5U));
-}
-
-Tuning Tuning::unpack(std::uint8_t packed) noexcept {
-  const unsigned bits = packed;
-  return {static_cast<Mode>(bits & 3U), static_cast<Algorithm>((bits >> 2U) & 7U),
-          static_cast<Transport>(bits >> 5U)};
-}
-
 std::string describe(Element element) {
   if (element.type == senders_type) return "an Array";
   if (element.type == opaque_type) return fmt::format("{}-byte values", element.bytes);
@@ -49,10 +37,9 @@ std::string describe(const Signature& call) {
   const auto add_unless_default = [&](std::string_view option, auto value) {
     if (value != decltype(value){}) details.push_back(fmt::format("{} {}", option, name_of(value)));
   };
-  const Tuning tuning = Tuning::unpack(call.tuning);
-  add_unless_default("algorithm", tuning.algorithm);
-  add_unless_default("mode", tuning.mode);
-  add_unless_default("transport", tuning.transport);
+  add_unless_default("algorithm", call.tuning.algorithm);
+  add_unless_default("mode", call.tuning.mode);
+  add_unless_default("transport", call.tuning.transport);
   return fmt::format("{}({})", name_of(call.kind), fmt::join(details, ", "));
 }
 

@@ -10,14 +10,11 @@
 
 namespace uvcoll::detail {
 
-/// The options that shape plans, and so must be alike on all ranks.
+/// The options that shape plans, and so must be alike on all ranks. They share one byte.
 struct Tuning {
-  Mode mode = Mode::concurrent;
-  Algorithm algorithm = Algorithm::automatic;
-  Transport transport = Transport::automatic;
-
-  [[nodiscard]] std::uint8_t packed() const noexcept;
-  [[nodiscard]] static Tuning unpack(std::uint8_t packed) noexcept;
+  Mode mode : 2 = Mode::concurrent;
+  Algorithm algorithm : 3 = Algorithm::automatic;
+  Transport transport : 3 = Transport::automatic;
 };
 
 /// All that ranks must agree on about a collective. It is the first thing that a call writes on
@@ -36,7 +33,7 @@ struct Signature {
   Kind kind = Kind::barrier;
   DType type = opaque_type;
   Op op = Op::sum;
-  std::uint8_t tuning = 0;
+  Tuning tuning{};
 
   [[nodiscard]] Element element() const noexcept { return {element_bytes, type}; }
 

@@ -15,9 +15,6 @@ class TraceTrack {
   enum class Work : std::uint8_t { send, fold };
   using Time = std::int64_t;
 
-  TraceTrack() = default;
-  TraceTrack(const TraceTrack&) = delete;
-  TraceTrack& operator=(const TraceTrack&) = delete;
   virtual ~TraceTrack() = default;
 
   virtual void begin_call(std::string_view name, std::string_view description) = 0;

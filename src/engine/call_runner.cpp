@@ -47,9 +47,8 @@ StreamReader* CallRunner::reader(int peer) {
 
 Signature CallRunner::signature_of(const Request& request, std::uint64_t sequence) const {
   const Call& call = request.call;
-  Signature signature{
-      sequence,          call.in.count, call.element.bytes,      0, call.peer, call.kind,
-      call.element.type, call.op,       context_.tuning.packed()};
+  Signature signature{sequence,          call.in.count, call.element.bytes, 0, call.peer, call.kind,
+                      call.element.type, call.op,       context_.tuning};
   if (exchanges_lengths(request)) {
     signature.count = Signature::exchanged_count;
     if (call.kind == Kind::broadcast && request.has_shape) {

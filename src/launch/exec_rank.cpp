@@ -63,7 +63,7 @@ Process exec_rank(const std::vector<std::string>& command, const RankSetup& setu
   const std::vector<std::string> environment = environment_for(setup, restart_count);
   const std::vector<char*> arguments = null_terminated(command);
   const std::vector<char*> variables = null_terminated(environment);
-  Pipe verdict = Pipe::open(0);  // Closed by a successful exec; otherwise it carries `errno`.
+  Pipe exec_error = Pipe::open(0);  // Closed by a successful exec; otherwise it carries `errno`.
   const pid_t parent = ::getpid();
 
   std::optional<SignalsBlocked> blocked(std::in_place);
@@ -81,13 +81,13 @@ Process exec_rank(const std::vector<std::string>& command, const RankSetup& setu
     blocked.reset();
     ::execvpe(arguments[0], arguments.data(), variables.data());
     const int error_number = errno;
-    ::_exit(::write(verdict.write_end.get(), &error_number, sizeof(error_number)) < 0 ? 1 : 127);
+    ::_exit(::write(exec_error.write_end.get(), &error_number, sizeof(error_number)) < 0 ? 1 : 127);
   }
 
   Process process(child, true);
-  verdict.write_end = {};
+  exec_error.write_end = {};
   int error_number = 0;
-  if (::read(verdict.read_end.get(), &error_number, sizeof(error_number)) > 0) {
+  if (::read(exec_error.read_end.get(), &error_number, sizeof(error_number)) > 0) {
     throw CannotExecute(command[0], error_number);
   }
   return process;

@@ -1,7 +1,5 @@
 #include "loop/completions.hpp"
 
-#include <utility>
-
 namespace uvcoll::detail {
 
 void Completions::run_due(Lock& lock) { run(lock, std::exchange(due_, {})); }

@@ -14,7 +14,8 @@ struct LatestRuntime {
 };
 
 LatestRuntime& latest_slot() {
-  static LatestRuntime slot;
+  // Never destroyed: a static's destructor may yet start a `Task`.
+  static auto& slot = *new LatestRuntime;
   return slot;
 }
 
@@ -23,9 +24,6 @@ LatestRuntime& latest_slot() {
 /// `exit` destroys the calling thread's thread-locals before any static, such as a static `Comm`.
 void watch_for_exit() {
   struct Sentinel {
-    Sentinel() = default;
-    Sentinel(const Sentinel&) = delete;
-    Sentinel& operator=(const Sentinel&) = delete;
     ~Sentinel() { exiting = true; }
   };
   static thread_local const Sentinel sentinel;

@@ -23,7 +23,7 @@ struct Offer {
   std::uint32_t lane = 0;
   // For TCP: whether the reader is to call, and where.
   std::uint16_t asks_to_dial = 0;
-  std::uint16_t end = 0;
+  std::uint16_t port = 0;
   IpAddress address{};
 };
 
@@ -105,8 +105,8 @@ std::unique_ptr<LinkWriter> SystemNetwork::offer_tcp_link(const LinkId& link) {
   Offer offer = offer_for(link);
   if (!connection->socket && !connection->dialing) {
     connection->asked_to_dial = true;
-    const auto [address, end] = tcp_.endpoint_for(link.peer);
-    offer = {offer.group, offer.lane, 1, end, address};
+    const auto [address, port] = tcp_.endpoint_for(link.peer);
+    offer = {offer.group, offer.lane, 1, port, address};
   }
   control_.send(link.peer, FrameKind::tcp_offer, bytes_of(offer));
   return tcp_writer(connection);
@@ -137,7 +137,7 @@ void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
   if (offer.asks_to_dial != 0 && (!connection->asked_to_dial || rank_ < from)) {
     Reader::require(tcp_.is_remote(from) || offer.address.is_loopback());
     connection->dialing = true;
-    tcp_.dial(from, purpose_of(link.lane), link.group, {offer.address, offer.end});
+    tcp_.dial(from, purpose_of(link.lane), link.group, {offer.address, offer.port});
   }
   readers_.emplace(link, tcp_reader(connection));
 }

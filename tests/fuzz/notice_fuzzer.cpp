@@ -14,7 +14,7 @@ Notice sound_notice(std::uint8_t choice) {
                        .element_bytes = 4,
                        .kind = Kind::all_reduce,
                        .type = DType::float32,
-                       .tuning = Tuning{Mode::send_first}.packed()};
+                       .tuning = Tuning{Mode::send_first}};
   switch (choice % 5) {
     case 0:
       return Status{query, "in a call", {1}, {.started = 1, .calls = {call}, .blocked_on = 1}};

@@ -13,9 +13,6 @@ namespace uvcoll::detail {
 /// told so, when this is destroyed.
 class AddressExchange {
  public:
-  AddressExchange() = default;
-  AddressExchange(const AddressExchange&) = delete;
-  AddressExchange& operator=(const AddressExchange&) = delete;
   virtual ~AddressExchange() = default;
 
   /// Keys and values are short, and have no blanks.

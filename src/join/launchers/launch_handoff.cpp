@@ -43,7 +43,8 @@ RankSetup accept_handoff(const std::string& handoff) {
       !listens_as(listener, setup.job, setup.rank) || ::fcntl(supervisor, F_GETFD) < 0) {
     throw Error(fmt::format(
         "init: the descriptors from `uvcoll run` are gone. A wrapper must pass them on, and each "
-        "rank may call init once; a child of a rank that wants a world of one must unset {}",
+        "rank may call init once; a child of a rank that wants a world of one must unset {}, "
+        "RANK and WORLD_SIZE",
         handoff_variable));
   }
   setup.listener = adopt(listener);

@@ -1,5 +1,7 @@
 #include "join/launchers/launchers.hpp"
 
+#include <fmt/format.h>
+
 #include <atomic>
 #include <functional>
 #include <uvcoll/errors.hpp>
@@ -49,8 +51,13 @@ std::function<RankSetup()> recognise(const Options& options) {
 
 int number_in(const char* name, int least, int most) {
   const auto text = variable(name);
-  if (!text) throw UsageError(std::string("init: this job needs ") + name + " to be set too");
-  return parse_integer(std::string("init: ") + name, *text, least, most);
+  if (!text) throw UsageError(fmt::format("init: this job needs {} to be set too", name));
+  try {
+    return parse_integer(name, *text, least, most);
+  } catch (const UsageError&) {
+    throw UsageError(fmt::format("init: {} is \"{}\", which is not a number from {} to {}", name,
+                                 *text, least, most));
+  }
 }
 
 RankSetup join_launchers_job(const Options& options) {

@@ -118,7 +118,7 @@ void ControlPlane::service(std::span<const Descriptor* const> ready) {
   if (listener_ && (supervisor_speaks || is_ready(listener_.get()))) {
     while (Descriptor socket = accept_caller(*listener_)) add_caller(share(std::move(socket)));
   }
-  // NOLINTNEXTLINE(modernize-loop-convert): a hook may add lines.
+  // NOLINTNEXTLINE(modernize-loop-convert): a hook may add channels.
   for (std::size_t i = 0; i != peers_.size(); ++i) {
     PeerChannel& peer = *peers_[i];
     if (peer.redials) connect(peer);
