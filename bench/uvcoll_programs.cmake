@@ -3,7 +3,7 @@
 add_library(uvcoll_harness STATIC ${CMAKE_CURRENT_LIST_DIR}/harness/harness.cpp)
 # Not bench/ itself, where the script `compare` would hide the header <compare>.
 target_include_directories(uvcoll_harness PUBLIC ${CMAKE_CURRENT_LIST_DIR}/harness)
-target_link_libraries(uvcoll_harness PUBLIC uvcoll_benchmark)
+target_link_libraries(uvcoll_harness PUBLIC uvcoll_benchmark uvcoll::uvcoll)
 
 add_custom_target(uvcoll_contenders)
 
