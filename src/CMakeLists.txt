@@ -25,7 +25,7 @@ set(dependencies Threads::Threads PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodi
                  spdlog::spdlog fmt::fmt ${CMAKE_DL_LIBS})
 
 # Only Highway's headers are used; kernels.cpp says why. It includes itself, so it stands alone.
-pkg_check_modules(uvcoll_highway REQUIRED QUIET libhwy>=1.0)
+pkg_check_modules(uvcoll_highway REQUIRED libhwy>=1.0.3)
 target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_highway_INCLUDE_DIRS})
 set_source_files_properties(collectives/kernels/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
