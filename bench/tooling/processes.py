@@ -12,6 +12,10 @@ class BenchError(Exception):
     """A failure that needs no traceback."""
 
 
+class BadArgument(BenchError):
+    """A program ended with status 2."""
+
+
 @contextmanager
 def started(command: Sequence[str], environment: dict[str, str]) -> Iterator[Process]:
     with subprocess.Popen(
@@ -40,5 +44,6 @@ def finish(process: Process, name: str, timeout_s: int, succeeds: bool = True) -
     except subprocess.TimeoutExpired:
         raise BenchError(f"{name} outlasted --timeout {timeout_s}") from None
     if (process.returncode == 0) != succeeds:
-        raise BenchError(f"{name} ended with status {process.returncode}:\n{errors.strip()}")
+        kind = BadArgument if process.returncode == 2 else BenchError
+        raise kind(f"{name} ended with status {process.returncode}:\n{errors.strip()}")
     return output, errors

@@ -87,10 +87,9 @@ std::optional<std::int64_t> parse_quantity(std::string_view text, std::span<cons
 }  // namespace
 
 int parse_integer(std::string_view setting, std::string_view text, int least, int most) {
-  const char* end = text.data() + text.size();
   int value = 0;
-  const auto [rest, error] = std::from_chars(text.data(), end, value);
-  if (error == std::errc() && rest == end && value >= least && value <= most) return value;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error == std::errc() && rest == text.end() && value >= least && value <= most) return value;
   throw UsageError(
       fmt::format("{}: \"{}\" is not a whole number from {} to {}", setting, text, least, most));
 }
