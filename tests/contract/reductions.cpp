@@ -7,13 +7,10 @@
 #include <limits>
 #include <random>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
-
 #include "contract/harness.hpp"
 #include "contract/reference.hpp"
 #include "support/catch.hpp"
+#include "support/denormals.hpp"
 
 namespace contract {
 namespace {
@@ -216,10 +213,7 @@ TEST_CASE("a thread's rounding and flush-to-zero modes neither matter nor change
   check_with_and_without_thread(3, [&](Comm& comm, Probe& probe) {
     const int mode = std::array{FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}[rank_of(comm)];
     std::fesetround(mode);
-#if defined(__x86_64__)
-    constexpr unsigned flush_inputs_and_results = 0x8040;
-    _mm_setcsr(_mm_getcsr() | flush_inputs_and_results);
-#endif
+    flush_denormals_to_zero();
     for (const Case& given : cases) {
       probe.equal(comm.all_reduce(given.inputs[rank_of(comm)], given.op).get(), given.rounded_once);
     }

@@ -12,11 +12,8 @@
 #include "collectives/kernels/reduction.hpp"
 #include "collectives/names.hpp"
 #include "support/catch.hpp"
+#include "support/denormals.hpp"
 #include "unit/collectives/reference_numbers.hpp"
-
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
 
 using namespace uvcoll;
 using namespace uvcoll::detail;
@@ -172,10 +169,7 @@ class OddFloatMode {
   explicit OddFloatMode(int rounding) {
     std::fegetenv(&saved_);
     std::fesetround(rounding);
-#ifdef __x86_64__
-    constexpr unsigned flush_denormals = 0x8040;
-    _mm_setcsr(_mm_getcsr() | flush_denormals);
-#endif
+    flush_denormals_to_zero();
   }
   OddFloatMode(const OddFloatMode&) = delete;
   OddFloatMode& operator=(const OddFloatMode&) = delete;
