@@ -29,37 +29,7 @@ pkg_check_modules(uvcoll_highway REQUIRED libhwy>=1.0.3)
 target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_highway_INCLUDE_DIRS})
 set_source_files_properties(collectives/kernels/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-if(UVCOLL_STACK_TRACES)
-  # libbacktrace comes with GCC, in a directory that Clang links from but does not include from.
-  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libbacktrace.a
-                  OUTPUT_VARIABLE archive OUTPUT_STRIP_TRAILING_WHITESPACE)
-  cmake_path(GET archive PARENT_PATH archive_directory)
-  find_file(UVCOLL_BACKTRACE_HEADER backtrace.h HINTS ${archive_directory}/include)
-  if(UVCOLL_BACKTRACE_HEADER AND EXISTS ${archive})
-    set_source_files_properties(base/throw_trace.cpp launch/symbols.cpp PROPERTIES
-      COMPILE_DEFINITIONS
-      "UVCOLL_STACK_TRACES;UVCOLL_BACKTRACE_HEADER=\"${UVCOLL_BACKTRACE_HEADER}\"")
-    list(APPEND dependencies backtrace)
-    set(UVCOLL_BACKTRACE_FLAG -lbacktrace PARENT_SCOPE)
-  else()
-    message(STATUS "uvcoll: libbacktrace was not found, so errors will have no stack traces")
-  endif()
-endif()
-
-if(UVCOLL_PMIX)
-  # Only its header: the library is loaded when a launcher calls for it, so no program depends on it.
-  pkg_check_modules(uvcoll_pmix QUIET pmix)
-  if(uvcoll_pmix_FOUND)
-    # The host's /usr/include must come after the C library of a compiler such as conda's.
-    list(REMOVE_ITEM uvcoll_pmix_INCLUDE_DIRS /usr/include)
-    target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_pmix_INCLUDE_DIRS})
-    set_source_files_properties(join/launchers/pmix.cpp PROPERTIES
-      COMPILE_OPTIONS "-idirafter${uvcoll_pmix_INCLUDEDIR}"
-      COMPILE_DEFINITIONS "UVCOLL_PMIX_DIRECTORY=\"${uvcoll_pmix_LIBDIR}\"")
-  else()
-    message(STATUS "uvcoll: PMIx was not found, so Open MPI's mpirun cannot start its programs")
-  endif()
-endif()
+include(${PROJECT_SOURCE_DIR}/cmake/optional_dependencies.cmake)
 
 foreach(target IN ITEMS uvcoll uvcoll_hot_path)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -84,20 +54,7 @@ target_compile_options(uvcoll_internal INTERFACE ${UVCOLL_WARNINGS})
 target_compile_definitions(uvcoll_internal INTERFACE UVCOLL_VERSION="${PROJECT_VERSION}")
 
 if(BUILD_SHARED_LIBS)
-  # Templates in the headers call into the library, so each minor release has a SONAME of its own.
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-  set_target_properties(uvcoll PROPERTIES
-    VERSION ${PROJECT_VERSION}
-    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-    LINK_DEPENDS ${exports})
-  target_link_options(uvcoll PRIVATE "LINKER:--version-script=${exports}")
-
-  add_library(uvcoll_archive STATIC EXCLUDE_FROM_ALL
-    $<TARGET_OBJECTS:uvcoll> $<TARGET_OBJECTS:uvcoll_hot_path>)
-  set_target_properties(uvcoll_archive PROPERTIES LINKER_LANGUAGE CXX)
-  target_compile_features(uvcoll_archive PUBLIC cxx_std_20)
-  target_include_directories(uvcoll_archive PUBLIC ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(uvcoll_internal INTERFACE uvcoll_archive ${dependencies})
+  include(${PROJECT_SOURCE_DIR}/cmake/shared_library.cmake)
 else()
   target_link_libraries(uvcoll_internal INTERFACE uvcoll ${dependencies})
 endif()

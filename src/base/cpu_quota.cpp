@@ -4,7 +4,6 @@
 #include <string>
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// The cores' worth of time that a quota allows, or 0 where there is none.

@@ -13,7 +13,6 @@
 #include <uvcoll/errors.hpp>
 
 namespace uvcoll::detail {
-
 namespace {
 
 struct Unit {
@@ -21,25 +20,12 @@ struct Unit {
   double factor;
 };
 
-constexpr double kilo = 1024;
-constexpr double mega = kilo * kilo;
-constexpr double giga = mega * kilo;
-constexpr double tera = giga * kilo;
-
-constexpr auto size_units = std::to_array<Unit>({{"", 1},
-                                                 {"b", 1},
-                                                 {"k", kilo},
-                                                 {"kb", kilo},
-                                                 {"kib", kilo},
-                                                 {"m", mega},
-                                                 {"mb", mega},
-                                                 {"mib", mega},
-                                                 {"g", giga},
-                                                 {"gb", giga},
-                                                 {"gib", giga},
-                                                 {"t", tera},
-                                                 {"tb", tera},
-                                                 {"tib", tera}});
+// clang-format off
+constexpr auto size_units = std::to_array<Unit>({
+  {"", 1}, {"b", 1},
+  {"k", 0x1p10}, {"kb", 0x1p10}, {"kib", 0x1p10}, {"m", 0x1p20}, {"mb", 0x1p20}, {"mib", 0x1p20},
+  {"g", 0x1p30}, {"gb", 0x1p30}, {"gib", 0x1p30}, {"t", 0x1p40}, {"tb", 0x1p40}, {"tib", 0x1p40}});
+// clang-format on
 
 constexpr auto time_units = std::to_array<Unit>(
     {{"ms", 1}, {"", 1e3}, {"s", 1e3}, {"sec", 1e3}, {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}});

@@ -1,10 +1,11 @@
-#include "cli/bench_table.hpp"
+// The report of `uvcoll bench` as a table.
 
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
 #include "cli/benchmark/timer.hpp"
+#include "cli/sweep.hpp"
 
 namespace uvcoll::cli {
 namespace {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cli/bench_table.hpp"
 #include "cli/benchmark/affinity.hpp"
 #include "cli/benchmark/timer.hpp"
 

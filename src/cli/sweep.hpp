@@ -33,4 +33,10 @@ struct SweepResult {
 /// Runs on every rank; rank 0 prints.
 SweepResult run_sweep(Comm& comm, const Sweep& sweep);
 
+// Its report as a table. As in nccl-tests, every line but a row starts with "#".
+
+std::string table_head(const Json& report, bool overlap);
+std::string table_last_row(const Json& report);
+std::string table_foot(const Json& report);
+
 }  // namespace uvcoll::cli

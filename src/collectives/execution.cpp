@@ -4,7 +4,6 @@
 #include <utility>
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// How much one fold may move before the other transfers, and the caller, get a turn.

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "collectives/cached_plan.hpp"
-#include "collectives/links.hpp"
 #include "collectives/peer_stream.hpp"
 #include "collectives/signature.hpp"
 #include "collectives/trace_track.hpp"

@@ -5,10 +5,28 @@
 #include <cstdint>
 #include <vector>
 
-#include "collectives/links.hpp"
+#include "base/byte_stream.hpp"
 #include "collectives/signature.hpp"
 
 namespace uvcoll::detail {
+
+/// What a blocked transfer is waiting for a peer to do.
+struct PeerWait {
+  int peer;
+  WaitFor what;
+};
+
+/// One rank's links to the others of its group: a stream of bytes each way for each peer.
+class Links {
+ public:
+  /// Makes the link on first use.
+  virtual StreamWriter& writer(int peer) = 0;
+  /// Null until the peer has made the link.
+  virtual StreamReader* reader(int peer) = 0;
+
+ protected:
+  ~Links() = default;
+};
 
 /// The two links to one peer, as collectives use them: a header before each call's first bytes,
 /// and whole elements out of a stream that may split anywhere.

@@ -5,7 +5,6 @@
 #include "base/bytes.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 // docs/algorithms.md says where these come from.

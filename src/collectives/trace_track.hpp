@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "collectives/links.hpp"
+#include "collectives/peer_stream.hpp"
 
 namespace uvcoll::detail {
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 namespace uvcoll::detail {
-
 namespace {
 
 // Bounds on one `advance`.

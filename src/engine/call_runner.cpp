@@ -6,7 +6,6 @@
 #include "collectives/length_checks.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr Element count_element = element_of<std::size_t>();

@@ -16,14 +16,6 @@ void Failure::raise() const {
   throw PeerError(rank, message);
 }
 
-std::exception_ptr Failure::as_exception() const {
-  try {
-    raise();
-  } catch (...) {
-    return std::current_exception();
-  }
-}
-
 Failure peer_has_left(int peer, int rank, const std::string& call) {
   return {Failure::Type::peer, peer,
           fmt::format("rank {} left while rank {} still needed it for {}", peer, rank, call)};

@@ -14,7 +14,6 @@ struct Failure {
 
   /// Throws the public error of this type.
   [[noreturn]] void raise() const;
-  [[nodiscard]] std::exception_ptr as_exception() const;
 
   Type type = Type::peer;
   int rank = 0;  // For `peer`, the rank to blame; otherwise the rank that found out.

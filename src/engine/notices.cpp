@@ -4,7 +4,6 @@
 #include <tuple>
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// Keeps a notice within a frame, whatever an exception had to say.

@@ -12,7 +12,6 @@
 #include "collectives/signature.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using CountList = std::span<const std::size_t>;

@@ -9,7 +9,6 @@
 #include "loop/group_handle.hpp"
 
 namespace uvcoll {
-
 namespace {
 
 /// `exit` does not destroy a `Comm` on the stack, and its peers should not take that for a crash.

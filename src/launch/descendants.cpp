@@ -14,7 +14,6 @@
 #include "launch/process.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 pid_t parent_of(const std::filesystem::path& process) {

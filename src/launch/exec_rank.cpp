@@ -14,7 +14,6 @@
 #include "join/launchers/launch_handoff.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 std::vector<std::string> environment_for(const RankSetup& setup, int restart_count) {

@@ -15,7 +15,6 @@
 #include "loop/event_loop.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// A longer line is passed on in pieces, between which other ranks' lines may come.
@@ -27,9 +26,8 @@ class OutputForwarder::Worker {
  public:
   explicit Worker(std::vector<Source> sources) {
     for (Source& source : sources) {
-      ::fcntl(source.pipe.get(), F_SETFL, O_NONBLOCK);
-      streams_.push_back(
-          {share(std::move(source.pipe)), source.destination, std::move(source.tag)});
+      ::fcntl(source.pipe->get(), F_SETFL, O_NONBLOCK);
+      streams_.push_back({std::move(source)});
     }
   }
 
@@ -58,10 +56,7 @@ class OutputForwarder::Worker {
   }
 
  private:
-  struct Stream {
-    SharedDescriptor pipe;
-    int destination;
-    std::string tag;
+  struct Stream : Source {
     std::string held{};  // The start of a line.
   };
 

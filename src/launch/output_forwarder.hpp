@@ -17,7 +17,7 @@ namespace uvcoll::detail {
 class OutputForwarder {
  public:
   struct Source {
-    Descriptor pipe;
+    SharedDescriptor pipe;
     int destination;
     std::string tag;  // Put before each line.
   };

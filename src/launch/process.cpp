@@ -12,7 +12,6 @@
 #include <utility>
 
 namespace uvcoll::detail {
-
 namespace {
 
 struct NamedSignal {

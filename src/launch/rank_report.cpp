@@ -6,10 +6,8 @@
 #include <tuple>
 
 #include "base/bytes.hpp"
-#include "launch/symbols.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 enum class Contents : std::uint64_t { result = 1, thrown };  // NOLINT(performance-enum-size)

@@ -28,4 +28,10 @@ bool holds_result(const Encoded& report);
 Encoded result_in(Encoded report);
 std::optional<Thrown> thrown_in(const Encoded& report);
 
+/// A line for each frame: its function, and with debug information its file and line.
+std::string describe(std::span<const std::uintptr_t> trace);
+
+/// A C++ name as people write it.
+std::string demangle(const char* name);
+
 }  // namespace uvcoll::detail

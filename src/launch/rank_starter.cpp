@@ -9,7 +9,6 @@
 #include <uvcoll/errors.hpp>
 
 namespace uvcoll::detail {
-
 namespace {
 
 void check_descriptor_limit(int world) {
@@ -51,7 +50,7 @@ RankSetup RankStarter::next_setup() {
 }
 
 void RankStarter::add(Process process, Descriptor report) {
-  ranks_.push_back({std::move(process), Channel(std::move(next_control_)),
+  ranks_.push_back({std::move(process), Channel(share(std::move(next_control_))),
                     report ? share(std::move(report)) : nullptr});
 }
 

@@ -15,7 +15,6 @@
 #include "launch/supervisor.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;
@@ -62,7 +61,7 @@ class Launcher {
     // The supervisor's own words go through the forwarder too, so that they never block it.
     Pipe own_words = Pipe::open(O_NONBLOCK);
     std::vector<OutputForwarder::Source> sources;
-    sources.push_back({std::move(own_words.read_end), STDERR_FILENO, ""});
+    sources.push_back({share(std::move(own_words.read_end)), STDERR_FILENO, ""});
     std::vector<RankProcess> ranks = start_ranks(restarts, sources);
     OutputForwarder forwarder(std::move(sources));
 
@@ -96,8 +95,8 @@ class Launcher {
                                     output.write_end.get(), error.write_end.get()};
       starter.add(exec_rank(settings_.command, setup, streams, restarts));
       const std::string tag = settings_.tag_output ? fmt::format("[{}] ", setup.rank) : "";
-      sources.push_back({std::move(output.read_end), STDOUT_FILENO, tag});
-      sources.push_back({std::move(error.read_end), STDERR_FILENO, tag});
+      sources.push_back({share(std::move(output.read_end)), STDOUT_FILENO, tag});
+      sources.push_back({share(std::move(error.read_end)), STDERR_FILENO, tag});
     }
     return starter.take();
   }

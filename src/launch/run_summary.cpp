@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// Null if the rank to blame left cleanly, or had to be stopped.

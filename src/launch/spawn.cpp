@@ -12,11 +12,9 @@
 #include "launch/rank_report.hpp"
 #include "launch/rank_starter.hpp"
 #include "launch/supervisor.hpp"
-#include "launch/symbols.hpp"
 #include "loop/group_handle.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using Body = std::function<Encoded(Comm&)>;
@@ -98,7 +96,11 @@ std::optional<std::string> find_fault(const RankOutcome& outcome) {
     if (text.find(cause.message) == std::string::npos) text += "\nafter: " + cause.message;
   }
   if (thrown && !thrown->trace.empty()) text += "\nthrown at:" + describe(thrown->trace);
-  throw RankError(cause.rank, text, cause.as_exception());
+  try {
+    cause.raise();
+  } catch (const Error&) {
+    throw RankError(cause.rank, text, std::current_exception());
+  }
 }
 
 }  // namespace

@@ -13,7 +13,6 @@
 #include "transport/control/control_plane.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;
@@ -114,7 +113,7 @@ void Supervisor::read_control(int rank) {
       on_notice(rank, decode_notice(frame->payload, world()));
     }
   } catch (const Error& error) {
-    supervised.control = Channel({});
+    supervised.control = Channel();
     fail({Failure::Type::peer, rank,
           fmt::format("rank {} wrote to a descriptor of uvcoll's: {}", rank, error.what())});
   }

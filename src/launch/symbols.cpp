@@ -1,10 +1,12 @@
-#include "launch/symbols.hpp"
+// Names for the addresses and types in what a spawned rank threw.
 
 #include <cxxabi.h>
 #include <fmt/format.h>
 
 #include <cstdlib>
 #include <memory>
+
+#include "launch/rank_report.hpp"
 
 #ifdef UVCOLL_STACK_TRACES
 #include UVCOLL_BACKTRACE_HEADER

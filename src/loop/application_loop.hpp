@@ -6,7 +6,7 @@
 #include <optional>
 #include <thread>
 
-#include "loop/uv_handle.hpp"
+#include "loop/event_loop.hpp"
 
 namespace uvcoll::detail {
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// Yields that take longer than this in all are going to threads with real work to do.

@@ -5,7 +5,6 @@
 #include "loop/group_handle.hpp"
 
 namespace uvcoll {
-
 namespace {
 
 struct ArrayResult final : detail::ContainerResult<Array> {

@@ -6,7 +6,6 @@
 #include <uvcoll/errors.hpp>
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// Made in advance, so that a rank's first sleep on a pipe, whenever it comes, allocates nothing.

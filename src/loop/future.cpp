@@ -11,7 +11,6 @@
 #include "loop/runtime.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 FutureState* new_derived_state(const std::shared_ptr<Runtime>& runtime) {
@@ -82,7 +81,7 @@ void fail_for_dropped_borrow(Runtime& runtime, std::string_view circumstance) {
 /// Why a destructor must not wait for a peer just now, or nothing if it may.
 std::string_view reason_not_to_wait() {
   if (std::uncaught_exceptions() != 0) return "while an exception was unwinding";
-  if (is_exiting()) return "while exiting";
+  if (exiting) return "while exiting";
   return Completions::inside_continuation() ? "inside a continuation" : "";
 }
 
@@ -90,12 +89,13 @@ std::string_view reason_not_to_wait() {
 void end_borrow(Runtime& runtime, Lock& lock, const FutureState& state) {
   const std::string_view reason = reason_not_to_wait();
   if (reason.empty()) {
-    runtime.waiter.wait_until_ready(lock, state);
+    runtime.waiter.drive_until(lock, [&state] { return state.ready; });
     return;
   }
   fail_for_dropped_borrow(runtime, reason);
-  // Continuations may use the caller's variables too.
-  if (!Completions::inside_continuation()) runtime.waiter.wait_for_continuations(lock, state);
+  // What is left waits on no peer: continuations, which may use the caller's variables.
+  const auto over = [&] { return state.ready || runtime.state.completions.idle(); };
+  if (!Completions::inside_continuation()) runtime.waiter.drive_until(lock, over);
 }
 
 std::string what_of(const std::exception_ptr& error) {

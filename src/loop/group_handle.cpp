@@ -11,7 +11,6 @@
 #include "engine/validation.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr std::size_t max_calls_in_flight = std::size_t{1} << 20U;

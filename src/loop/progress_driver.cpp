@@ -10,7 +10,6 @@
 #include "loop/backoff.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;
@@ -83,7 +82,7 @@ void ProgressDriver::request_progress() {
   const bool has_work = state_.has_work() && !state_.waiter_drives;
   if (has_work && lets_caller_turn()) state_.completions.wake_sleepers();
   if (has_work && app_loop_ && !stopping_) app_loop_->call_in(0ms);
-  if (has_work || wants_watching()) wake();
+  if (has_work || state_.network.wants_watching()) wake();
 }
 
 void ProgressDriver::wake() {

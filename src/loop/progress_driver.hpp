@@ -48,14 +48,11 @@ class ProgressDriver {
   /// A thread is leaving; what remains should be seen to soon.
   void after_use() {
     ++uses_;
-    if (!polling_ || wants_watching()) request_progress();
+    if (!polling_ || state_.network.wants_watching()) request_progress();
   }
 
   /// What remains should be seen to now.
   void request_progress();
-
-  /// Whether a new channel has yet to be watched.
-  [[nodiscard]] bool wants_watching() const { return state_.network.wants_watching(); }
 
   /// Whether the calling thread may run a turn: there is no thread for it, and nobody else is.
   [[nodiscard]] bool lets_caller_turn() const noexcept { return !has_thread_ && !in_turn_; }

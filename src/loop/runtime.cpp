@@ -23,8 +23,7 @@ std::shared_ptr<Runtime> Runtime::start(RankSetup setup, const Options& options,
                               state.world, to_string(options.mode), to_string(options.algorithm),
                               to_string(options.transport)));
   runtime->driver.start(options, runtime);
-  set_latest_runtime(runtime);
-  return runtime;
+  return latest_runtime(runtime);
 }
 
 std::shared_ptr<Runtime> Runtime::current() {
@@ -32,8 +31,7 @@ std::shared_ptr<Runtime> Runtime::current() {
   auto idle = std::make_shared<Runtime>(RankSetup(), Options(), DiagnosticSettings());
   Lock lock = idle->lock();
   idle->futures.close(lock);
-  set_latest_runtime(idle);
-  return idle;
+  return latest_runtime(idle);
 }
 
 void Runtime::add_handle() {
@@ -44,7 +42,7 @@ void Runtime::add_handle() {
 void Runtime::remove_handle(std::shared_ptr<Group> group) noexcept {
   Lock lock = this->lock();
   const bool last = --handles_ == 0;
-  const bool abrupt = std::uncaught_exceptions() != 0 || is_exiting();
+  const bool abrupt = std::uncaught_exceptions() != 0 || exiting;
   if (last && abrupt) abandon_calls();
   if (group) start_closing(*group);
   group.reset();  // Under the lock, since it gives memory back to the engine.
@@ -103,7 +101,8 @@ void Runtime::start_closing(Group& group) {
 }
 
 void Runtime::wait_until_closed(Lock& lock) {
-  waiter.wait_until_idle(lock);
+  state.collect();
+  waiter.drive_until(lock, [this] { return !state.engine.busy() && state.completions.idle(); });
   state.log.debug(state.engine.failure() ? "failed: " + state.engine.failure()->message : "closed");
 }
 

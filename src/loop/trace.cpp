@@ -9,7 +9,6 @@
 #include "collectives/names.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr std::size_t most_buffered = 1 * MiB;

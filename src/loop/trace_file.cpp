@@ -14,7 +14,6 @@
 #include "base/bytes.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr std::string_view closing = "\n]}\n";

@@ -4,7 +4,6 @@
 #include <uvcoll/errors.hpp>
 
 #include "base/cpu_quota.hpp"
-#include "loop/backoff.hpp"
 
 namespace uvcoll::detail {
 
@@ -29,48 +28,6 @@ bool Waiter::wait(Lock& lock, const FutureState& future, Deadline deadline) {
   }
   driver_.before_wait();
   return drive_until(lock, [&future] { return future.ready; }, deadline);
-}
-
-void Waiter::wait_until_ready(Lock& lock, const FutureState& future) {
-  drive_until(lock, [&future] { return future.ready; });
-}
-
-void Waiter::wait_for_continuations(Lock& lock, const FutureState& future) {
-  drive_until(lock, [&] { return future.ready || state_.completions.idle(); });
-}
-
-void Waiter::wait_until_idle(Lock& lock) {
-  state_.collect();
-  drive_until(lock, [this] { return !state_.engine.busy() && state_.completions.idle(); });
-}
-
-template <class Done>
-bool Waiter::drive_until(Lock& lock, Done done, Deadline deadline) {
-  const auto overdue = [&] { return deadline && Clock::now() >= *deadline; };
-  const auto peers_run_elsewhere = [this] {
-    return state_.network.waits_for_other_cores(state_.waits());
-  };
-  do {
-    if (!state_.waiter_drives) {
-      state_.waiter_drives = true;
-      for (Backoff backoff(over_quota_); !done(); state_.mutex.give_way()) {
-        if (state_.step(lock)) {
-          backoff.renew();
-        } else if (!backoff.pause(peers_run_elsewhere)) {
-          break;
-        } else if (driver_.wants_watching()) {
-          driver_.request_progress();
-        }
-        if (done() || overdue()) break;
-      }
-      state_.waiter_drives = false;
-    }
-    if (!done()) sleep(lock, deadline);
-  } while (!done() && !overdue());
-  // Another waiter, if there is one, takes over what is left.
-  state_.completions.wake_sleepers();
-  driver_.after_use();
-  return done();
 }
 
 void Waiter::sleep(Lock& lock, Deadline deadline) {

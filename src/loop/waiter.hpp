@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/clock.hpp"
+#include "loop/backoff.hpp"
 #include "loop/future_state.hpp"
 #include "loop/progress_driver.hpp"
 #include "loop/rank_state.hpp"
@@ -19,25 +19,47 @@ class Waiter {
 
   /// Does what can be done without waiting.
   void poll(Lock& lock);
-  /// For the application's own waits. False if the deadline came first.
+  /// For the application's own waits, which a continuation may not make.
   bool wait(Lock& lock, const FutureState& future, Deadline deadline);
-
-  // For the waits of destructors.
-
-  void wait_until_ready(Lock& lock, const FutureState& future);
-  /// Waits on no peer: gives up once no continuation is left that could make it ready.
-  void wait_for_continuations(Lock& lock, const FutureState& future);
-  /// Until every call has finished and every continuation has run.
-  void wait_until_idle(Lock& lock);
-
- private:
+  /// Advances calls and runs continuations until `done()`. False if the deadline came first.
   template <class Done>
   bool drive_until(Lock& lock, Done done, Deadline deadline = std::nullopt);
+
+ private:
   void sleep(Lock& lock, Deadline deadline);
 
   RankState& state_;
   ProgressDriver& driver_;
   const bool over_quota_;
 };
+
+template <class Done>
+bool Waiter::drive_until(Lock& lock, Done done, Deadline deadline) {
+  const auto overdue = [&] { return deadline && Clock::now() >= *deadline; };
+  const auto peers_run_elsewhere = [this] {
+    return state_.network.waits_for_other_cores(state_.waits());
+  };
+  do {
+    if (!state_.waiter_drives) {
+      state_.waiter_drives = true;
+      for (Backoff backoff(over_quota_); !done(); state_.mutex.give_way()) {
+        if (state_.step(lock)) {
+          backoff.renew();
+        } else if (!backoff.pause(peers_run_elsewhere)) {
+          break;
+        } else if (state_.network.wants_watching()) {
+          driver_.request_progress();
+        }
+        if (done() || overdue()) break;
+      }
+      state_.waiter_drives = false;
+    }
+    if (!done()) sleep(lock, deadline);
+  } while (!done() && !overdue());
+  // Another waiter, if there is one, takes over what is left.
+  state_.completions.wake_sleepers();
+  driver_.after_use();
+  return done();
+}
 
 }  // namespace uvcoll::detail

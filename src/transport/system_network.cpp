@@ -1,7 +1,6 @@
 #include "transport/system_network.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
@@ -11,7 +10,6 @@
 #include "transport/shm/shm_link.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;
@@ -263,10 +261,8 @@ void SystemNetwork::on_loss(int rank, Loss loss) {
                                         rank));
       return;
     case Loss::cut_off:
-      hooks_.on_death(
-          rank,
-          fmt::format("host {}, with rank {}, has vanished or is cut off from rank {}",
-                      tcp_.host_of(rank), fmt::join(tcp_.neighbours_of(rank), ", rank "), rank_));
+      hooks_.on_death(rank, fmt::format("{}, has vanished or is cut off from rank {}",
+                                        tcp_.describe_host_of(rank), rank_));
       return;
   }
 }

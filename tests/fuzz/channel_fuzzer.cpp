@@ -10,7 +10,7 @@ using namespace uvcoll::detail;
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   Input input(data, size);
   auto [near_end, far_end] = socket_pair();
-  Channel channel(std::move(near_end));
+  Channel channel(share(std::move(near_end)));
   for (const std::size_t length : {0U, 5U, 40U}) channel.send(1, Encoded(length));
   const std::size_t piece = 1U + input.number();
   Encoded stream = input.damage(read_all(far_end));

@@ -46,7 +46,7 @@ void answer_caller(Input& input) {
   };
   SystemNetwork network(std::move(setup), {}, {check_rank, check_rank, check_rank});
 
-  Channel caller(connect_to(job, 0).socket);
+  Channel caller(share(connect_to(job, 0).socket));
   for (int frames = 0; frames != 8 && !input.empty(); ++frames) {
     send_frame(caller, input, job, frames == 0);
   }

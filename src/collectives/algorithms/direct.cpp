@@ -12,7 +12,6 @@
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::direct {
-
 namespace {
 
 /// Visits the other ranks in ring order, from this rank's right.

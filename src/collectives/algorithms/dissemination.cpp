@@ -6,7 +6,6 @@
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::dissemination {
-
 namespace {
 
 /// The length of `count` chunks from `first` on, wrapping round.

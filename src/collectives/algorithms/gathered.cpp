@@ -7,7 +7,6 @@
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::gathered {
-
 namespace {
 
 /// Where the array of the rank k places to the right is kept.

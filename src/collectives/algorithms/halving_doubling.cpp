@@ -12,7 +12,6 @@
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::halving_doubling {
-
 namespace {
 
 /// Runs `among_core(core, start)` on the power-of-two core, where `start` holds a rank's share.

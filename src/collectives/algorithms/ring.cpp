@@ -8,7 +8,6 @@
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::ring {
-
 namespace {
 
 /// Step s sends chunk r-s-1, and adds this rank's part to the chunk r-s-2 that it receives.

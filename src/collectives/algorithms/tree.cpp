@@ -7,7 +7,6 @@
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::tree {
-
 namespace {
 
 /// Ranks are numbered as a binary heap, counting rightwards from the root.

@@ -5,7 +5,6 @@
 #include <uvcoll/float16.hpp>
 
 namespace uvcoll {
-
 namespace {
 
 constexpr std::uint32_t sign_bit = 0x8000'0000;

@@ -254,7 +254,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace uvcoll::detail {
-
 namespace {
 
 // Highway's own dispatch needs its library, which spends 5 ms on calibrating a timer whenever a

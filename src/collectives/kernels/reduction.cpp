@@ -9,7 +9,6 @@
 #include "collectives/visit_dtype.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 template <class T>

@@ -10,7 +10,6 @@
 #include "base/text.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// Beyond this, ranks that have the same to say share a line, and the commonest lines are cut.

@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr Duration longest_query_gap{400};

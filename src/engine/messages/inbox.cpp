@@ -8,7 +8,6 @@
 #include "collectives/names.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 MutableBytes room_in(const Request& request) {

@@ -6,7 +6,6 @@
 #include "collectives/names.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// How much of one body may move before other calls get a turn.

@@ -4,7 +4,6 @@
 #include <uvcoll/detail/codec.hpp>
 
 namespace uvcoll::detail {
-
 namespace {
 
 Bytes body_of(const Request& request) {

@@ -5,7 +5,6 @@
 #include <memory>
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr std::uint64_t message_bytes_per_turn = 128 * KiB;

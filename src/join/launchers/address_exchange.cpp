@@ -11,7 +11,6 @@
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr const char* host_key = "uvcoll-host";

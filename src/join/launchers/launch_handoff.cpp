@@ -9,7 +9,6 @@
 #include "transport/tcp/handshake.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 Descriptor adopt(int fd) {

@@ -11,7 +11,6 @@
 #include "join/launchers/launch_handoff.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 bool says_several(const char* name) { return variable(name).value_or("1") != "1"; }

@@ -11,7 +11,6 @@
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;

@@ -14,7 +14,6 @@
 #include "join/launchers/launchers.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;

@@ -24,7 +24,6 @@ uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*
 #include <string_view>
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// The library stays loaded, since it leaves exit handlers behind.

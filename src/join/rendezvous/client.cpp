@@ -11,7 +11,6 @@
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;
@@ -98,7 +97,7 @@ class RendezvousClient {
   JoiningRank self_;
   const RendezvousPoint& point_;
   EventLoop loop_;
-  Channel channel_{{}};
+  Channel channel_;
 };
 
 }  // namespace

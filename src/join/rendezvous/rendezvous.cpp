@@ -14,7 +14,6 @@
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 std::string own_host_name() {

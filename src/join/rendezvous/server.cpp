@@ -12,7 +12,6 @@
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;
@@ -122,8 +121,7 @@ class RendezvousServer {
     }
     tune(*caller.socket, Traffic::control, self_.host_timeout);
     if (const auto address = own_address(*caller.socket)) reached_at_.push_back(*address);
-    Client& client = clients_.emplace_back(Client{Channel({}), rank});
-    client.channel.attach(caller.socket);
+    Client& client = clients_.emplace_back(Client{Channel(caller.socket), rank});
     if (refusal_) send_item(client.channel, Item::refusal, *refusal_);
   }
 

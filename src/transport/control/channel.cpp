@@ -12,7 +12,6 @@
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr std::size_t read_bytes = 4 * KiB;
@@ -74,10 +73,9 @@ class SocketMessage {
 
 }  // namespace
 
-Channel::Channel(Descriptor socket) {
+Channel::Channel(SharedDescriptor socket) : socket_(std::move(socket)) {
   outgoing_.reserve(read_bytes);
   incoming_.reserve(2 * read_bytes);
-  if (socket) attach(share(std::move(socket)));
 }
 
 void Channel::attach(SharedDescriptor socket) {

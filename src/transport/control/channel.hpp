@@ -23,8 +23,8 @@ class Channel {
     std::vector<Descriptor> descriptors;
   };
 
-  /// With an empty socket, frames queue up until `attach`.
-  explicit Channel(Descriptor socket);
+  /// With no socket, frames queue up until `attach`.
+  explicit Channel(SharedDescriptor socket = nullptr);
   void attach(SharedDescriptor socket);
 
   /// Sends what it can, and queues the rest. Frames to a peer that has gone are dropped.

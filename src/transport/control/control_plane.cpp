@@ -5,7 +5,6 @@
 #include <uvcoll/detail/codec.hpp>
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// Callers that stay silent are dropped, oldest first, once there are this many beyond the world.
@@ -31,7 +30,7 @@ ControlPlane::ControlPlane(RankSetup& setup, Hooks hooks)
       supervised_(setup.supervisor),
       routes_(static_cast<std::size_t>(setup.world)) {
   if (setup.listener) listener_ = share(std::move(setup.listener));
-  if (supervised_) supervisor_.emplace(std::move(setup.supervisor));
+  if (supervised_) supervisor_.emplace(share(std::move(setup.supervisor)));
 }
 
 void ControlPlane::send(int rank, FrameKind kind, Bytes payload,
@@ -63,7 +62,7 @@ ControlPlane::PeerChannel* ControlPlane::channel_to(int rank) {
   Route& route = route_to(rank);
   if (route.peer == nullptr && !route.gone) {
     route.peer =
-        peers_.emplace_back(std::make_unique<PeerChannel>(PeerChannel{Channel({}), rank})).get();
+        peers_.emplace_back(std::make_unique<PeerChannel>(PeerChannel{Channel(), rank})).get();
     send_on(route.peer->channel, FrameKind::hello,
             bytes_of(Hello{job_, static_cast<std::uint64_t>(rank_)}));
     if (!hooks_.dial_remote(rank)) connect(*route.peer);
@@ -90,8 +89,7 @@ void ControlPlane::give_up(int rank, Loss loss) {
 }
 
 void ControlPlane::add_caller(SharedDescriptor socket) {
-  PeerChannel& peer = *peers_.emplace_back(std::make_unique<PeerChannel>(PeerChannel{Channel({})}));
-  peer.channel.attach(std::move(socket));
+  peers_.push_back(std::make_unique<PeerChannel>(PeerChannel{Channel(std::move(socket))}));
 }
 
 bool ControlPlane::backed_up(int rank) const {

@@ -11,7 +11,6 @@
 #include <random>
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;

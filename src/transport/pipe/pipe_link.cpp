@@ -13,10 +13,7 @@
 #include <uvcoll/detail/codec.hpp>
 #include <uvcoll/errors.hpp>
 
-#include "transport/buffered_reader.hpp"
-
 namespace uvcoll::detail {
-
 namespace {
 
 /// Below this, copying costs less than pinning pages and waiting for their return.

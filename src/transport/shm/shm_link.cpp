@@ -11,7 +11,6 @@
 #include "base/mapping.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// One end of a ring, with the mapping that it lives in.

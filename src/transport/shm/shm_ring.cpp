@@ -8,7 +8,6 @@
 #include <uvcoll/detail/codec.hpp>
 
 namespace uvcoll::detail {
-
 namespace {
 
 using Cell = RingHeader::Cell;

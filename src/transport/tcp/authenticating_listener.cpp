@@ -5,7 +5,6 @@
 #include "transport/control/local_socket.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 /// A rank that is too busy to answer in this time simply calls again.

@@ -6,7 +6,6 @@
 #include <utility>
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr std::uint64_t magic = 0x0a0d'6c6c'6f63'7675;  // "uvcoll\r\n"

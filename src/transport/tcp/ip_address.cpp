@@ -17,7 +17,6 @@
 #include "base/descriptor.hpp"
 
 namespace uvcoll::detail {
-
 namespace {
 
 constexpr std::array<std::uint8_t, 12> v4_prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};

@@ -6,7 +6,6 @@
 #include <uvcoll/errors.hpp>
 
 namespace uvcoll::detail {
-
 namespace {
 
 static_assert(sizeof(Secret) == crypto_auth_KEYBYTES);

@@ -23,17 +23,15 @@ bool TcpConnector::is_remote(int rank) const {
   return spans_hosts() && address_of(rank).host != address_of(rank_).host;
 }
 
-std::vector<int> TcpConnector::neighbours_of(int rank) const {
-  std::vector<int> ranks;
-  for (int other = 0; other != world_; ++other) {
-    if (address_of(other).host == address_of(rank).host) ranks.push_back(other);
+std::string TcpConnector::describe_host_of(int rank) const {
+  const PeerAddress& peer = address_of(rank);
+  std::string text = "host " + peer.host_name;
+  if (!peer.addresses.empty()) text += " (" + peer.addresses[0].text() + ")";
+  for (int other = 0, listed = 0; other != world_; ++other) {
+    if (address_of(other).host != peer.host) continue;
+    text += (listed++ == 0 ? ", with rank " : ", rank ") + std::to_string(other);
   }
-  return ranks;
-}
-
-std::string TcpConnector::host_of(int rank) const {
-  const PeerAddress& where = address_of(rank);
-  return where.host_name + (where.addresses.empty() ? "" : " (" + where.addresses[0].text() + ")");
+  return text;
 }
 
 TcpConnector::Endpoint TcpConnector::endpoint_for(int peer) {

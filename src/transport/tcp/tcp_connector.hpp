@@ -33,9 +33,8 @@ class TcpConnector {
 
   [[nodiscard]] bool spans_hosts() const noexcept { return !directory_.empty(); }
   [[nodiscard]] bool is_remote(int rank) const;
-  /// The ranks that share a remote rank's host, and what that is called.
-  [[nodiscard]] std::vector<int> neighbours_of(int rank) const;
-  [[nodiscard]] std::string host_of(int rank) const;
+  /// "host node2 (10.0.0.3), with rank 4, rank 5".
+  [[nodiscard]] std::string describe_host_of(int rank) const;
 
   /// Where `peer` should call this rank. For a peer on this host that is a listener on loopback.
   Endpoint endpoint_for(int peer);

@@ -6,10 +6,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "transport/buffered_reader.hpp"
-
 namespace uvcoll::detail {
-
 namespace {
 
 // A connection that fails just stops. Whether its peer has died, failed or left, the control

@@ -10,7 +10,6 @@
 #include <climits>
 
 namespace uvcoll::detail {
-
 namespace {
 
 using namespace std::chrono_literals;
