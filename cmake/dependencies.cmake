@@ -1,5 +1,5 @@
 # The library's dependencies. The installed package finds them with this file too.
-# Each minimum is the oldest version that is tested; docs/platforms.md has the list.
+# Each minimum is the oldest version that is tested; docs/building.md has the list.
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11.2)
   message(FATAL_ERROR "uvcoll needs GCC 11.2 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}")
