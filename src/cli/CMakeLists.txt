@@ -1,5 +1,5 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json 3 REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
 
 add_subdirectory(benchmark)
 
