@@ -53,7 +53,7 @@ class Contender {
         factory_(connect(round, rank)),
         context_(factory_.makeContext(device_)) {}
 
-  std::vector<Call> calls_for(const Workload& work) {
+  std::vector<TimedCall> calls_for(const Workload& work) {
     switch (work.collective) {
       case Collective::all_reduce:
         return {all_reduce("allreduce ring", work, gloo::AllreduceOptions::Algorithm::RING),
@@ -112,7 +112,8 @@ class Contender {
   }
 
   template <class Function, class Options>
-  static Call call(std::string name, Function* function, const std::shared_ptr<Options>& options) {
+  static TimedCall call(std::string name, Function* function,
+                        const std::shared_ptr<Options>& options) {
     return {std::move(name), [function, options] { function(*options); }};
   }
 
@@ -125,8 +126,8 @@ class Contender {
     return options;
   }
 
-  Call all_reduce(std::string name, const Workload& work,
-                  gloo::AllreduceOptions::Algorithm algorithm) {
+  TimedCall all_reduce(std::string name, const Workload& work,
+                       gloo::AllreduceOptions::Algorithm algorithm) {
     auto options = with_buffers<gloo::AllreduceOptions>(work);
     options->setAlgorithm(algorithm);
     options->setReduceFunction(add);
@@ -135,7 +136,7 @@ class Contender {
 
   /// The classes work in place, so they start with a copy.
   template <class Algorithm>
-  Call all_reduce_class(std::string name, const Workload& work) {
+  TimedCall all_reduce_class(std::string name, const Workload& work) {
     auto algorithm = std::make_shared<Algorithm>(
         class_context(work), std::vector{work.out().data()}, static_cast<int>(work.count));
     return {std::move(name), [&work, algorithm] {
@@ -145,7 +146,7 @@ class Contender {
   }
 
   /// It overwrites its input, and leaves the result at the front.
-  Call reduce_scatter(const Workload& work) {
+  TimedCall reduce_scatter(const Workload& work) {
     const std::vector<int> counts(static_cast<std::size_t>(work.world),
                                   static_cast<int>(work.count));
     auto algorithm = std::make_shared<gloo::ReduceScatterHalvingDoubling<float>>(
@@ -159,14 +160,14 @@ class Contender {
             nullptr, nullptr, /*keeps_input=*/false};
   }
 
-  Call broadcast(const Workload& work) {
+  TimedCall broadcast(const Workload& work) {
     auto options = with_buffers<gloo::BroadcastOptions>(work);
     options->setRoot(work.root);
     return call("broadcast", gloo::broadcast, options);
   }
 
   /// Every rank needs an output, as scratch.
-  Call reduce(const Workload& work) {
+  TimedCall reduce(const Workload& work) {
     auto options = with_buffers<gloo::ReduceOptions>(work);
     scratch_.resize(work.count);
     if (work.rank != work.root) options->setOutput(scratch_.data(), scratch_.size());
@@ -175,13 +176,13 @@ class Contender {
     return call("reduce", gloo::reduce, options);
   }
 
-  Call gather(const Workload& work) {
+  TimedCall gather(const Workload& work) {
     auto options = with_buffers<gloo::GatherOptions>(work);
     options->setRoot(work.root);
     return call("gather", gloo::gather, options);
   }
 
-  Call scatter(const Workload& work) {
+  TimedCall scatter(const Workload& work) {
     auto options = std::make_shared<gloo::ScatterOptions>(context_);
     std::vector<float*> chunks;
     for (std::size_t at = 0; at != work.in().size(); at += work.count) {
@@ -193,7 +194,7 @@ class Contender {
     return call("scatter", gloo::scatter, options);
   }
 
-  Call sendrecv(const Workload& work) {
+  TimedCall sendrecv(const Workload& work) {
     const std::shared_ptr in =
         context_->createUnboundBuffer(work.in().data(), work.in_bytes.size());
     const std::shared_ptr out =

@@ -17,7 +17,7 @@ using namespace harness;
 
 /// A collective and its "I" form, which takes the same arguments and a request.
 template <auto Blocking, auto Nonblocking, class... Arguments>
-std::vector<Call> both(const std::string& name, Arguments... arguments) {
+std::vector<TimedCall> both(const std::string& name, Arguments... arguments) {
   std::string capitalised = name;
   capitalised.front() = static_cast<char>(std::toupper(name.front()));
   const auto request = std::make_shared<MPI_Request>();
@@ -26,7 +26,7 @@ std::vector<Call> both(const std::string& name, Arguments... arguments) {
            [=] { MPI_Wait(request.get(), MPI_STATUS_IGNORE); }}};
 }
 
-std::vector<Call> sendrecv(const float* in, float* out, int count, int left, int right) {
+std::vector<TimedCall> sendrecv(const float* in, float* out, int count, int left, int right) {
   const auto sent = std::make_shared<MPI_Request>();
   const auto received = std::make_shared<MPI_Request>();
   return {{"MPI_Sendrecv",
@@ -46,7 +46,7 @@ std::vector<Call> sendrecv(const float* in, float* out, int count, int left, int
 }
 
 /// MPI has no call for a list of buffers, so this does what its users do.
-Call packed_all_reduce(const Workload& work, int count) {
+TimedCall packed_all_reduce(const Workload& work, int count) {
   return {"pack + MPI_Allreduce",
           [count, pieces = work.pieces(), packed = std::vector<float>(work.count)]() mutable {
             float* at = packed.data();
@@ -60,7 +60,7 @@ Call packed_all_reduce(const Workload& work, int count) {
           }};
 }
 
-Call split(Workload& work) {
+TimedCall split(Workload& work) {
   const auto group = std::make_shared<MPI_Comm>();
   return {
       "MPI_Comm_split",
@@ -80,7 +80,7 @@ void add(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
 }
 
 /// `counts` must outlive the calls.
-std::vector<Call> calls_for(Workload& work, MPI_Op custom_sum, std::vector<int>& counts) {
+std::vector<TimedCall> calls_for(Workload& work, MPI_Op custom_sum, std::vector<int>& counts) {
   if (!std::in_range<int>(work.count)) throw std::length_error("MPI counts in 32 bits");
   const int n = static_cast<int>(work.count);
   const int root = work.root;
@@ -113,7 +113,7 @@ std::vector<Call> calls_for(Workload& work, MPI_Op custom_sum, std::vector<int>&
       return both<MPI_Alltoall, MPI_Ialltoall>("alltoall", in, n, type, out, n, type);
     case Collective::exclusive_scan: {
       auto calls = both<MPI_Exscan, MPI_Iexscan>("exscan", in, out, n, type, MPI_SUM);
-      for (Call& call : calls) {  // MPI leaves the first rank's result undefined.
+      for (TimedCall& call : calls) {  // MPI leaves the first rank's result undefined.
         if (work.rank == 0) call.after = [=] { std::fill_n(out, n, 0.0F); };
       }
       return calls;

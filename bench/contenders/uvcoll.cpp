@@ -9,7 +9,7 @@ namespace {
 
 using namespace harness;
 
-std::vector<Call> calls_for(uvcoll::Comm& comm, Workload& work) {
+std::vector<TimedCall> calls_for(uvcoll::Comm& comm, Workload& work) {
   std::vector calls{uvcoll_call(comm, work)};
   if (work.collective == Collective::all_reduce_many) {
     calls.push_back({"one by one", [&comm, pieces = work.pieces()] {

@@ -56,7 +56,7 @@ class Meter {
         barrier_(round.directory / "barrier", rank, round.world, round.oversubscribed) {}
 
   /// Throws if any rank's last result is wrong.
-  double measure(Workload& work, const Call& call) {
+  double measure(Workload& work, const TimedCall& call) {
     const double value = round_.measure == "idle"      ? idle_percent(work, call)
                          : round_.measure == "overlap" ? overlap_percent(work, call)
                                                        : latency_us(work, call);
@@ -68,11 +68,11 @@ class Meter {
   }
 
  private:
-  double time_us(Workload& work, const Call& call, std::chrono::milliseconds sleep = {}) {
+  double time_us(Workload& work, const TimedCall& call, std::chrono::milliseconds sleep = {}) {
     return time_calls(barrier_, {&work, 1}, {&call, 1}, sleep).total_us - clock_cost_us_;
   }
 
-  double median_us(Workload& work, const Call& call, double budget_us, std::size_t fewest) {
+  double median_us(Workload& work, const TimedCall& call, double budget_us, std::size_t fewest) {
     std::vector<double> samples;
     samples.reserve(most_calls);
     const auto start = Clock::now();
@@ -84,13 +84,13 @@ class Meter {
     return barrier_.max(median(samples));
   }
 
-  double latency_us(Workload& work, const Call& call) {
+  double latency_us(Workload& work, const TimedCall& call) {
     median_us(work, call, round_.budget_us / 4, fewest_warmup_calls);
     return median_us(work, call, round_.budget_us, fewest_timed_calls);
   }
 
   /// Post and wait around a sleep, as a share of the call alone.
-  double overlap_percent(Workload& work, const Call& call) {
+  double overlap_percent(Workload& work, const TimedCall& call) {
     const double alone = latency_us(work, call);
     std::vector<double> samples(overlap_calls);
     for (double& sample : samples) sample = time_us(work, call, overlap_sleep);
@@ -98,7 +98,7 @@ class Meter {
   }
 
   /// The share of a core that a rank uses while it waits for a late one.
-  double idle_percent(Workload& work, const Call& call) {
+  double idle_percent(Workload& work, const TimedCall& call) {
     time_us(work, call);
     const bool late = work.rank == work.root;
     double busy_us = 0;
@@ -167,7 +167,7 @@ void run_rank(const Round& round, int rank, const CallsFor& calls_for) {
   for (const Collective collective : round.collectives) {
     for (const std::size_t size : round.sizes) {
       Workload work(case_of(collective, size, round.world), rank, round.world);
-      for (const Call& call : calls_for(work)) {
+      for (const TimedCall& call : calls_for(work)) {
         if (!(call.wait ? round.nonblocking_calls : round.blocking_calls)) continue;
         const double value = meter.measure(work, call);
         if (rank != 0) continue;

@@ -13,8 +13,8 @@
 
 namespace harness {
 
-using uvcoll::benchmark::Call;
 using uvcoll::benchmark::Collective;
+using uvcoll::benchmark::TimedCall;
 using uvcoll::benchmark::Workload;
 
 /// One round, as bench/compare asks for it.
@@ -35,7 +35,7 @@ struct Round {
 };
 
 /// A contender's calls for a float32 sum; none if it lacks that collective.
-using CallsFor = std::function<std::vector<Call>(Workload&)>;
+using CallsFor = std::function<std::vector<TimedCall>(Workload&)>;
 
 /// Runs on every rank, once the contender is set up. Rank 0 prints a line of JSON for each figure.
 void run_rank(const Round& round, int rank, const CallsFor& calls_for);

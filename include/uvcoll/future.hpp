@@ -108,7 +108,7 @@ void settle(Promise& promise, Produce produce) noexcept {
 
 /// The inputs of `when_all`, each replaced by its settled self as that arrives.
 template <class T>
-struct Gathering {
+struct WhenAll {
   using Values = std::conditional_t<std::is_void_v<T>, void, std::vector<T>>;
 
   Values values() {
@@ -152,22 +152,21 @@ auto Future<T>::then(F f) {
 
 /// Waits for every input, and yields their values (nothing for `void`) or the first error.
 template <class T>
-Future<typename detail::Gathering<T>::Values> when_all(std::vector<Future<T>> futures) {
+Future<typename detail::WhenAll<T>::Values> when_all(std::vector<Future<T>> futures) {
   using detail::Access;
-  const auto gathering = std::make_shared<detail::Gathering<T>>();
-  auto all =
-      Access::make<Future<typename detail::Gathering<T>::Values>>(gathering->promise.pending());
-  for (auto& future : futures) gathering->promise.depend_on(Access::pending(future));
-  gathering->inputs.resize(futures.size());
-  gathering->missing = futures.size();
+  const auto state = std::make_shared<detail::WhenAll<T>>();
+  auto all = Access::make<Future<typename detail::WhenAll<T>::Values>>(state->promise.pending());
+  for (auto& future : futures) state->promise.depend_on(Access::pending(future));
+  state->inputs.resize(futures.size());
+  state->missing = futures.size();
   for (std::size_t i = 0; i != futures.size(); ++i) {
-    auto continuation = detail::make_continuation([gathering, i](auto settled) {
-      Access::pending(gathering->inputs[i]) = std::move(settled);
-      gathering->count_down();
+    auto continuation = detail::make_continuation([state, i](auto settled) {
+      Access::pending(state->inputs[i]) = std::move(settled);
+      state->count_down();
     });
     Access::pending(futures[i]).then(std::move(continuation), Access::pending(all));
   }
-  gathering->count_down();
+  state->count_down();
   return all;
 }
 

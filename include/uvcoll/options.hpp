@@ -46,7 +46,7 @@ struct Options {
   Progress progress = Progress::thread;
   /// For `init`: the application's own `uv_loop_t`, which then advances calls.
   uv_loop_s* loop = nullptr;
-  /// Whether pipes may lend large payloads with `vmsplice` instead of copying them.
+  /// Whether pipes may pass large payloads with `vmsplice` instead of copying them.
   bool zero_copy = true;
   /// How long a call may go without progress before a warning; zero for none.
   std::chrono::milliseconds stall_warning = std::chrono::minutes(1);

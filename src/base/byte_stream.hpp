@@ -10,7 +10,7 @@
 namespace uvcoll::detail {
 
 /// Whether a stream may read the writer's memory after `write` has returned.
-enum class Lending : bool { forbidden, allowed };
+enum class ZeroCopy : bool { forbidden, allowed };
 
 /// The writing end.
 class StreamWriter {
@@ -18,10 +18,10 @@ class StreamWriter {
   virtual ~StreamWriter() = default;
 
   /// Takes what fits of `head` and then `body`, and returns how many bytes that was.
-  virtual std::size_t write(Bytes head, Bytes body, Lending lending) = 0;
+  virtual std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy) = 0;
 
-  /// Whether lent memory has yet to be acknowledged. Until then it must not change.
-  virtual bool on_loan() { return false; }
+  /// Whether a zero-copy body has yet to be acknowledged. Until then its memory must not change.
+  virtual bool awaits_ack() { return false; }
 };
 
 /// The reading end.
@@ -41,11 +41,11 @@ class StreamReader {
     return shown.size();
   }
 
-  /// Marks the end of a body, which returns it if it was lent.
+  /// Marks the end of a body, which the writer waits for if it was zero-copy.
   virtual void acknowledge() {}
 };
 
 /// What one end of a stream waits for the other to provide.
-enum class WaitFor : std::uint8_t { data, room, loan };
+enum class WaitFor : std::uint8_t { data, room, ack };
 
 }  // namespace uvcoll::detail

@@ -7,7 +7,7 @@
 namespace uvcoll::detail {
 
 /// An environment variable, unless it is unset or empty.
-inline std::optional<std::string_view> variable(const char* name) {
+inline std::optional<std::string_view> env_var(const char* name) {
   const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set any.
   if (text == nullptr || *text == '\0') return std::nullopt;
   return text;

@@ -9,7 +9,7 @@
 #include <uvcoll/spawn.hpp>
 
 #include "base/environment.hpp"
-#include "cli/sweep.hpp"
+#include "cli/bench_sweep.hpp"
 #include "collectives/kernels/reduction.hpp"
 #include "collectives/names.hpp"
 #include "join/launchers/launch_handoff.hpp"
@@ -50,7 +50,7 @@ struct BenchArguments {
 /// to be innermost comes first.
 std::optional<int> first_count_among(std::initializer_list<const char*> variables) {
   for (const char* name : variables) {
-    if (const auto text = detail::variable(name)) return detail::parse_integer(name, *text, 1);
+    if (const auto text = detail::env_var(name)) return detail::parse_integer(name, *text, 1);
   }
   return std::nullopt;
 }
@@ -61,7 +61,7 @@ std::optional<int> launched_ranks() {
 }
 
 int ranks_on_this_host(const BenchArguments& given, int world) {
-  if (given.ranks != 0 || detail::variable(detail::handoff_variable)) return world;
+  if (given.ranks != 0 || detail::env_var(detail::handoff_variable)) return world;
   return first_count_among({"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"})
       .value_or(1);
 }

@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/bench_sweep.hpp"
 #include "cli/benchmark/timer.hpp"
-#include "cli/sweep.hpp"
 
 namespace uvcoll::cli {
 namespace {

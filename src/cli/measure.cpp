@@ -45,7 +45,7 @@ double over_ranks(Comm& comm, double time, Average average) {
 
 Timing measure(Comm& comm, const benchmark::Case& what, const Method& method, bool overlap) {
   std::vector<benchmark::Workload> workloads;
-  std::vector<benchmark::Call> calls;
+  std::vector<benchmark::TimedCall> calls;
   workloads.reserve(static_cast<std::size_t>(method.aggregated));  // The calls refer to them.
   while (std::ssize(calls) != method.aggregated) {
     calls.push_back(uvcoll_call(comm, workloads.emplace_back(what, comm.rank(), comm.world())));

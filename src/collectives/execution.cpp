@@ -78,7 +78,7 @@ bool Execution::advance_round() {
   }
   const bool sent = advance_sends(all);
   const bool folded = advance_folds();
-  return sent && folded && loans_returned();
+  return sent && folded && sends_acknowledged();
 }
 
 template <class Attempt>
@@ -117,9 +117,9 @@ bool Execution::advance_folds() {
   return finished;
 }
 
-bool Execution::loans_returned() {
+bool Execution::sends_acknowledged() {
   for (const Send& send : round_.sends) {
-    if (stream(send.peer).on_loan()) waits_.push_back({send.peer, WaitFor::loan});
+    if (stream(send.peer).awaits_ack()) waits_.push_back({send.peer, WaitFor::ack});
   }
   return waits_.empty();
 }
@@ -127,10 +127,10 @@ bool Execution::loans_returned() {
 bool Execution::try_send(const Send& send, Cursor& cursor) {
   PeerStream& to = stream(send.peer);
   const Bytes body = bytes_in(send.region);
-  // A loan waits for the reader, which would hide the rule that the other modes are there to show.
-  const Lending lending = mode_ == Mode::concurrent ? Lending::allowed : Lending::forbidden;
+  // Zero copy waits for the reader, which would hide the rule that the other modes are to show.
+  const ZeroCopy zero_copy = mode_ == Mode::concurrent ? ZeroCopy::allowed : ZeroCopy::forbidden;
   cursor.bytes +=
-      to.write(header_for(send.peer, cached_->input.chunks), body.subspan(cursor.bytes), lending);
+      to.write(header_for(send.peer, cached_->input.chunks), body.subspan(cursor.bytes), zero_copy);
   if (cursor.bytes != body.size() || !to.has_sent_header(call_)) {
     waits_.push_back({send.peer, WaitFor::room});
     return false;

@@ -60,7 +60,7 @@ class Execution {
   template <class Which>
   bool advance_sends(Which which);
   bool advance_folds();
-  bool loans_returned();
+  bool sends_acknowledged();
   template <class Attempt>
   bool traced(TraceTrack::Work work, Attempt attempt);
 

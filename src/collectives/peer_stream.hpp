@@ -44,12 +44,12 @@ class PeerStream {
 
   /// Writes the rest of `header`, unless this call has done so, and then what fits of `body`.
   /// Returns how much of `body` was taken.
-  std::size_t write(const Signature& header, Bytes body, Lending lending) {
+  std::size_t write(const Signature& header, Bytes body, ZeroCopy zero_copy) {
     const Bytes head =
         has_sent_header(header) ? Bytes() : bytes_of(header).subspan(header_written_);
     if (head.empty() && body.empty()) return 0;
     if (writer_ == nullptr) writer_ = &links_->writer(peer_);
-    const std::size_t taken = writer_->write(head, body, lending);
+    const std::size_t taken = writer_->write(head, body, zero_copy);
     *progress_ += taken;
     if (taken < head.size()) {
       header_written_ += taken;
@@ -60,7 +60,7 @@ class PeerStream {
     return taken - head.size();
   }
 
-  [[nodiscard]] bool on_loan() const { return writer_ != nullptr && writer_->on_loan(); }
+  [[nodiscard]] bool awaits_ack() const { return writer_ != nullptr && writer_->awaits_ack(); }
 
   /// The peer's next header, once it is all there. `payload_bytes` are expected to follow it.
   const Signature* read_header(std::size_t payload_bytes) {

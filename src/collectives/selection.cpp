@@ -101,7 +101,7 @@ const Planner& for_exclusive_scan(const Criteria& criteria) {
 
 const Planner& choose(Kind kind, const Criteria& criteria) {
   if (criteria.world == 1)
-    return kind == Kind::exclusive_scan ? direct::exclusive_scan : direct::solo;
+    return kind == Kind::exclusive_scan ? direct::exclusive_scan : direct::single_rank;
   switch (kind) {
     case Kind::all_reduce: return for_all_reduce(criteria);
     case Kind::reduce_scatter:
@@ -124,16 +124,16 @@ const Planner& choose(Kind kind, const Criteria& criteria) {
 }  // namespace
 
 Selection select_planner(Kind kind, Element element, std::size_t count, int world, Tuning tuning) {
-  const bool comparing = tuning.mode != Mode::concurrent;
+  const bool demo_mode = tuning.mode != Mode::concurrent;
   const Algorithm algorithm =
-      comparing && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
+      demo_mode && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
   const bool rounds_once = element.type == DType::float16 || element.type == DType::bfloat16;
   const Criteria criteria{algorithm, world, count * element.bytes, rounds_once,
                           tuning.transport == Transport::tcp};
   const Planner& planner = choose(kind, criteria);
 
   // Slices would keep `send_first` from ever filling a pipe.
-  if (comparing || planner.slices == Planner::Slices::nothing) return {&planner, unsliced};
+  if (demo_mode || planner.slices == Planner::Slices::nothing) return {&planner, unsliced};
   const std::size_t bytes = slice_bytes_for(tuning.transport);
   return {&planner, std::max<std::size_t>(1, bytes / element.bytes)};
 }

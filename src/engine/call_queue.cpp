@@ -107,7 +107,7 @@ void CallQueue::on_status(int peer, const Status& status) {
   }
   if (status.group.calls.empty() && status.query.sequence == sequence() &&
       status.group.finished >= sequence()) {
-    outrun_ = {peer, sequence()};
+    peer_ahead_ = {peer, sequence()};
   }
 }
 
@@ -154,8 +154,8 @@ void CallQueue::fail_on_difference(int peer, const Signature* own, const Signatu
 void CallQueue::on_stalled() {
   if (!pending()) return;
   // Had it made the same call, all that this rank needs from it would be here by now.
-  if (outrun_.sequence == sequence() && waits_on(outrun_.peer)) {
-    fail_on_difference(outrun_.peer, &current_, nullptr, false);
+  if (peer_ahead_.sequence == sequence() && waits_on(peer_ahead_.peer)) {
+    fail_on_difference(peer_ahead_.peer, &current_, nullptr, false);
   }
   for (int peer = 0; peer != members_.world() && !context_.departed.empty(); ++peer) {
     const int other = members_.job_rank(peer);
@@ -166,7 +166,7 @@ void CallQueue::on_stalled() {
     // A rank that calls `exit` does not close, and that alone is no failure.
     if (in_close() && members_.unflushed_outboxes == 0) {
       // Others may be waiting for this rank's part of the barrier, and not know why it never comes.
-      context_.network.tell(Network::supervisor, encode_notice(Departed{other}));
+      context_.network.send_notice(Network::supervisor, encode_notice(Departed{other}));
       finish_call();
       return;
     }

@@ -75,7 +75,7 @@ class CallQueue final : public Activity {
   struct {
     int peer = 0;
     std::uint64_t sequence = 0;
-  } outrun_;
+  } peer_ahead_;
 };
 
 }  // namespace uvcoll::detail

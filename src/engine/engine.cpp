@@ -13,7 +13,7 @@ Engine::Engine(Network& network, int rank, int world, const Options& options, Wa
       watchdog_(network, rank, world, options,
                 {[this](int peer, const Query& query) {
                    // A rank that is not reading needs no second question.
-                   if (!context_.network.backed_up(peer)) tell(peer, query);
+                   if (!context_.network.backed_up(peer)) send_notice(peer, query);
                  },
                  std::move(warn)}) {}
 
@@ -106,11 +106,11 @@ void Engine::receive(int from, Bytes notice) {
   });
 }
 
-void Engine::tell(int rank, Notice notice) {
+void Engine::send_notice(int rank, Notice notice) {
   if (rank == context_.rank) {
     own_notices_.push_back(std::move(notice));
   } else {
-    context_.network.tell(rank, encode_notice(notice));
+    context_.network.send_notice(rank, encode_notice(notice));
   }
 }
 
@@ -127,9 +127,9 @@ void Engine::handle(int from, Notice notice) {
     advance();  // An answer of "blocked" must be up to date.
     watchdog_.on_query(from, *query, busy_);
     if (failure_ && from != Network::supervisor) {
-      tell(from, *failure_);
+      send_notice(from, *failure_);
     } else {
-      tell(from, status_for(from, *query));
+      send_notice(from, status_for(from, *query));
     }
   } else if (auto* status = std::get_if<Status>(&notice)) {
     Reader::require(from != Network::supervisor);
@@ -197,13 +197,13 @@ void Engine::fail_with_current_exception() noexcept {
 void Engine::fail(Failure failure) {
   if (failure_) return;
   abandon(std::move(failure));
-  tell(Network::supervisor, *failure_);
+  send_notice(Network::supervisor, *failure_);
 }
 
 void Engine::abandon(Failure failure) {
   if (failure_) return;
   failure_ = std::make_shared<const Failure>(std::move(failure));
-  context_.network.take_back_loans();
+  context_.network.cancel_zero_copy();
   for (Activity* activity : std::exchange(busy_, {})) activity->abandon(failure_);
   latest_ = nullptr;
   groups_.clear();

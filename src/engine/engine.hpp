@@ -63,7 +63,7 @@ class Engine {
   void fail_with_current_exception() noexcept;
   void mark_busy(Activity& activity);
   void remove_closed_group(const GroupMembers& members);
-  void tell(int rank, Notice notice);
+  void send_notice(int rank, Notice notice);
   void handle(int from, Notice notice);
   void handle_own_notices();
   [[nodiscard]] Status status_for(int asker, const Query& query) const;

@@ -24,7 +24,7 @@ bool parse_switch(std::string_view setting, std::string_view text) {
 
 template <class T, class Parse>
 void override_from(const char* name, T& field, Parse parse) {
-  if (const auto text = variable(name)) field = parse(name, *text);
+  if (const auto text = env_var(name)) field = parse(name, *text);
 }
 
 template <class Enum>
@@ -45,8 +45,8 @@ DiagnosticSettings diagnostics_from_env() {
   static constexpr auto levels =
       name_list("trace", "debug", "info", "warn", "error", "critical", "off");
   const std::size_t level =
-      parse_choice("UVCOLL_LOG", variable("UVCOLL_LOG").value_or("warn"), levels);
-  const std::string trace_path(variable("UVCOLL_TRACE").value_or(""));
+      parse_choice("UVCOLL_LOG", env_var("UVCOLL_LOG").value_or("warn"), levels);
+  const std::string trace_path(env_var("UVCOLL_TRACE").value_or(""));
   if (!trace_path.empty()) TraceFile::open(trace_path);
   return {static_cast<LogLevel>(level), trace_path};
 }

@@ -10,8 +10,8 @@
 
 #include "launch/descendants.hpp"
 #include "launch/exec_rank.hpp"
+#include "launch/exit_report.hpp"
 #include "launch/output_forwarder.hpp"
-#include "launch/run_summary.hpp"
 #include "launch/supervisor.hpp"
 
 namespace uvcoll::detail {

@@ -23,7 +23,7 @@ constexpr auto grace = 250ms;
 constexpr auto culprits_grace = 1500ms;
 /// A dying process closes its socket a moment before its status is known.
 constexpr auto moment_of_dying = 100ms;
-constexpr auto poll_every = 2ms;
+constexpr auto reap_every = 2ms;
 
 /// Appends what the pipe holds now. False at its end.
 bool read_some(const Descriptor& pipe, Encoded& into) {
@@ -36,7 +36,7 @@ bool read_some(const Descriptor& pipe, Encoded& into) {
 }
 
 /// Whether the time has come. It comes only once.
-bool expires(std::optional<Clock::time_point>& deadline) {
+bool expires(Deadline& deadline) {
   if (!deadline || Clock::now() < *deadline) return false;
   deadline.reset();
   return true;
@@ -96,7 +96,7 @@ std::span<const Descriptor* const> Supervisor::sleep() {
     if (rank.process.descriptor()) {
       interests.push_back({rank.process.descriptor()});
     } else {
-      consider(Clock::now() + poll_every);
+      consider(Clock::now() + reap_every);
     }
     for (const Deadline& deadline : {rank.departs_at, rank.terminate_at, rank.kill_at}) {
       consider(deadline);

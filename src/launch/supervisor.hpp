@@ -63,8 +63,6 @@ class Supervisor {
   void query_all(std::function<void(const std::string&)> show);
 
  private:
-  using Deadline = std::optional<Clock::time_point>;
-
   struct SupervisedRank : RankProcess {
     RankOutcome outcome{};
     bool joined = false;

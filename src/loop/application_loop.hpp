@@ -18,15 +18,16 @@ namespace uvcoll::detail {
 class ApplicationLoop {
  public:
   /// Does what can be done now, and then calls `call_in` or `disengage`.
-  using Turn = std::function<void()>;
+  using Callback = std::function<void()>;
 
   /// Made on the thread that runs `app_loop`. Only that thread may close the handles, so they keep
   /// `owner`, and with it this, alive.
-  ApplicationLoop(uv_loop_t* app_loop, int inner_descriptor, std::weak_ptr<void> owner, Turn turn);
+  ApplicationLoop(uv_loop_t* app_loop, int inner_descriptor, std::weak_ptr<void> owner,
+                  Callback callback);
 
   // These do nothing on any thread but that one.
 
-  /// Has that loop call `turn` after `delay`, or as soon as the inner loop has news.
+  /// Has that loop call `callback` after `delay`, or as soon as the inner loop has news.
   void call_in(std::chrono::milliseconds delay);
   void disengage();
 
@@ -42,7 +43,7 @@ class ApplicationLoop {
   uv_loop_t* app_loop_;
   int inner_descriptor_;
   std::weak_ptr<void> owner_;
-  Turn turn_;
+  Callback callback_;
   std::thread::id thread_ = std::this_thread::get_id();
   std::optional<Handles> handles_;
 };

@@ -30,7 +30,7 @@ void Completions::run(Lock& lock, RequestQueue states) {
   wake_sleepers();
 }
 
-void Completions::sleep(Lock& lock, std::optional<Clock::time_point> deadline) {
+void Completions::sleep(Lock& lock, Deadline deadline) {
   ++sleepers_;
   if (deadline) {
     changed_.wait_until(lock, *deadline);

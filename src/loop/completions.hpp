@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <memory>
-#include <optional>
 #include <thread>
 #include <utility>
 
@@ -39,7 +38,7 @@ class Completions {
   void run_now(Lock& lock, FutureState& state);
 
   /// Sleeps until something is settled, or for no reason.
-  void sleep(Lock& lock, std::optional<Clock::time_point> deadline);
+  void sleep(Lock& lock, Deadline deadline);
   [[nodiscard]] bool has_sleepers() const noexcept { return sleepers_ != 0; }
   void wake_sleepers() noexcept {
     if (has_sleepers()) changed_.notify_all();

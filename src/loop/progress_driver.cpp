@@ -40,7 +40,7 @@ ProgressDriver::ProgressDriver(RankState& state) : state_(state) {
 
 void ProgressDriver::start(const Options& options, const std::shared_ptr<void>& owner) {
   if (options.loop != nullptr) {
-    app_loop_.emplace(options.loop, loop_.descriptor(), owner, [this] { run_turn_for_app(); });
+    app_loop_.emplace(options.loop, loop_.descriptor(), owner, [this] { run_for_app(); });
   } else if (options.progress == Progress::thread) {
     const SignalsBlocked inherited;  // The application's signals are for its own threads.
     thread_ = std::thread([this, owner] { run_thread(); });
@@ -58,7 +58,7 @@ void ProgressDriver::stop(Lock& lock) {
     lock.unlock();
     thread_.join();
     lock.lock();
-  } else if (lets_caller_turn()) {
+  } else if (caller_may_run_loop()) {
     shut_down(lock);
   }
 }
@@ -72,21 +72,21 @@ void ProgressDriver::stop_when_idle() {
 
 void ProgressDriver::shut_down(Lock& lock) {
   const auto deadline = Clock::now() + longest_last_flush;
-  while (!state_.network.flushed() && Clock::now() < deadline) turn(lock, retry_sending_every);
+  while (!state_.network.flushed() && Clock::now() < deadline) run_once(lock, retry_sending_every);
   state_.network.shut_down();
-  turn(lock, 0ms);  // Lets go of the descriptors.
+  run_once(lock, 0ms);  // Lets go of the descriptors.
   if (app_loop_) app_loop_->disengage();
 }
 
 void ProgressDriver::request_progress() {
   const bool has_work = state_.has_work() && !state_.waiter_drives;
-  if (has_work && lets_caller_turn()) state_.completions.wake_sleepers();
+  if (has_work && caller_may_run_loop()) state_.completions.wake_sleepers();
   if (has_work && app_loop_ && !stopping_) app_loop_->call_in(0ms);
   if (has_work || state_.network.wants_watching()) wake();
 }
 
 void ProgressDriver::wake() {
-  if (std::exchange(asleep_, false) || (app_loop_ && !in_turn_)) loop_.wake();
+  if (std::exchange(asleep_, false) || (app_loop_ && !running_)) loop_.wake();
 }
 
 void ProgressDriver::hand_over_large_call() {
@@ -106,7 +106,7 @@ void ProgressDriver::run_thread() {
   while (!stopping_ && (!stops_when_idle_ || state_.has_work())) {
     work_in_background(lock);
     if (stopping_ || (stops_when_idle_ && !state_.has_work())) break;
-    turn(lock, std::nullopt);
+    run_once(lock, std::nullopt);
     // Woken by a post, it may have taken the poster's core before the post has even returned.
     if (std::exchange(yields_core_, false) ||
         (!polling_ && uses_ != uses_seen_ && !state_.completions.has_sleepers())) {
@@ -119,9 +119,9 @@ void ProgressDriver::run_thread() {
   shut_down(lock);
 }
 
-void ProgressDriver::run_turn_for_app() {
+void ProgressDriver::run_for_app() {
   Lock lock(state_.mutex);
-  const EventLoop::Timeout quiet = lets_caller_turn() ? turn(lock, 0ms) : poll_every;
+  const EventLoop::Timeout quiet = caller_may_run_loop() ? run_once(lock, 0ms) : poll_every;
   if (!state_.engine.busy() && state_.completions.idle() && state_.network.flushed()) {
     app_loop_->disengage();
     if (stops_when_idle_) stop(lock);
@@ -149,8 +149,8 @@ void ProgressDriver::work_in_background(Lock& lock) {
   }
 }
 
-EventLoop::Timeout ProgressDriver::turn(Lock& lock, EventLoop::Timeout most) {
-  in_turn_ = true;
+EventLoop::Timeout ProgressDriver::run_once(Lock& lock, EventLoop::Timeout most) {
+  running_ = true;
   const EventLoop::Timeout quiet = prepare_sleep(lock);
   std::span<const Descriptor* const> ready;
   std::exception_ptr error;
@@ -175,7 +175,7 @@ EventLoop::Timeout ProgressDriver::turn(Lock& lock, EventLoop::Timeout most) {
   if (state_.network.lost_supervisor()) ::kill(::getpid(), SIGKILL);
   const bool ticked = tick_if_due();
   state_.collect();
-  in_turn_ = false;
+  running_ = false;
   return woken || ticked || !ready.empty() ? 0ms : quiet;
 }
 

@@ -54,12 +54,12 @@ class ProgressDriver {
   /// What remains should be seen to now.
   void request_progress();
 
-  /// Whether the calling thread may run a turn: there is no thread for it, and nobody else is.
-  [[nodiscard]] bool lets_caller_turn() const noexcept { return !has_thread_ && !in_turn_; }
+  /// Whether the calling thread may `run_once`: there is no thread for it, and nobody else is.
+  [[nodiscard]] bool caller_may_run_loop() const noexcept { return !has_thread_ && !running_; }
 
   /// Sleeps in the loop once, for `most` at most, and handles what woke it. Returns how long the
   /// next sleep could be, if all stays quiet.
-  EventLoop::Timeout turn(Lock& lock, EventLoop::Timeout most);
+  EventLoop::Timeout run_once(Lock& lock, EventLoop::Timeout most);
 
  private:
   /// A call up to this size is wholly written when it is posted, so no peer waits for the loop.
@@ -70,7 +70,7 @@ class ProgressDriver {
   void wake();
 
   void run_thread();
-  void run_turn_for_app();
+  void run_for_app();
   void work_in_background(Lock& lock);
   EventLoop::Timeout prepare_sleep(Lock& lock);
   bool tick_if_due();
@@ -84,7 +84,7 @@ class ProgressDriver {
   bool stopping_ = false;
   bool stops_when_idle_ = false;
 
-  bool in_turn_ = false;
+  bool running_ = false;
   bool asleep_ = false;  // And not yet woken.
   bool polling_ = false;
   std::uint64_t uses_ = 0;

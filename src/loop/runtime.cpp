@@ -18,7 +18,7 @@ std::shared_ptr<Runtime> Runtime::start(RankSetup setup, const Options& options,
   auto runtime = std::make_shared<Runtime>(std::move(setup), options, diagnostics);
   RankState& state = runtime->state;
   const Lock lock = runtime->lock();
-  state.network.tell(Network::supervisor, encode_notice(Joined{}));
+  state.network.send_notice(Network::supervisor, encode_notice(Joined{}));
   state.log.debug(fmt::format("joined a world of {}: mode {}, algorithm {}, transport {}",
                               state.world, to_string(options.mode), to_string(options.algorithm),
                               to_string(options.transport)));

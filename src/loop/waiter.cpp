@@ -14,7 +14,7 @@ Waiter::Waiter(RankState& state, ProgressDriver& driver)
 
 void Waiter::poll(Lock& lock) {
   if (Completions::inside_continuation()) return;
-  if (driver_.lets_caller_turn()) driver_.turn(lock, Duration::zero());
+  if (driver_.caller_may_run_loop()) driver_.run_once(lock, Duration::zero());
   state_.step(lock);
   driver_.after_use();
 }
@@ -31,11 +31,11 @@ bool Waiter::wait(Lock& lock, const FutureState& future, Deadline deadline) {
 }
 
 void Waiter::sleep(Lock& lock, Deadline deadline) {
-  if (!state_.waiter_drives && driver_.lets_caller_turn() && state_.engine.busy()) {
+  if (!state_.waiter_drives && driver_.caller_may_run_loop() && state_.engine.busy()) {
     EventLoop::Timeout most;
     if (deadline)
       most = std::max(Duration::zero(), std::chrono::floor<Duration>(*deadline - Clock::now()));
-    driver_.turn(lock, most);
+    driver_.run_once(lock, most);
   } else if (!deadline || Clock::now() < *deadline) {
     driver_.request_progress();
     state_.completions.sleep(lock, deadline);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <optional>
-
+#include "base/clock.hpp"
 #include "loop/backoff.hpp"
 #include "loop/future_state.hpp"
 #include "loop/progress_driver.hpp"
@@ -13,8 +12,6 @@ namespace uvcoll::detail {
 /// far quicker than being woken, and the others sleep. Every member needs the rank's lock.
 class Waiter {
  public:
-  using Deadline = std::optional<Clock::time_point>;
-
   Waiter(RankState& state, ProgressDriver& driver);
 
   /// Does what can be done without waiting.

@@ -16,8 +16,8 @@ class LinkWriter : public StreamWriter {
   /// Arranges for a wake-up once `what` has come. The caller must look once more before sleeping.
   virtual void arm(WaitFor what, Interests& interests) = 0;
 
-  /// Makes sure that the reader never sees lent memory from now on. Nothing may be written after.
-  virtual void take_back_loans() {}
+  /// Keeps the reader from seeing the writer's memory from now on. Nothing may be written after.
+  virtual void cancel_zero_copy() {}
 };
 
 class LinkReader : public StreamReader {

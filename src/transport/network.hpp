@@ -37,12 +37,12 @@ class Network {
   /// Null until the peer has made the link.
   virtual StreamReader* reader(const LinkId& link) = 0;
   virtual void release(GroupId group) = 0;
-  /// Ends every loan, for good: the job has failed.
-  virtual void take_back_loans() = 0;
+  /// Stops every link from reading this rank's memory, for good: the job has failed.
+  virtual void cancel_zero_copy() = 0;
 
   /// Sends a small notice, which is always read whatever the rank is doing. It arrives after every
   /// link that was made before it.
-  virtual void tell(int rank, Bytes notice) = 0;
+  virtual void send_notice(int rank, Bytes notice) = 0;
   /// Whether this rank has left many notices unanswered.
   [[nodiscard]] virtual bool backed_up(int rank) const = 0;
 

@@ -19,7 +19,7 @@ constexpr std::size_t released_groups_kept = 1024;
 struct Offer {
   GroupId group = 0;
   std::uint32_t lane = 0;
-  // For TCP: whether the reader is to call, and where.
+  // For TCP: whether the reader is to dial, and where.
   std::uint16_t asks_to_dial = 0;
   std::uint16_t port = 0;
   IpAddress address{};
@@ -41,11 +41,10 @@ std::size_t share_of(std::size_t budget, std::size_t links, std::size_t most) {
   return std::clamp(std::bit_floor(budget / std::max<std::size_t>(links, 1)), 64 * KiB, most);
 }
 
-std::size_t ring_bytes(const Options& options, int world) {
-  const bool shares_memory =
-      options.transport == Transport::shm ||
-      (options.transport == Transport::automatic && options.mode == Mode::concurrent);
-  return shares_memory ? share_of(4 * MiB, static_cast<std::size_t>(world - 1), 512 * KiB) : 0;
+/// The other modes are there to show what pipes do.
+Transport local_transport(const Options& options) {
+  if (options.transport != Transport::automatic) return options.transport;
+  return options.mode == Mode::concurrent ? Transport::shm : Transport::pipe;
 }
 
 PipeSettings pipe_settings(const Options& options, int world) {
@@ -66,8 +65,8 @@ void erase_group(ByLink& entries, GroupId group) {
 
 SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hooks)
     : rank_(setup.rank),
-      tcp_everywhere_(options.transport == Transport::tcp),
-      ring_bytes_(ring_bytes(options, setup.world)),
+      local_transport_(local_transport(options)),
+      ring_bytes_(share_of(4 * MiB, static_cast<std::size_t>(setup.world - 1), 512 * KiB)),
       pipes_(pipe_settings(options, setup.world)),
       hooks_(std::move(hooks)),
       tcp_(setup, options.host_timeout,
@@ -84,16 +83,19 @@ SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hook
 
 StreamWriter& SystemNetwork::writer(const LinkId& link) {
   if (const auto known = writers_.find(link); known != writers_.end()) return *known->second;
-  auto made =
-      tcp_everywhere_ || tcp_.is_remote(link.peer) ? offer_tcp_link(link) : offer_local_link(link);
-  return *writers_.emplace(link, std::move(made)).first->second;
+  return *writers_.emplace(link, offer_link(link)).first->second;
 }
 
-std::unique_ptr<LinkWriter> SystemNetwork::offer_local_link(const LinkId& link) {
+std::unique_ptr<LinkWriter> SystemNetwork::offer_link(const LinkId& link) {
   std::optional<NewLink> made;
-  if (ring_bytes_ != 0) made = open_shm_link(ring_bytes_, doorbell_of(link.peer));
+  switch (tcp_.is_remote(link.peer) ? Transport::tcp : local_transport_) {
+    case Transport::tcp: return offer_tcp_link(link);
+    case Transport::automatic:
+    case Transport::shm: made = open_shm_link(ring_bytes_, doorbell_of(link.peer)); break;
+    case Transport::pipe: break;
+  }
   const FrameKind kind = made ? FrameKind::shm_offer : FrameKind::pipe_offer;
-  if (!made) made = open_pipe_link(pipes_);
+  if (!made) made = open_pipe_link(pipes_);  // Also where shared memory is refused.
   control_.send(link.peer, kind, bytes_of(offer_for(link)), std::move(made->for_reader));
   return std::move(made->writer);
 }
@@ -131,7 +133,7 @@ void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
     return;
   }
   const auto& connection = connection_of(link);
-  // If two such requests cross, the lower rank calls.
+  // If two such requests cross, the lower rank dials.
   if (offer.asks_to_dial != 0 && (!connection->asked_to_dial || rank_ < from)) {
     Reader::require(tcp_.is_remote(from) || offer.address.is_loopback());
     connection->dialing = true;
@@ -153,8 +155,8 @@ void SystemNetwork::release(GroupId group) {
   recently_released_.push_back(group);
 }
 
-void SystemNetwork::take_back_loans() {
-  for (const auto& [link, writer] : writers_) writer->take_back_loans();
+void SystemNetwork::cancel_zero_copy() {
+  for (const auto& [link, writer] : writers_) writer->cancel_zero_copy();
 }
 
 void SystemNetwork::arm(std::span<const LinkWait> waits, Interests& interests) {
@@ -178,7 +180,8 @@ bool SystemNetwork::waits_for_other_cores(std::span<const LinkWait> waits) const
 }
 
 std::chrono::milliseconds SystemNetwork::delivery_time() const {
-  return tcp_everywhere_ || tcp_.spans_hosts() ? 2s : 0s;  // Room for a few retransmissions.
+  // Room for a few retransmissions.
+  return local_transport_ == Transport::tcp || tcp_.spans_hosts() ? 2s : 0s;
 }
 
 bool SystemNetwork::is_broken(const LinkWait& wait) const {
@@ -193,9 +196,9 @@ Doorbell SystemNetwork::doorbell_of(int rank) {
 
 // Control.
 
-void SystemNetwork::tell(int rank, Bytes notice) {
+void SystemNetwork::send_notice(int rank, Bytes notice) {
   if (rank == supervisor && !control_.supervised()) {
-    control_.spread(notice);
+    control_.flood_notice(notice);
   } else {
     control_.send(rank, FrameKind::notice, notice);
   }
@@ -209,7 +212,7 @@ void SystemNetwork::watch(Interests& interests) {
 void SystemNetwork::service(std::span<const Descriptor* const> ready) {
   tcp_.service();
   control_.service(ready);
-  if (tcp_.wants_watching()) tcp_.service();  // Starts the calls that offers have just asked for.
+  if (tcp_.wants_watching()) tcp_.service();  // Dials what offers have just asked for.
 }
 
 void SystemNetwork::shut_down() {
@@ -237,7 +240,7 @@ void SystemNetwork::on_connected(int peer, const AuthenticatedSocket& made) {
   } else if (made.greeting.from == rank_) {
     control_.attach(peer, made.socket);
   } else {
-    control_.add_caller(made.socket);
+    control_.add_accepted(made.socket);
   }
 }
 

@@ -39,8 +39,8 @@ class SystemNetwork final : public Network {
   StreamWriter& writer(const LinkId& link) override;
   StreamReader* reader(const LinkId& link) override;
   void release(GroupId group) override;
-  void take_back_loans() override;
-  void tell(int rank, Bytes notice) override;
+  void cancel_zero_copy() override;
+  void send_notice(int rank, Bytes notice) override;
   [[nodiscard]] bool backed_up(int rank) const override { return control_.backed_up(rank); }
   [[nodiscard]] std::chrono::milliseconds delivery_time() const override;
   [[nodiscard]] bool is_broken(const LinkWait& wait) const override;
@@ -67,7 +67,7 @@ class SystemNetwork final : public Network {
   [[nodiscard]] bool lost_supervisor() const { return control_.lost_supervisor(); }
 
  private:
-  std::unique_ptr<LinkWriter> offer_local_link(const LinkId& link);
+  std::unique_ptr<LinkWriter> offer_link(const LinkId& link);
   std::unique_ptr<LinkWriter> offer_tcp_link(const LinkId& link);
   std::shared_ptr<TcpConnection>& connection_of(const LinkId& link);
   void on_frame(int from, Channel::Frame& frame);
@@ -78,8 +78,8 @@ class SystemNetwork final : public Network {
   Doorbell doorbell_of(int rank);
 
   int rank_;
-  bool tcp_everywhere_;
-  std::size_t ring_bytes_;  // Zero to use pipes.
+  Transport local_transport_;
+  std::size_t ring_bytes_;
   PipeSettings pipes_;
   Hooks hooks_;
   TcpConnector tcp_;

@@ -4,7 +4,7 @@ function(uvcoll_add_cli_test name)
   add_test(NAME cli.${name} COMMAND Python3::Interpreter -B -m unittest test_${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(cli.${name} PROPERTIES
-    TIMEOUT 300
+    LABELS cli TIMEOUT 300
     ENVIRONMENT "CLI_UNDER_TEST=$<TARGET_FILE:uvcoll_cli>;${ARGN}")
 endfunction()
 

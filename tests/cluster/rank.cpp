@@ -127,7 +127,7 @@ std::string type_of(const std::exception& error) {
 
 int main(int argc, char** argv) try {
   ::alarm(longest_life_seconds);
-  if (uvcoll::detail::variable("NO_FLOCK")) deny(SYS_flock, ENOSYS);
+  if (uvcoll::detail::env_var("NO_FLOCK")) deny(SYS_flock, ENOSYS);
   Comm comm = uvcoll::init();
   for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
     const std::size_t colon = word.find(':');

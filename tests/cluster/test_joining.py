@@ -6,7 +6,7 @@ from pathlib import Path
 
 from case import HOST_TIMEOUT, PORT, TOKEN, Case, release
 
-CALLER = sys.executable, Path(__file__).resolve().with_name("caller.py")
+STRAY_CLIENT = sys.executable, Path(__file__).resolve().with_name("stray_client.py")
 HEAD_START = 0.3  # Seconds. The tests pass whichever rank is first; this varies which is.
 
 
@@ -78,7 +78,7 @@ class Refusals(Case):
     def test_differing_protocol_version(self):
         server = self.start_rank(self.first, 0, 2, "sum")
         self.eventually(self.first.listeners)
-        newer = self.first.start(*CALLER, "other_release", PORT, TOKEN, 999, 1, 2)
+        newer = self.first.start(*STRAY_CLIENT, "other_release", PORT, TOKEN, 999, 1, 2)
         self.assert_fail([server], "MismatchError: .*rank 1 speaks protocol version 999")
         self.assertIn("rank 1 speaks protocol version 999", self.outputs([newer])[0])
 
@@ -172,21 +172,21 @@ class Listeners(Case):
             self.assertEqual(host.listeners(), [])
             self.assert_sums([first, self.start_rank(host, 1, 2, "sum", **variables)])
 
-    def test_stray_callers_at_the_rendezvous(self):
+    def test_stray_clients_at_the_rendezvous(self):
         first, second = self.add_hosts(2)
         server = self.start_rank(first, 0, 2, "sum")
         self.eventually(first.listeners)
-        stray = first.start(*CALLER, "stray", PORT)
+        stray = first.start(*STRAY_CLIENT, "stray", PORT)
         self.await_ready([stray])
         self.assert_sums([server, self.start_rank(second, 1, 2, "sum")])
         self.assertEqual(self.outputs([stray]), ["dropped"])
 
-    def test_stray_callers_of_a_running_job(self):
+    def test_stray_clients_of_a_running_job(self):
         hosts = self.add_hosts(2)
         ranks = self.start_job(hosts, "barrier", "ready", "0:await_input", "sum", each=2,
                                UVCOLL_TRANSPORT="tcp")
         self.await_ready(ranks)
-        strays = [host.start(*CALLER, "stray", *(port for _, port in host.listeners()))
+        strays = [host.start(*STRAY_CLIENT, "stray", *(port for _, port in host.listeners()))
                   for host in hosts]
         self.assertGreaterEqual(min(len(host.listeners()) for host in hosts), 2)
         self.assertEqual(self.outputs(strays), ["ready", "dropped"] * 2)

@@ -11,7 +11,7 @@ from case import HOST_TIMEOUT, Case, release, sums
 # For jobs that must outlive it. At HOST_TIMEOUT each connection gets a single probe, and hundreds
 # of them over a long pause make one late answer likely. This allows three.
 TOLERANT_TIMEOUT = 10
-# Longer, too, than a caller has for its handshake.
+# Longer, too, than a client has for its handshake.
 LONG_PAUSE = 2 * TOLERANT_TIMEOUT + 1
 
 

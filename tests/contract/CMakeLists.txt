@@ -3,6 +3,7 @@ uvcoll_add_tests(contract
   basics.cpp
   collectives.cpp
   futures.cpp
+  groups.cpp
   harness.cpp
   messages.cpp
   misuse.cpp

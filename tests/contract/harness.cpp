@@ -8,6 +8,7 @@
 #include <string_view>
 #include <thread>
 
+#include "collectives/names.hpp"
 #include "support/catch.hpp"
 
 namespace contract {
@@ -18,6 +19,8 @@ using namespace std::chrono_literals;
 
 constexpr std::array transports{Transport::automatic, Transport::pipe, Transport::shm,
                                 Transport::tcp};
+static_assert(transports.size() == detail::names<Transport>.size());
+static_assert(all_algorithms.size() == detail::names<Algorithm>.size());
 constexpr auto hang_guard = 240s;
 constexpr std::string_view as_on_rank_0 = "(as on rank 0)";
 

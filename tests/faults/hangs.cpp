@@ -205,16 +205,16 @@ TEST_CASE("no destructor waits on a peer when a rank throws or exits") {
                                           : "rank 1 threw std::out_of_range: the real cause"));
 }
 
-TEST_CASE("a reader never succeeds on memory that was taken back") {
+TEST_CASE("a reader never succeeds on a zero-copy send that was cancelled") {
   const SharedNumbers board;
-  const Options lending{.transport = Transport::pipe, .progress = Progress::caller};
-  const auto error = failure_of(2, lending, [&](Comm& comm) {
+  const Options pipes{.transport = Transport::pipe, .progress = Progress::caller};
+  const auto error = failure_of(2, pipes, [&](Comm& comm) {
     comm.barrier().get();
     std::vector<int> x(20'000, 1);
     if (comm.rank() == 0) {
       board.await(2);
       try {
-        const auto lent = comm.broadcast_into(x, 0);
+        const auto pending = comm.broadcast_into(x, 0);
         throw std::runtime_error("unwinding");
       } catch (const std::runtime_error&) {
         x.assign(x.size(), 2);

@@ -13,11 +13,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   Input input(data, size);
   const std::size_t damaged_message = input.number() % 3U;
   const Secret secret = Secret::hash_of({text_bytes("the job")});
-  auto [answerers_socket, to_answerer] = socket_pair();
-  auto [callers_socket, to_caller] = socket_pair();
-  std::array ends{Handshake::answer(std::move(answerers_socket), secret, 0),
-                  Handshake::call(std::move(callers_socket), secret, {.from = 1, .world = 2})};
-  const std::array relays{std::move(to_answerer), std::move(to_caller)};
+  auto [server_socket, to_server] = socket_pair();
+  auto [client_socket, to_client] = socket_pair();
+  std::array ends{Handshake::as_server(std::move(server_socket), secret, 0),
+                  Handshake::as_client(std::move(client_socket), secret, {.from = 1, .world = 2})};
+  const std::array relays{std::move(to_server), std::move(to_client)};
 
   std::array steps{Handshake::Step::pending, Handshake::Step::pending};
   bool altered = false;
@@ -31,8 +31,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     write_all(relays[1 - side].get(), passed);
   }
   expect((steps[0] == Handshake::Step::done) == (!altered || damaged_message == 2),
-         "the answerer accepts exactly the sound responses to its challenge");
+         "the server accepts exactly the sound responses to its challenge");
   expect((steps[1] == Handshake::Step::done) == !altered,
-         "the caller accepts only a sound verdict");
+         "the client accepts only a sound verdict");
   return 0;
 }

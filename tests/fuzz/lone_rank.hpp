@@ -14,7 +14,7 @@ namespace uvcoll::detail {
 
 /// A link that keeps all that was ever written to it.
 struct Tape final : StreamWriter, StreamReader {
-  std::size_t write(Bytes head, Bytes body, Lending /*lending*/) override {
+  std::size_t write(Bytes head, Bytes body, ZeroCopy /*zero_copy*/) override {
     append(bytes, head);
     append(bytes, body);
     return head.size() + body.size();
@@ -85,8 +85,8 @@ class LoneRank final : Network {
   StreamWriter& writer(const LinkId& /*link*/) override { return outgoing_; }
   StreamReader* reader(const LinkId& /*link*/) override { return &incoming_; }
   void release(GroupId /*group*/) override {}
-  void take_back_loans() override {}
-  void tell(int /*rank*/, Bytes notice) override { decode_notice(notice, 2); }
+  void cancel_zero_copy() override {}
+  void send_notice(int /*rank*/, Bytes notice) override { decode_notice(notice, 2); }
   [[nodiscard]] bool backed_up(int /*rank*/) const override { return false; }
 
   Tape& incoming_;

@@ -1,4 +1,4 @@
-// What a rank makes of a caller: its hello, and offers of links with any descriptors.
+// What a rank makes of a client: its hello, and offers of links with any descriptors.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -16,14 +16,14 @@ namespace {
 SharedDescriptor some_descriptor(std::uint8_t choice) {
   if (choice % 2 == 0) return share(Pipe::open(O_NONBLOCK).read_end);
   Descriptor file = Descriptor::checked(::memfd_create("fuzz", MFD_CLOEXEC), "make a file");
-  const std::size_t size = choice == 3 ? 0 : sizeof(RingHeader) + (choice / 2U * KiB);
+  const std::size_t size = choice == 3 ? 0 : sizeof(ShmRingHeader) + (choice / 2U * KiB);
   expect(::ftruncate(file.get(), static_cast<off_t>(size)) == 0, "a file can grow");
   return share(std::move(file));
 }
 
 /// Hellos and offers both begin with two words. No offer is of a TCP link, which would have the
 /// rank call whatever port the fuzzer had made up.
-void send_frame(Channel& caller, Input& input, JobId job, bool is_first) {
+void send_frame(Channel& client, Input& input, JobId job, bool is_first) {
   const auto usual = is_first ? FrameKind::hello : FrameKind::pipe_offer;
   const auto kind = static_cast<std::uint8_t>(static_cast<unsigned>(usual) ^ input.number());
   if (kind == static_cast<std::uint8_t>(FrameKind::tcp_offer)) return;
@@ -35,10 +35,10 @@ void send_frame(Channel& caller, Input& input, JobId job, bool is_first) {
 
   std::vector<SharedDescriptor> descriptors(input.number() % (Channel::max_descriptors + 1));
   for (SharedDescriptor& descriptor : descriptors) descriptor = some_descriptor(input.number());
-  caller.send(kind, payload, std::move(descriptors));
+  client.send(kind, payload, std::move(descriptors));
 }
 
-void answer_caller(Input& input) {
+void serve_client(Input& input) {
   static const JobId job = new_job_id();
   RankSetup setup{job, 0, 3, listen_as(job, 0)};
   const auto check_rank = [](int rank, const auto&... /*rest*/) {
@@ -46,9 +46,9 @@ void answer_caller(Input& input) {
   };
   SystemNetwork network(std::move(setup), {}, {check_rank, check_rank, check_rank});
 
-  Channel caller(share(connect_to(job, 0).socket));
+  Channel client(share(connect_to(job, 0).socket));
   for (int frames = 0; frames != 8 && !input.empty(); ++frames) {
-    send_frame(caller, input, job, frames == 0);
+    send_frame(client, input, job, frames == 0);
   }
   Interests interests;
   network.watch(interests);
@@ -75,7 +75,7 @@ std::size_t open_descriptors() {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   Input input(data, size);
   const std::size_t before = open_descriptors();
-  answer_caller(input);
+  serve_client(input);
   expect(open_descriptors() == before, "no descriptor is leaked");
   return 0;
 }

@@ -9,7 +9,7 @@ using namespace uvcoll::detail;
 namespace {
 
 template <class T>
-void decode_damaged(Input& input, Item item, const T& value) {
+void decode_damaged(Input& input, ItemKind item, const T& value) {
   Encoded sound;
   encode(sound, value);
   const Encoded bytes = input.damage(sound);
@@ -28,12 +28,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   Input input(data, size);
   const HostItem host{1, "name"};
   const ListenerItem listener{2, IpAddresses(2)};
-  switch (const auto item = static_cast<Item>(input.number() % 5)) {
-    case Item::host: decode_damaged(input, item, host); break;
-    case Item::parameters: decode_damaged(input, item, JobParameters{}); break;
-    case Item::listener: decode_damaged(input, item, listener); break;
-    case Item::directory: decode_damaged(input, item, DirectoryItem(2, {host, listener})); break;
-    case Item::refusal: decode_damaged(input, item, RefusalItem{1, "why"}); break;
+  switch (const auto item = static_cast<ItemKind>(input.number() % 5)) {
+    case ItemKind::host: decode_damaged(input, item, host); break;
+    case ItemKind::parameters: decode_damaged(input, item, JobParameters{}); break;
+    case ItemKind::listener: decode_damaged(input, item, listener); break;
+    case ItemKind::directory:
+      decode_damaged(input, item, DirectoryItem(2, {host, listener}));
+      break;
+    case ItemKind::refusal: decode_damaged(input, item, RefusalItem{1, "why"}); break;
   }
   return 0;
 }

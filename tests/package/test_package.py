@@ -108,9 +108,9 @@ class FetchContent(Outside):
         run(*git, "add", ".")
         run(*git, "commit", "--no-gpg-sign", "--message=Snapshot")
 
-        # In batches, which is quicker.
+        # As one file, which is quicker, and finds names that would clash in any smaller batch.
         build = self.build_consumer(f"-DUVCOLL_GIT_URL={origin.as_uri()}", *settings,
-                                    "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=32")
+                                    "-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=0")
         self.check_consumer(build / "consumer")
         return build
 

@@ -17,7 +17,7 @@ std::size_t FakeLink::perhaps_fewer(std::size_t count) {
   return cut ? state_.random.between<std::size_t>(1, count) : count;
 }
 
-std::size_t FakeLink::write(Bytes head, Bytes body, Lending lending) {
+std::size_t FakeLink::write(Bytes head, Bytes body, ZeroCopy zero_copy) {
   if (writer_released) state_.report("a link was written after its release");
   SimulationState::RankStatus& status = at(state_.ranks, writer_);
   const std::size_t offered = head.size() + body.size();
@@ -36,10 +36,10 @@ std::size_t FakeLink::write(Bytes head, Bytes body, Lending lending) {
   }
   buffer_.insert(buffer_.end(), head.begin(), head.end());
   buffer_.insert(buffer_.end(), body.begin(), body.end());
-  if (!body.empty() && lending == Lending::allowed &&
-      state_.random.one_in(state_.scenario.conditions.lending_odds)) {
-    lent_until_ = read_ + held();
-    loans_.push_back({lent_until_ - body.size(), body});
+  if (!body.empty() && zero_copy == ZeroCopy::allowed &&
+      state_.random.one_in(state_.scenario.conditions.zero_copy_odds)) {
+    zero_copy_end_ = read_ + held();
+    unread_bodies_.push_back({zero_copy_end_ - body.size(), body});
   }
   ++state_.progress;
   state_.wake(reader_, wants_data_);
@@ -57,7 +57,7 @@ void FakeLink::consume(std::size_t count) {
     state_.report("more was consumed than had been shown");
     return;
   }
-  check_loans(count);
+  check_unchanged(count);
   first_ += count;
   shown_ -= count;
   read_ += count;
@@ -65,28 +65,28 @@ void FakeLink::consume(std::size_t count) {
   state_.wake(writer_, wants_room_);
 }
 
-void FakeLink::check_loans(std::size_t count) {
-  for (Loan& loan : loans_) {
-    if (loan.position >= read_ + count) break;
-    const std::size_t size = std::min(loan.memory.size(), read_ + count - loan.position);
-    if (std::memcmp(loan.memory.data(), &buffer_[first_ + loan.position - read_], size) != 0) {
-      state_.report("memory changed while it was lent to a link");
+void FakeLink::check_unchanged(std::size_t count) {
+  for (ZeroCopyBody& body : unread_bodies_) {
+    if (body.position >= read_ + count) break;
+    const std::size_t size = std::min(body.memory.size(), read_ + count - body.position);
+    if (std::memcmp(body.memory.data(), &buffer_[first_ + body.position - read_], size) != 0) {
+      state_.report("memory changed before its zero-copy write was read");
     }
-    loan = {loan.position + size, loan.memory.subspan(size)};
+    body = {body.position + size, body.memory.subspan(size)};
   }
-  std::erase_if(loans_, [](const Loan& loan) { return loan.memory.empty(); });
+  std::erase_if(unread_bodies_, [](const ZeroCopyBody& body) { return body.memory.empty(); });
 }
 
 void FakeLink::acknowledge() {
   acknowledged_ = read_;
-  if (!on_loan()) state_.wake(writer_, wants_loan_);
+  if (!awaits_ack()) state_.wake(writer_, wants_ack_);
 }
 
-void FakeLink::take_back_loans() {
-  if (!on_loan()) return;
+void FakeLink::cancel_zero_copy() {
+  if (!awaits_ack()) return;
   buffer_.resize(first_ + shown_);
-  loans_.clear();
-  lent_until_ = 0;
+  unread_bodies_.clear();
+  zero_copy_end_ = 0;
   writer_released = true;
 }
 
@@ -94,10 +94,10 @@ bool FakeLink::arm(WaitFor what) {
   switch (what) {
     case WaitFor::data: wants_data_ = at(state_.ranks, reader_).sleeps; return held() == 0;
     case WaitFor::room: wants_room_ = at(state_.ranks, writer_).sleeps; return held() == capacity_;
-    case WaitFor::loan: break;
+    case WaitFor::ack: break;
   }
-  wants_loan_ = at(state_.ranks, writer_).sleeps;
-  return on_loan();
+  wants_ack_ = at(state_.ranks, writer_).sleeps;
+  return awaits_ack();
 }
 
 }  // namespace uvcoll::simulator

@@ -14,14 +14,14 @@ class FakeLink final : public StreamWriter, public StreamReader {
  public:
   FakeLink(SimulationState& state, int writer, int reader);
 
-  std::size_t write(Bytes head, Bytes body, Lending lending) override;
-  bool on_loan() override { return acknowledged_ < lent_until_; }
+  std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy) override;
+  bool awaits_ack() override { return acknowledged_ < zero_copy_end_; }
   Bytes peek(std::size_t most) override;
   void consume(std::size_t count) override;
   void acknowledge() override;
 
   /// Like a pipe's, it drops all that the reader has not been shown.
-  void take_back_loans();
+  void cancel_zero_copy();
 
   /// Wakes the waiting rank once `what` has come. False if it is there already.
   bool arm(WaitFor what);
@@ -32,14 +32,14 @@ class FakeLink final : public StreamWriter, public StreamReader {
   bool reader_released = false;
 
  private:
-  struct Loan {
+  struct ZeroCopyBody {
     std::size_t position;
     Bytes memory;
   };
 
   [[nodiscard]] std::size_t held() const { return buffer_.size() - first_; }
   std::size_t perhaps_fewer(std::size_t count);
-  void check_loans(std::size_t count);
+  void check_unchanged(std::size_t count);
 
   SimulationState& state_;
   int writer_;
@@ -54,13 +54,13 @@ class FakeLink final : public StreamWriter, public StreamReader {
   // Positions in the stream.
   std::size_t read_ = 0;
   std::size_t acknowledged_ = 0;
-  std::size_t lent_until_ = 0;
-  std::vector<Loan> loans_;
+  std::size_t zero_copy_end_ = 0;
+  std::vector<ZeroCopyBody> unread_bodies_;
 
   // The naps that wait for this link.
   std::uint64_t wants_data_ = 0;
   std::uint64_t wants_room_ = 0;
-  std::uint64_t wants_loan_ = 0;
+  std::uint64_t wants_ack_ = 0;
 };
 
 }  // namespace uvcoll::simulator

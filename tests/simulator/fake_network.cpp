@@ -92,11 +92,11 @@ void FakeNetwork::release(GroupId group) {
   for (auto& [id, link] : readers_) link->reader_released |= id.group == group;
 }
 
-void FakeNetwork::take_back_loans() {
-  for (auto& [id, link] : writers_) link.take_back_loans();
+void FakeNetwork::cancel_zero_copy() {
+  for (auto& [id, link] : writers_) link.cancel_zero_copy();
 }
 
-void FakeNetwork::tell(int rank, Bytes notice) {
+void FakeNetwork::send_notice(int rank, Bytes notice) {
   send({rank_, rank, {notice.begin(), notice.end()}});
 }
 

@@ -60,8 +60,8 @@ class FakeNetwork final : public Network {
   StreamWriter& writer(const LinkId& link) override;
   StreamReader* reader(const LinkId& link) override;
   void release(GroupId group) override;
-  void take_back_loans() override;
-  void tell(int rank, Bytes notice) override;
+  void cancel_zero_copy() override;
+  void send_notice(int rank, Bytes notice) override;
   [[nodiscard]] bool backed_up(int rank) const override;
 
   void accept(const ControlMessage& offer) { readers_.emplace(offer.link_id, offer.link); }

@@ -36,7 +36,7 @@ Conditions random_conditions(Random& random, int world, std::size_t most_bytes) 
   const std::size_t least = (most_bytes / 64) + (world > 12 ? 32 : 0);
   conditions.capacity = least + random.magnitude(std::max(4 * KiB, 2 * most_bytes));
   conditions.short_odds = random.pick({0, 2, 8});
-  conditions.lending_odds = random.pick({0, 1, 3});
+  conditions.zero_copy_odds = random.pick({0, 1, 3});
   conditions.haste_odds = random.pick({0, 0, 8, 64}) * world * world;
   conditions.switch_odds = random.pick({1, 1, 4, 64});
   conditions.latency = Duration(random.pick({0, 0, 0, 0, 30, 150}));
@@ -80,7 +80,7 @@ Scenario make_scenario(std::uint64_t seed) {
   ProgramWriter writer(scenario, random, most_bytes);
   if (scenario.long_run) {
     scenario.conditions.capacity = 1 * MiB;
-    scenario.conditions.lending_odds = 0;
+    scenario.conditions.zero_copy_odds = 0;
     scenario.conditions.pauses.push_back({random.below(scenario.world), 1, Duration(500)});
     writer.write_long_run();
   } else {

@@ -65,7 +65,7 @@ struct Pause {
 struct Conditions {
   std::size_t capacity = 0;  // Of the largest link.
   int short_odds = 0;        // Of a read or a write moving less than it could.
-  int lending_odds = 0;
+  int zero_copy_odds = 0;
   int haste_odds = 0;  // Of the clock moving on though a rank has work to do.
   int switch_odds = 1;
   Duration latency{};  // Of the slowest notices and offers.

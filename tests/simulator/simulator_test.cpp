@@ -28,7 +28,7 @@ Report check_seed(std::uint64_t seed) {
 
 TEST_CASE("every seed ends in exact results or the right error") {
   constexpr int most_complaints = 10;
-  const auto chosen = uvcoll::detail::variable("UVCOLL_SEEDS");
+  const auto chosen = uvcoll::detail::env_var("UVCOLL_SEEDS");
   const std::string range(chosen.value_or("0-4999"));
   const std::uint64_t first = std::stoull(range);
   const std::uint64_t last = std::stoull(range.substr(range.find('-') + 1));

@@ -14,7 +14,7 @@ namespace uvcoll::benchmark {
 using Clock = std::chrono::steady_clock;
 
 /// One library's way to run a workload. It must not outlive the workload.
-struct Call {
+struct TimedCall {
   std::string name;
   std::function<void()> post;
   /// Empty if the call is blocking.
@@ -49,7 +49,7 @@ inline double microseconds_since(Clock::time_point start) {
 }
 
 /// Writes new inputs, posts all of `calls` and then waits for them. `sleep` is not counted.
-Sample time_calls(Barrier& barrier, std::span<Workload> workloads, std::span<const Call> calls,
+Sample time_calls(Barrier& barrier, std::span<Workload> workloads, std::span<const TimedCall> calls,
                   std::chrono::milliseconds sleep = {});
 
 }  // namespace uvcoll::benchmark

@@ -13,13 +13,13 @@ namespace uvcoll::benchmark {
 namespace {
 
 template <class Post>
-Call post_and_get(const char* name, const Post& post) {
+TimedCall post_and_get(const char* name, const Post& post) {
   const auto future = std::make_shared<Future<void>>();
   return {name, [=] { *future = post(); }, [=] { future->get(); }};
 }
 
 /// Closing the group is not timed.
-Call split_call(Comm& comm, Workload& work) {
+TimedCall split_call(Comm& comm, Workload& work) {
   const auto future = std::make_shared<Future<Comm>>();
   const auto group = std::make_shared<std::optional<Comm>>();
   return {"split", [&, future] { *future = comm.split(work.rank % 2, -work.rank); },
@@ -32,7 +32,7 @@ Call split_call(Comm& comm, Workload& work) {
 }
 
 template <class T>
-Call sendrecv_call(Comm& comm, const Workload& work) {
+TimedCall sendrecv_call(Comm& comm, const Workload& work) {
   const auto sent = std::make_shared<Future<void>>();
   const auto received = std::make_shared<Future<std::size_t>>();
   return {"send_from + recv_into",
@@ -48,7 +48,7 @@ Call sendrecv_call(Comm& comm, const Workload& work) {
 
 /// This call owns its vector, so the workload's buffer follows the vector.
 template <class T>
-Call custom_sum_call(Comm& comm, Workload& work) {
+TimedCall custom_sum_call(Comm& comm, Workload& work) {
   const auto add = [](T a, T b) {
     if constexpr (std::integral<T>) {
       using Unsigned = std::make_unsigned_t<T>;
@@ -70,7 +70,7 @@ Call custom_sum_call(Comm& comm, Workload& work) {
 }
 
 template <class T>
-Call typed_call(Comm& comm, Workload& work) {
+TimedCall typed_call(Comm& comm, Workload& work) {
   const std::span<T> in = work.in<T>();
   const std::span<T> out = work.out<T>();
   const Op op = work.op;
@@ -113,7 +113,7 @@ Call typed_call(Comm& comm, Workload& work) {
 
 }  // namespace
 
-Call uvcoll_call(Comm& comm, Workload& work) {
+TimedCall uvcoll_call(Comm& comm, Workload& work) {
   return detail::visit_dtype(work.type, [&]<class T>() { return typed_call<T>(comm, work); });
 }
 

@@ -6,6 +6,6 @@
 
 namespace uvcoll::benchmark {
 
-Call uvcoll_call(Comm& comm, Workload& work);
+TimedCall uvcoll_call(Comm& comm, Workload& work);
 
 }  // namespace uvcoll::benchmark

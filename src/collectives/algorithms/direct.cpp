@@ -144,6 +144,6 @@ const Planner all_to_all{plan_all_to_all, each_chunk};
 const Planner broadcast{plan_broadcast, array};
 const Planner exclusive_scan{plan_exclusive_scan, array};
 const Planner barrier{plan_barrier, nothing};
-const Planner solo{plan_solo, array};
+const Planner single_rank{plan_solo, array};
 
 }  // namespace uvcoll::detail::direct

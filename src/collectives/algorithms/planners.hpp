@@ -1,7 +1,7 @@
 #pragma once
 
 // Each algorithm is a pure function from a `PlanInput` to a plan. Costs are for p ranks and an
-// array of n elements, and all but `solo` need p > 1.
+// array of n elements, and all but `single_rank` need p > 1.
 
 #include <algorithm>
 #include <cstddef>
@@ -42,7 +42,7 @@ extern const Planner all_reduce, reduce_scatter, all_gather, broadcast, reduce, 
 
 namespace direct {
 extern const Planner all_reduce, reduce_scatter, all_gather, broadcast, reduce, exclusive_scan;
-extern const Planner gather, scatter, all_to_all, barrier, solo;
+extern const Planner gather, scatter, all_to_all, barrier, single_rank;
 }  // namespace direct
 
 /// For small arrays: fetch every rank's whole array, then reduce locally in ring order.

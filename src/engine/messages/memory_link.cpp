@@ -4,7 +4,7 @@
 
 namespace uvcoll::detail {
 
-std::size_t MemoryLink::write(Bytes head, Bytes body, Lending /*lending*/) {
+std::size_t MemoryLink::write(Bytes head, Bytes body, ZeroCopy /*zero_copy*/) {
   const std::size_t taken = put(head);
   return taken < head.size() ? taken : taken + put(body);
 }

@@ -12,7 +12,7 @@ class MemoryLink : public StreamWriter, public StreamReader {
  public:
   explicit MemoryLink(std::size_t capacity) : ring_(capacity) {}
 
-  std::size_t write(Bytes head, Bytes body, Lending lending) override;
+  std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy) override;
   Bytes peek(std::size_t most) override;
   void consume(std::size_t count) override;
 

@@ -33,15 +33,15 @@ MessageStream::MessageStream(EngineContext& context, const GroupMembers& members
   }
 }
 
-std::size_t MessageStream::write(Bytes head, Bytes body, Lending lending) {
+std::size_t MessageStream::write(Bytes head, Bytes body, ZeroCopy zero_copy) {
   if (writer_ == nullptr) writer_ = &context_.network.writer(link_);
-  const std::size_t taken = writer_->write(head, body, lending);
+  const std::size_t taken = writer_->write(head, body, zero_copy);
   progress_ += taken;
   return taken;
 }
 
 void MessageStream::write_copy(Bytes header, Bytes body) {
-  const std::size_t taken = flushed() ? write(header, body, Lending::forbidden) : 0;
+  const std::size_t taken = flushed() ? write(header, body, ZeroCopy::forbidden) : 0;
   if (taken == header.size() + body.size()) return;
   const std::size_t of_header = std::min(taken, header.size());
   std::pmr::vector<std::byte> copy(header.size() + body.size() - taken, &context_.pool);
@@ -60,11 +60,11 @@ Request* MessageStream::flush() {
     const std::size_t of_copy = std::min(next.written, next.copy.size());
     const Bytes head = Bytes(next.copy).subspan(of_copy);
     const Bytes body = next.in_place.subspan(next.written - of_copy);
-    if (head.size() + body.size() != 0) next.written += write(head, body, Lending::allowed);
+    if (head.size() + body.size() != 0) next.written += write(head, body, ZeroCopy::allowed);
 
     const bool all_written = next.written == next.copy.size() + next.in_place.size();
-    blocked_for_ = all_written ? WaitFor::loan : WaitFor::room;
-    if (!all_written || writer_->on_loan()) return nullptr;
+    blocked_for_ = all_written ? WaitFor::ack : WaitFor::room;
+    if (!all_written || writer_->awaits_ack()) return nullptr;
     Request* finished = next.request;
     outgoing_.pop_front();
     ++progress_;

@@ -48,7 +48,7 @@ class MessageStream {
     std::size_t written = 0;
   };
 
-  std::size_t write(Bytes head, Bytes body, Lending lending);
+  std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy);
   bool fill(MutableBytes& rest);
 
   EngineContext& context_;

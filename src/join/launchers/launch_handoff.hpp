@@ -9,7 +9,7 @@
 
 namespace uvcoll::detail {
 
-inline constexpr const char* handoff_variable = "UVCOLL_TICKET";
+inline constexpr const char* handoff_variable = "UVCOLL_TICKET";  // A released name.
 
 std::string write_handoff(const RankSetup& setup);
 

@@ -19,6 +19,6 @@ RankSetup join_by_pmi(const Options& options);
 RankSetup join_by_pmix(const Options& options);
 
 /// The number in one of a launcher's variables. Throws a `UsageError` that names it otherwise.
-int number_in(const char* name, int least = 0, int most = INT_MAX);
+int launcher_integer(const char* name, int least = 0, int most = INT_MAX);
 
 }  // namespace uvcoll::detail

@@ -20,11 +20,11 @@ constexpr std::string_view token_advice =
     "`export UVCOLL_TOKEN=$(openssl rand -hex 32)` once, and give every rank that value";
 
 std::uint16_t rendezvous_port() {
-  if (variable("UVCOLL_PORT"))
-    return static_cast<std::uint16_t>(number_in("UVCOLL_PORT", 1, UINT16_MAX));
-  const int port = number_in("MASTER_PORT", 1, UINT16_MAX);
+  if (env_var("UVCOLL_PORT"))
+    return static_cast<std::uint16_t>(launcher_integer("UVCOLL_PORT", 1, UINT16_MAX));
+  const int port = launcher_integer("MASTER_PORT", 1, UINT16_MAX);
   // torchrun's agent may have that one, for a protocol of its own.
-  if (variable("TORCHELASTIC_USE_AGENT_STORE") != "True") return static_cast<std::uint16_t>(port);
+  if (env_var("TORCHELASTIC_USE_AGENT_STORE") != "True") return static_cast<std::uint16_t>(port);
   return static_cast<std::uint16_t>(port == UINT16_MAX ? port - 1 : port + 1);
 }
 
@@ -37,7 +37,7 @@ class MasterAddress {
     if (token_) point_.secret = Secret::hash_of({text_bytes(*token_)});
     if (token_ || on_one_host()) return;
 
-    if (variable("LOCAL_WORLD_SIZE")) refuse_without_token();
+    if (env_var("LOCAL_WORLD_SIZE")) refuse_without_token();
     // It works if all turn out to be on this host. If not, that should not take minutes to learn.
     point_.advice += fmt::format(". {}", token_advice);
     if (const IpAddresses addresses = resolve(name_);
@@ -58,7 +58,7 @@ class MasterAddress {
   /// A name that resolves to loopback here proves nothing: a host's own name often does.
   [[nodiscard]] bool on_one_host() const {
     const std::optional<IpAddress> literal = IpAddress::parse(name_);
-    return variable("LOCAL_WORLD_SIZE") == std::to_string(self_.world) || name_ == "localhost" ||
+    return env_var("LOCAL_WORLD_SIZE") == std::to_string(self_.world) || name_ == "localhost" ||
            (literal && literal->is_loopback());
   }
 
@@ -98,16 +98,16 @@ class MasterAddress {
   JoiningRank self_;
   std::string name_;
   std::uint16_t port_ = rendezvous_port();
-  std::optional<std::string_view> token_ = variable("UVCOLL_TOKEN");
+  std::optional<std::string_view> token_ = env_var("UVCOLL_TOKEN");
   RendezvousPoint point_;
 };
 
 }  // namespace
 
 RankSetup join_by_master_address(const char* rank, const char* world, const Options& options) {
-  const JoiningRank self(number_in(rank), number_in(world, 1), options);
+  const JoiningRank self(launcher_integer(rank), launcher_integer(world, 1), options);
   if (self.world == 1) return {};
-  const auto name = variable("MASTER_ADDR");
+  const auto name = env_var("MASTER_ADDR");
   if (!name)
     throw UsageError(fmt::format("init: {} is {}, so MASTER_ADDR and MASTER_PORT must be set too",
                                  world, self.world));

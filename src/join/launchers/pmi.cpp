@@ -109,9 +109,9 @@ class Pmi final : public AddressExchange {
 }  // namespace
 
 RankSetup join_by_pmi(const Options& options) {
-  const int rank = number_in("PMI_RANK");
-  const int world = number_in("PMI_SIZE", 1);
-  Pmi pmi(number_in("PMI_FD"), rank);
+  const int rank = launcher_integer("PMI_RANK");
+  const int world = launcher_integer("PMI_SIZE", 1);
+  Pmi pmi(launcher_integer("PMI_FD"), rank);
   return join_through(pmi, rank, world, options);
 }
 

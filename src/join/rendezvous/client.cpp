@@ -25,12 +25,12 @@ class RendezvousClient {
     // Rank 0 was there by now, so its own limit will end first, and it knows who is missing.
     self_.start_waiting(2s);
 
-    send_item(channel_, Item::host, HostItem(self_.host, self_.host_name));
-    RankSetup setup = open_listeners(self_, point_, await<JobParameters>(Item::parameters));
+    send_item(channel_, ItemKind::host, HostItem(self_.host, self_.host_name));
+    RankSetup setup = open_listeners(self_, point_, await<JobParameters>(ItemKind::parameters));
     IpAddresses proven;
     if (const auto address = own_address(*channel_.socket())) proven.push_back(*address);
-    send_item(channel_, Item::listener, listener_of(self_, setup, proven));
-    adopt_directory(setup, await<DirectoryItem>(Item::directory));
+    send_item(channel_, ItemKind::listener, listener_of(self_, setup, proven));
+    adopt_directory(setup, await<DirectoryItem>(ItemKind::directory));
     return setup;
   }
 
@@ -78,13 +78,13 @@ class RendezvousClient {
   }
 
   template <class T>
-  T await(Item item) {
+  T await(ItemKind item) {
     while (true) {
       channel_.flush();
       if (const auto frame = channel_.receive()) {
-        if (frame->kind != static_cast<std::uint8_t>(Item::refusal))
+        if (frame->kind != static_cast<std::uint8_t>(ItemKind::refusal))
           return item_in<T>(*frame, item);
-        throw_refusal(item_in<RefusalItem>(*frame, Item::refusal));
+        throw_refusal(item_in<RefusalItem>(*frame, ItemKind::refusal));
       }
       if (channel_.ended()) throw PeerError(0, "init: rank 0 was gone before the job began");
       if (self_.overdue()) throw_refusal({true, "rank 0 was reached, but has stopped answering"});

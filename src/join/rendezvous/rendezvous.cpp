@@ -41,7 +41,7 @@ JoiningRank::JoiningRank(int given_rank, int given_world, const Options& options
       world(given_world),
       host(own_host_id(own_host_name())),
       host_name(own_host_name()),
-      interface(variable("UVCOLL_IFACE").value_or("")),
+      interface(env_var("UVCOLL_IFACE").value_or("")),
       host_timeout(options.host_timeout),
       timeout(options.join_timeout) {
   if (timeout.count() == 0 || timeout > forever) timeout = forever;

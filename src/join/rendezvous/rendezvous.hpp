@@ -72,7 +72,7 @@ RankSetup join_rendezvous(const JoiningRank& self, const RendezvousPoint& point,
 
 // The rest is what those two share.
 
-enum class Item : std::uint8_t { host, parameters, listener, directory, refusal };
+enum class ItemKind : std::uint8_t { host, parameters, listener, directory, refusal };
 
 using HostItem = std::tuple<HostId, std::string>;
 using ListenerItem = std::tuple<std::uint16_t, IpAddresses>;
@@ -88,14 +88,14 @@ struct JobParameters {
 inline constexpr std::size_t most_addresses = 8;
 
 template <class T>
-void send_item(Channel& channel, Item item, const T& value) {
+void send_item(Channel& channel, ItemKind item, const T& value) {
   Encoded bytes;
   encode(bytes, value);
   channel.send(static_cast<std::uint8_t>(item), bytes);
 }
 
 template <class T>
-T item_in(const Channel::Frame& frame, Item item) {
+T item_in(const Channel::Frame& frame, ItemKind item) {
   Reader::require(frame.kind == static_cast<std::uint8_t>(item));
   Reader in(frame.payload);
   return decode<T>(in);

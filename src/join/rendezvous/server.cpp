@@ -46,7 +46,7 @@ class RendezvousServer {
     };
     const JobParameters parameters{new_job_id(), Secret::random(),
                                    std::ranges::any_of(registrations_, elsewhere)};
-    tell_all(Item::parameters, parameters);
+    tell_all(ItemKind::parameters, parameters);
     RankSetup setup = open_listeners(self_, point_, parameters);
     registrations_[0].listener = listener_of(self_, setup, reached_at_);
     await_all(&Registration::listener, "came, but did not go on");
@@ -55,9 +55,9 @@ class RendezvousServer {
     const DirectoryItem directory =
         parameters.spans_hosts != 0 ? compile_directory() : DirectoryItem();
     adopt_directory(setup, directory);
-    tell_all(Item::directory, directory);
+    tell_all(ItemKind::directory, directory);
     const auto unsent = [](const Client& client) { return !client.channel.flushed(); };
-    while (std::ranges::any_of(clients_, unsent) && !self_.overdue()) turn();
+    while (std::ranges::any_of(clients_, unsent) && !self_.overdue()) run_once();
     return setup;
   }
 
@@ -86,11 +86,11 @@ class RendezvousServer {
                                  complaint, describe(self_.timeout), point_.advice));
       }
       if (refusal_ && Clock::now() >= lingers_until_) throw_refusal(*refusal_);
-      turn();
+      run_once();
     }
   }
 
-  void turn() {
+  void run_once() {
     Interests interests;
     for (const AuthenticatingListener& listener : listeners_) listener.watch(interests);
     for (const Client& client : clients_) client.channel.watch(interests);
@@ -101,12 +101,12 @@ class RendezvousServer {
       listen_to(client);
     }
     for (AuthenticatingListener& listener : listeners_) {
-      for (const AuthenticatedSocket& caller : listener.admit()) register_client(caller);
+      for (const AuthenticatedSocket& accepted : listener.admit()) register_client(accepted);
     }
   }
 
-  void register_client(const AuthenticatedSocket& caller) {
-    const Greeting& greeting = caller.greeting;
+  void register_client(const AuthenticatedSocket& accepted) {
+    const Greeting& greeting = accepted.greeting;
     const int rank = greeting.from;
     if (greeting.version != protocol_version) {
       refuse(false,
@@ -119,10 +119,10 @@ class RendezvousServer {
     } else if (rank == 0 || std::exchange(registration_of(rank).taken, true)) {
       refuse(false, fmt::format("duplicate rank: two processes are both rank {}", rank));
     }
-    tune(*caller.socket, Traffic::control, self_.host_timeout);
-    if (const auto address = own_address(*caller.socket)) reached_at_.push_back(*address);
-    Client& client = clients_.emplace_back(Client{Channel(caller.socket), rank});
-    if (refusal_) send_item(client.channel, Item::refusal, *refusal_);
+    tune(*accepted.socket, Traffic::control, self_.host_timeout);
+    if (const auto address = own_address(*accepted.socket)) reached_at_.push_back(*address);
+    Client& client = clients_.emplace_back(Client{Channel(accepted.socket), rank});
+    if (refusal_) send_item(client.channel, ItemKind::refusal, *refusal_);
   }
 
   void listen_to(Client& client) {
@@ -130,9 +130,9 @@ class RendezvousServer {
       if (refusal_) continue;
       Registration& registration = registration_of(client.rank);
       if (registration.host) {
-        registration.listener = item_in<ListenerItem>(*frame, Item::listener);
+        registration.listener = item_in<ListenerItem>(*frame, ItemKind::listener);
       } else {
-        registration.host = item_in<HostItem>(*frame, Item::host);
+        registration.host = item_in<HostItem>(*frame, ItemKind::host);
       }
     }
     if (client.channel.ended() && !listeners_.empty()) {
@@ -156,11 +156,11 @@ class RendezvousServer {
     if (refusal_) return;
     refusal_.emplace(timed_out, reason);
     lingers_until_ = Clock::now() + (timed_out ? 0s : lingering);
-    tell_all(Item::refusal, *refusal_);
+    tell_all(ItemKind::refusal, *refusal_);
   }
 
   template <class T>
-  void tell_all(Item item, const T& value) {
+  void tell_all(ItemKind item, const T& value) {
     for (Client& client : clients_) send_item(client.channel, item, value);
   }
 

@@ -7,7 +7,7 @@
 namespace uvcoll::detail {
 namespace {
 
-/// Callers that stay silent are dropped, oldest first, once there are this many beyond the world.
+/// Clients that stay silent are dropped, oldest first, once there are this many beyond the world.
 constexpr std::size_t spare_channels = 16;
 /// Few enough that a stopped rank's socket never fills, which TCP would take for a dead host.
 constexpr int most_unanswered = 32;
@@ -49,7 +49,7 @@ void ControlPlane::send_on(Channel& channel, FrameKind kind, Bytes payload,
   wants_watching_ = wants_watching_ || !channel.flushed();
 }
 
-void ControlPlane::spread(Bytes notice) {
+void ControlPlane::flood_notice(Bytes notice) {
   for (const int relative : {(rank_ - 1) / 2, (2 * rank_) + 1, (2 * rank_) + 2}) {
     if (relative != rank_ && relative < std::ssize(routes_)) channel_to(relative);
   }
@@ -88,7 +88,7 @@ void ControlPlane::give_up(int rank, Loss loss) {
   }
 }
 
-void ControlPlane::add_caller(SharedDescriptor socket) {
+void ControlPlane::add_accepted(SharedDescriptor socket) {
   peers_.push_back(std::make_unique<PeerChannel>(PeerChannel{Channel(std::move(socket))}));
 }
 
@@ -114,7 +114,8 @@ void ControlPlane::service(std::span<const Descriptor* const> ready) {
   // Before hearing that a rank has left, take in whatever it sent.
   const bool supervisor_speaks = supervisor_ && is_ready(supervisor_->socket());
   if (listener_ && (supervisor_speaks || is_ready(listener_.get()))) {
-    while (Descriptor socket = accept_caller(*listener_)) add_caller(share(std::move(socket)));
+    while (Descriptor socket = accept_connection(*listener_))
+      add_accepted(share(std::move(socket)));
   }
   // NOLINTNEXTLINE(modernize-loop-convert): a hook may add channels.
   for (std::size_t i = 0; i != peers_.size(); ++i) {

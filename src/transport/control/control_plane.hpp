@@ -36,7 +36,7 @@ class ControlPlane {
   struct Hooks {
     std::function<void(int from, Channel::Frame&)> on_frame;
     std::function<void(int rank, Loss)> on_loss;
-    /// Starts calling a rank on another host, and returns false for one on this. `attach` or
+    /// Starts dialing a rank on another host, and returns false for one on this. `attach` or
     /// `give_up` follows.
     std::function<bool(int rank)> dial_remote;
   };
@@ -49,11 +49,11 @@ class ControlPlane {
             std::vector<SharedDescriptor> descriptors = {});
   /// Sends a notice on every channel, and along a tree that joins all ranks. If each rank passes on
   /// what it hears, all hear it.
-  void spread(Bytes notice);
+  void flood_notice(Bytes notice);
 
   void attach(int rank, SharedDescriptor socket);
   void give_up(int rank, Loss loss);
-  void add_caller(SharedDescriptor socket);
+  void add_accepted(SharedDescriptor socket);
 
   [[nodiscard]] bool supervised() const noexcept { return supervised_; }
   [[nodiscard]] bool lost_supervisor() const { return supervisor_ && supervisor_->ended(); }
@@ -71,7 +71,7 @@ class ControlPlane {
  private:
   struct PeerChannel {
     Channel channel;
-    std::optional<int> rank{};  // Unknown until a caller has said hello.
+    std::optional<int> rank{};  // Unknown until a client has said hello.
     bool redials = false;       // The listener was too busy.
     bool heard = false;
     bool dropped = false;
@@ -100,8 +100,7 @@ class ControlPlane {
   bool supervised_;
   std::optional<Channel> supervisor_;
   std::vector<std::unique_ptr<PeerChannel>> peers_;
-  std::vector<Route>
-      routes_;  // If two ranks call each other at once, each sends on its own channel.
+  std::vector<Route> routes_;  // If two ranks dial at once, each sends on its own channel.
   bool wants_watching_ = true;
 };
 

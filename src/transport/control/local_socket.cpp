@@ -74,14 +74,14 @@ bool listens_as(int fd, JobId job, int rank) {
          size == expected.size() && std::memcmp(&actual, expected.get(), size) == 0;
 }
 
-Descriptor accept_caller(const Descriptor& listener) {
+Descriptor accept_connection(const Descriptor& listener) {
   while (true) {
-    sockaddr_storage caller{};
-    socklen_t size = sizeof(caller);
+    sockaddr_storage client{};
+    socklen_t size = sizeof(client);
     Descriptor socket(
-        ::accept4(listener.get(), reinterpret_cast<sockaddr*>(&caller), &size, socket_flags));
+        ::accept4(listener.get(), reinterpret_cast<sockaddr*>(&client), &size, socket_flags));
     if (socket) {
-      if (caller.ss_family != AF_UNIX || leads_to_own_user(socket)) return socket;
+      if (client.ss_family != AF_UNIX || leads_to_own_user(socket)) return socket;
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
       throw_errno("accept another rank's connection");
     } else if (errno != EINTR && errno != ECONNABORTED) {

@@ -22,7 +22,7 @@ bool listens_as(int fd, JobId job, int rank);
 
 /// The next connection, or an empty descriptor if none is waiting. It serves TCP listeners too; on
 /// a Unix one it turns other users away.
-Descriptor accept_caller(const Descriptor& listener);
+Descriptor accept_connection(const Descriptor& listener);
 
 struct Connection {
   Descriptor socket;       // Empty if it failed.

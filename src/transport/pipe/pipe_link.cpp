@@ -16,8 +16,8 @@
 namespace uvcoll::detail {
 namespace {
 
-/// Below this, copying costs less than pinning pages and waiting for their return.
-constexpr std::size_t least_lent = 12 * KiB;
+/// Below this, copying costs less than pinning pages and waiting for the reader.
+constexpr std::size_t least_spliced = 12 * KiB;
 
 /// The bytes that a non-blocking call moved.
 std::size_t moved(ssize_t result, std::string_view attempt) {
@@ -44,38 +44,38 @@ class PipeWriter final : public LinkWriter {
       : read_end_(std::move(read_end)),
         write_end_(share(std::move(write_end))),
         receipts_(std::move(receipts)),
-        lends_(receipts_ != nullptr) {}
+        splices_(receipts_ != nullptr) {}
 
-  std::size_t write(Bytes head, Bytes body, Lending lending) override {
-    if (!lends_ || lending == Lending::forbidden || body.size() < least_lent) {
+  std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy) override {
+    if (!splices_ || zero_copy == ZeroCopy::forbidden || body.size() < least_spliced) {
       return copy_in(head, body);
     }
     const std::size_t taken = head.empty() ? 0 : copy_in(head, {});
-    return taken < head.size() ? taken : taken + lend(body);
+    return taken < head.size() ? taken : taken + splice_in(body);
   }
 
-  bool on_loan() override {
+  bool awaits_ack() override {
     eventfd_t more = 0;
-    if (acknowledged_ < lent_until_ && ::eventfd_read(receipts_->get(), &more) == 0) {
+    if (acknowledged_ < zero_copy_end_ && ::eventfd_read(receipts_->get(), &more) == 0) {
       acknowledged_ += more;
     }
-    return acknowledged_ < lent_until_;
+    return acknowledged_ < zero_copy_end_;
   }
 
   void arm(WaitFor what, Interests& interests) override {
-    interests.push_back(what == WaitFor::loan ? Interest{receipts_}
-                                              : Interest{write_end_, false, true});
+    interests.push_back(what == WaitFor::ack ? Interest{receipts_}
+                                             : Interest{write_end_, false, true});
   }
 
-  void take_back_loans() override {
-    if (!on_loan()) return;
+  void cancel_zero_copy() override {
+    if (!awaits_ack()) return;
     // In one read, which holds the pipe's lock throughout: the reader then gets a prefix of the
     // stream, never bytes from beyond a gap.
     const int capacity = ::fcntl(read_end_->get(), F_GETPIPE_SZ);
     std::vector<std::byte> discarded(static_cast<std::size_t>(std::max(capacity, 0)));
     [[maybe_unused]] const auto taken =
         ::read(read_end_->get(), discarded.data(), discarded.size());
-    lent_until_ = 0;
+    zero_copy_end_ = 0;
   }
 
  private:
@@ -87,25 +87,25 @@ class PipeWriter final : public LinkWriter {
     return count;
   }
 
-  std::size_t lend(Bytes body) {
+  std::size_t splice_in(Bytes body) {
     const iovec part = to_iovec(body);
     const ssize_t count = ::vmsplice(write_end_->get(), &part, 1, SPLICE_F_NONBLOCK);
     if (count < 0 && errno != EAGAIN && errno != EINTR) {
-      lends_ = false;  // Denied by a sandbox, or memory that cannot be pinned.
+      splices_ = false;  // Denied by a sandbox, or memory that cannot be pinned.
       return copy_in({}, body);
     }
     if (count <= 0) return 0;
     written_ += static_cast<std::size_t>(count);
-    lent_until_ = written_;
+    zero_copy_end_ = written_;
     return static_cast<std::size_t>(count);
   }
 
-  SharedDescriptor read_end_;  // Kept to take loans back, and so that no write raises SIGPIPE.
+  SharedDescriptor read_end_;  // Kept to cancel zero copy, and so that no write raises SIGPIPE.
   SharedDescriptor write_end_;
   SharedDescriptor receipts_;  // An eventfd that counts the bytes that the reader is done with.
-  bool lends_;
+  bool splices_;
   std::uint64_t written_ = 0;
-  std::uint64_t lent_until_ = 0;
+  std::uint64_t zero_copy_end_ = 0;
   std::uint64_t acknowledged_ = 0;
 };
 
@@ -115,8 +115,8 @@ class PipeReader final : public BufferedReader {
       : read_end_(share(std::move(read_end))), receipts_(std::move(receipts)) {}
 
   void acknowledge() override {
-    // Less than this cannot have included a loan.
-    if (!receipts_ || unacknowledged_ < least_lent) return;
+    // Less than this cannot have been spliced.
+    if (!receipts_ || unacknowledged_ < least_spliced) return;
     if (::eventfd_write(receipts_.get(), std::exchange(unacknowledged_, 0)) != 0) {
       throw_errno("acknowledge a pipe's data");
     }
@@ -150,7 +150,7 @@ NewLink open_pipe_link(const PipeSettings& settings) {
   }
   std::vector<SharedDescriptor> for_reader{share(std::move(pipe.read_end))};
   SharedDescriptor receipts;
-  if (settings.lends) {
+  if (settings.zero_copy) {
     receipts = share(Descriptor::checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "open a link"));
     for_reader.push_back(receipts);
   }

@@ -11,10 +11,10 @@ namespace uvcoll::detail {
 struct PipeSettings {
   std::size_t capacity;
   bool capacity_is_required;  // Otherwise a pipe that may not grow stays as it is.
-  bool lends;
+  bool zero_copy;
 };
 
-/// A non-blocking pipe. Large bodies are lent to it with `vmsplice`, which saves one of two copies.
+/// A non-blocking pipe. Large bodies go in with `vmsplice`, which saves one of two copies.
 NewLink open_pipe_link(const PipeSettings& settings);
 std::unique_ptr<LinkReader> join_pipe_link(std::vector<Descriptor> from_writer);
 

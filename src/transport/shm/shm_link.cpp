@@ -30,14 +30,14 @@ bool within_file_size_limit(std::size_t size) {
 }  // namespace
 
 std::optional<NewLink> open_shm_link(std::size_t capacity, Doorbell doorbell) {
-  const std::size_t size = sizeof(RingHeader) + capacity;
+  const std::size_t size = sizeof(ShmRingHeader) + capacity;
   Descriptor file(::memfd_create("uvcoll", MFD_CLOEXEC));
   // Allocated now, so that a lack of memory is a refusal here and not a SIGBUS later.
   if (!file || !within_file_size_limit(size) ||
       ::fallocate(file.get(), 0, 0, static_cast<off_t>(size)) != 0) {
     return std::nullopt;
   }
-  auto writer = std::make_unique<Mapped<RingWriter>>(Mapping(file, size), std::move(doorbell));
+  auto writer = std::make_unique<Mapped<ShmRingWriter>>(Mapping(file, size), std::move(doorbell));
   return NewLink{std::move(writer), {share(std::move(file))}};
 }
 
@@ -47,7 +47,8 @@ std::unique_ptr<LinkReader> join_shm_link(const std::vector<Descriptor>& from_wr
   Reader::require(from_writer.size() == 1 && ::fstat(from_writer[0].get(), &file) == 0);
   const auto size = static_cast<std::size_t>(file.st_size);
   Reader::require(is_ring_size(size));
-  return std::make_unique<Mapped<RingReader>>(Mapping(from_writer[0], size), std::move(doorbell));
+  return std::make_unique<Mapped<ShmRingReader>>(Mapping(from_writer[0], size),
+                                                 std::move(doorbell));
 }
 
 }  // namespace uvcoll::detail

@@ -10,9 +10,9 @@
 namespace uvcoll::detail {
 namespace {
 
-using Cell = RingHeader::Cell;
+using Cell = ShmRingHeader::Cell;
 
-constexpr std::size_t cell_count = RingHeader::cell_count;
+constexpr std::size_t cell_count = ShmRingHeader::cell_count;
 constexpr std::size_t cell_bytes = sizeof(Cell::bytes);
 /// The reader can start on one piece while the writer copies the next.
 constexpr std::size_t piece_bytes = 16 * KiB;
@@ -49,15 +49,16 @@ void wake_if(std::atomic<std::uint32_t>& asleep, const Doorbell& doorbell) {
 }  // namespace
 
 bool is_ring_size(std::size_t size) {
-  return size >= sizeof(RingHeader) + (4 * KiB) && std::has_single_bit(size - sizeof(RingHeader));
+  return size >= sizeof(ShmRingHeader) + (4 * KiB) &&
+         std::has_single_bit(size - sizeof(ShmRingHeader));
 }
 
-RingWriter::RingWriter(MutableBytes memory, Doorbell doorbell)
-    : header_(reinterpret_cast<RingHeader*>(memory.data())),
-      bulk_(memory.subspan(sizeof(RingHeader))),
+ShmRingWriter::ShmRingWriter(MutableBytes memory, Doorbell doorbell)
+    : header_(reinterpret_cast<ShmRingHeader*>(memory.data())),
+      bulk_(memory.subspan(sizeof(ShmRingHeader))),
       doorbell_(std::move(doorbell)) {}
 
-std::size_t RingWriter::write(Bytes head, Bytes body, Lending /*lending*/) {
+std::size_t ShmRingWriter::write(Bytes head, Bytes body, ZeroCopy /*zero_copy*/) {
   const std::size_t size = head.size() + body.size();
   if (size > cell_bytes) return write_pieces(head, body);
   if (size == 0 || !has_free_cell()) return 0;
@@ -68,7 +69,7 @@ std::size_t RingWriter::write(Bytes head, Bytes body, Lending /*lending*/) {
   return size;
 }
 
-std::size_t RingWriter::write_pieces(Bytes head, Bytes body) {
+std::size_t ShmRingWriter::write_pieces(Bytes head, Bytes body) {
   // At most one lap, or a reader that keeps up would keep this call from returning.
   body = body.first(std::min(body.size(), bulk_.size()));
   const std::size_t offered = head.size() + body.size();
@@ -86,12 +87,12 @@ std::size_t RingWriter::write_pieces(Bytes head, Bytes body) {
   return offered - head.size() - body.size();
 }
 
-bool RingWriter::has_free_cell() {
+bool ShmRingWriter::has_free_cell() {
   if (cells_written_ - cells_read_ >= cell_count) cells_read_ = header_->cells_read.load();
   return cells_written_ - cells_read_ < cell_count;
 }
 
-std::size_t RingWriter::bulk_room(std::size_t wanted) {
+std::size_t ShmRingWriter::bulk_room(std::size_t wanted) {
   const std::size_t before_wrap = bulk_.size() - (bulk_written_ & (bulk_.size() - 1));
   const std::size_t piece = std::min({wanted, piece_bytes, before_wrap});
   const auto room = [this] { return bulk_.size() - (bulk_written_ - bulk_read_); };
@@ -99,7 +100,7 @@ std::size_t RingWriter::bulk_room(std::size_t wanted) {
   return std::min(piece, room());
 }
 
-void RingWriter::publish(std::size_t own_bytes, std::size_t bulk_bytes) {
+void ShmRingWriter::publish(std::size_t own_bytes, std::size_t bulk_bytes) {
   next_cell().word.store(std::bit_cast<std::uint64_t>(
       Word{stamp_of(cells_written_), static_cast<std::uint16_t>(own_bytes),
            static_cast<std::uint16_t>(bulk_bytes)}));
@@ -113,21 +114,21 @@ void RingWriter::publish(std::size_t own_bytes, std::size_t bulk_bytes) {
   prefetch_for_writing(&next_cell());
 }
 
-void RingWriter::arm(WaitFor /*what*/, Interests& /*interests*/) {
+void ShmRingWriter::arm(WaitFor /*what*/, Interests& /*interests*/) {
   header_->writer_asleep.store(1);
 }
 
-RingReader::RingReader(MutableBytes memory, Doorbell doorbell)
-    : header_(reinterpret_cast<RingHeader*>(memory.data())),
-      bulk_(memory.subspan(sizeof(RingHeader))),
+ShmRingReader::ShmRingReader(MutableBytes memory, Doorbell doorbell)
+    : header_(reinterpret_cast<ShmRingHeader*>(memory.data())),
+      bulk_(memory.subspan(sizeof(ShmRingHeader))),
       doorbell_(std::move(doorbell)) {}
 
-Bytes RingReader::peek(std::size_t most) {
+Bytes ShmRingReader::peek(std::size_t most) {
   if (unread_.empty()) open_cell();
   return unread_.first(std::min(most, unread_.size()));
 }
 
-void RingReader::open_cell() {
+void ShmRingReader::open_cell() {
   const Cell& cell = header_->cells[cells_read_ % cell_count];
   const auto word = std::bit_cast<Word>(cell.word.load());
   if (word.stamp != stamp_of(cells_read_)) return;
@@ -141,14 +142,14 @@ void RingReader::open_cell() {
   bulk_read_ += whole_lines(word.bulk_bytes);
 }
 
-void RingReader::consume(std::size_t count) {
+void ShmRingReader::consume(std::size_t count) {
   unread_ = unread_.subspan(count);
   if (!unread_.empty()) return;
   std::swap(unread_, unread_next_);
   if (unread_.empty()) finish_cell();
 }
 
-void RingReader::finish_cell() {
+void ShmRingReader::finish_cell() {
   ++cells_read_;
   // A writer waits only on a full ring, so telling it every eighth of a lap is often enough.
   if (cells_read_ - cells_reported_ < cell_count / 8 &&
@@ -162,10 +163,10 @@ void RingReader::finish_cell() {
   wake_if(header_->writer_asleep, doorbell_);
 }
 
-bool RingReader::is_written_from_another_core() const {
+bool ShmRingReader::is_written_from_another_core() const {
   return header_->writer_core.load(std::memory_order_relaxed) != ::sched_getcpu();
 }
 
-void RingReader::arm(Interests& /*interests*/) { header_->reader_asleep.store(1); }
+void ShmRingReader::arm(Interests& /*interests*/) { header_->reader_asleep.store(1); }
 
 }  // namespace uvcoll::detail

@@ -16,7 +16,7 @@
 
 namespace uvcoll::detail {
 
-struct RingHeader {
+struct ShmRingHeader {
   static constexpr std::size_t cell_count = 256;
   /// Processors fetch lines in pairs, so what different sides write stays this far apart.
   static constexpr std::size_t apart = 128;
@@ -40,22 +40,24 @@ using Doorbell = std::function<void()>;
 /// Whether `size` bytes make a ring: its header, then a power of two of at least a page.
 bool is_ring_size(std::size_t size);
 
-class RingWriter : public LinkWriter {
+class ShmRingWriter : public LinkWriter {
  public:
   /// `memory` starts out zeroed, and outlives this.
-  RingWriter(MutableBytes memory, Doorbell doorbell);
+  ShmRingWriter(MutableBytes memory, Doorbell doorbell);
 
-  std::size_t write(Bytes head, Bytes body, Lending lending) final;
+  std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy) final;
   void arm(WaitFor what, Interests& interests) final;
 
  private:
   std::size_t write_pieces(Bytes head, Bytes body);
-  RingHeader::Cell& next_cell() { return header_->cells[cells_written_ % RingHeader::cell_count]; }
+  ShmRingHeader::Cell& next_cell() {
+    return header_->cells[cells_written_ % ShmRingHeader::cell_count];
+  }
   bool has_free_cell();
   std::size_t bulk_room(std::size_t wanted);
   void publish(std::size_t own_bytes, std::size_t bulk_bytes);
 
-  RingHeader* header_;
+  ShmRingHeader* header_;
   MutableBytes bulk_;
   Doorbell doorbell_;
   int state_ = 0;
@@ -66,9 +68,9 @@ class RingWriter : public LinkWriter {
   std::uint64_t bulk_read_ = 0;
 };
 
-class RingReader : public LinkReader {
+class ShmRingReader : public LinkReader {
  public:
-  RingReader(MutableBytes memory, Doorbell doorbell);
+  ShmRingReader(MutableBytes memory, Doorbell doorbell);
 
   Bytes peek(std::size_t most) final;
   void consume(std::size_t count) final;
@@ -79,7 +81,7 @@ class RingReader : public LinkReader {
   void open_cell();
   void finish_cell();
 
-  RingHeader* header_;
+  ShmRingHeader* header_;
   Bytes bulk_;
   Doorbell doorbell_;
   Bytes unread_;       // Of the open cell.

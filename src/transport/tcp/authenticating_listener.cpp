@@ -7,9 +7,9 @@
 namespace uvcoll::detail {
 namespace {
 
-/// A rank that is too busy to answer in this time simply calls again.
-constexpr std::chrono::seconds time_to_answer{10};
-constexpr std::size_t spare_callers = 32;
+/// A rank that is too busy to answer in this time simply connects again.
+constexpr std::chrono::seconds time_for_handshake{10};
+constexpr std::size_t spare_clients = 32;
 
 }  // namespace
 
@@ -18,33 +18,33 @@ AuthenticatingListener::AuthenticatingListener(Descriptor listener, const Secret
     : listener_(share(std::move(listener))),
       secret_(secret),
       rank_(rank),
-      most_callers_(static_cast<std::size_t>(world) + spare_callers) {}
+      most_clients_(static_cast<std::size_t>(world) + spare_clients) {}
 
 std::vector<AuthenticatedSocket> AuthenticatingListener::admit() {
   const auto now = Clock::now();
   // Only so many at a time, or a flood could push a rank out before it has had its turn.
-  for (std::size_t taken = 0; taken != spare_callers / 2; ++taken) {
-    Descriptor socket = accept_caller(*listener_);
+  for (std::size_t taken = 0; taken != spare_clients / 2; ++taken) {
+    Descriptor socket = accept_connection(*listener_);
     if (!socket) break;
-    callers_.push_back(
-        {Handshake::answer(std::move(socket), secret_, rank_), now + time_to_answer});
+    clients_.push_back(
+        {Handshake::as_server(std::move(socket), secret_, rank_), now + time_for_handshake});
   }
   std::vector<AuthenticatedSocket> admitted;
-  for (auto caller = callers_.begin(); caller != callers_.end();) {
-    Handshake& handshake = caller->handshake;
+  for (auto client = clients_.begin(); client != clients_.end();) {
+    Handshake& handshake = client->handshake;
     const Handshake::Step step = handshake.advance();
     if (step == Handshake::Step::done)
       admitted.push_back({handshake.greeting(), handshake.socket()});
-    const bool stays = step == Handshake::Step::pending && now < caller->deadline &&
-                       callers_.size() <= most_callers_;
-    caller = stays ? std::next(caller) : callers_.erase(caller);
+    const bool stays = step == Handshake::Step::pending && now < client->deadline &&
+                       clients_.size() <= most_clients_;
+    client = stays ? std::next(client) : clients_.erase(client);
   }
   return admitted;
 }
 
 void AuthenticatingListener::watch(Interests& interests) const {
   interests.push_back({listener_});
-  for (const Caller& caller : callers_) interests.push_back({caller.handshake.socket()});
+  for (const Client& client : clients_) interests.push_back({client.handshake.socket()});
 }
 
 }  // namespace uvcoll::detail

@@ -15,7 +15,7 @@ struct AuthenticatedSocket {
   SharedDescriptor socket;
 };
 
-/// A listener that lets in only callers who prove the secret in time. The others are dropped
+/// A listener that lets in only clients who prove the secret in time. The others are dropped
 /// without a word, and can hold no more than a bounded number of descriptors meanwhile.
 class AuthenticatingListener {
  public:
@@ -26,11 +26,11 @@ class AuthenticatingListener {
 
   void watch(Interests& interests) const;
   /// Whether `admit` has deadlines to keep, and so should be called now and then.
-  [[nodiscard]] bool busy() const noexcept { return !callers_.empty(); }
+  [[nodiscard]] bool busy() const noexcept { return !clients_.empty(); }
   [[nodiscard]] const Descriptor& socket() const noexcept { return *listener_; }
 
  private:
-  struct Caller {
+  struct Client {
     Handshake handshake;
     Clock::time_point deadline;
   };
@@ -38,8 +38,8 @@ class AuthenticatingListener {
   SharedDescriptor listener_;
   Secret secret_;
   int rank_;
-  std::size_t most_callers_;
-  std::list<Caller> callers_;
+  std::size_t most_clients_;
+  std::list<Client> clients_;
 };
 
 }  // namespace uvcoll::detail

@@ -68,7 +68,7 @@ void Dialer::start_next() {
       continue;
     }
     tune(socket, Traffic::control, host_timeout_);
-    attempt.handshake = Handshake::call(std::move(socket), secret_, greeting_);
+    attempt.handshake = Handshake::as_client(std::move(socket), secret_, greeting_);
     next_start_ = Clock::now() + between_starts;
   }
 }

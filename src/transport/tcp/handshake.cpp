@@ -15,13 +15,13 @@ constexpr std::uint64_t magic = 0x0a0d'6c6c'6f63'7675;  // "uvcoll\r\n"
 Handshake::Handshake(Descriptor socket, const Secret& secret, Stage stage)
     : socket_(share(std::move(socket))), secret_(secret), stage_(stage) {}
 
-Handshake Handshake::call(Descriptor socket, const Secret& secret, const Greeting& greeting) {
+Handshake Handshake::as_client(Descriptor socket, const Secret& secret, const Greeting& greeting) {
   Handshake handshake(std::move(socket), secret, Stage::awaits_challenge);
   handshake.response_ = {Secret::random(), greeting, {}};
   return handshake;
 }
 
-Handshake Handshake::answer(Descriptor socket, const Secret& secret, int rank) {
+Handshake Handshake::as_server(Descriptor socket, const Secret& secret, int rank) {
   Handshake handshake(std::move(socket), secret, Stage::challenges);
   handshake.challenge_ = {magic, Secret::random()};
   handshake.rank_ = rank;

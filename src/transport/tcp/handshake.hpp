@@ -11,8 +11,8 @@ namespace uvcoll::detail {
 /// Changes whenever ranks or launchers of two releases could no longer understand each other.
 inline constexpr int protocol_version = 1;
 
-/// Who is calling whom, and what for. Like the whole handshake, its layout is the same in every
-/// version, so that a differing version can be named.
+/// Who is connecting to whom, and what for. Like the whole handshake, its layout is the same in
+/// every version, so that a differing version can be named.
 struct Greeting {
   // NOLINTNEXTLINE(performance-enum-size): it leaves no padding to sign.
   enum class Purpose : std::uint64_t { rendezvous, control, collectives, messages };
@@ -27,18 +27,18 @@ struct Greeting {
 
 /// Both ends of a new connection prove that they hold the job's secret, without sending it.
 ///
-///   answerer: challenge A
-///   caller:   challenge C, greeting, sign("caller", A, C, greeting)
-///   answerer: sign("answerer", A, C, greeting), or zeros to deny
+///   server: challenge A
+///   client: challenge C, greeting, sign("caller", A, C, greeting)
+///   server: sign("answerer", A, C, greeting), or zeros to deny
 ///
 /// Every message has a fixed size, and nothing beyond them is read.
 class Handshake {
  public:
   enum class Step : std::uint8_t { pending, done, denied, broken };
 
-  static Handshake call(Descriptor socket, const Secret& secret, const Greeting& greeting);
-  /// Denies a caller that wants any other rank than `rank`.
-  static Handshake answer(Descriptor socket, const Secret& secret, int rank);
+  static Handshake as_client(Descriptor socket, const Secret& secret, const Greeting& greeting);
+  /// Denies a client that wants any other rank than `rank`.
+  static Handshake as_server(Descriptor socket, const Secret& secret, int rank);
 
   /// Never waits.
   Step advance();

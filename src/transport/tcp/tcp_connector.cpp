@@ -64,9 +64,9 @@ void TcpConnector::watch(Interests& interests) {
 
 void TcpConnector::service() {
   for (AuthenticatingListener& listener : listeners_) {
-    for (const AuthenticatedSocket& caller : listener.admit()) {
-      const int peer = caller.greeting.from;
-      if (peer >= 0 && peer < world_) connected(peer, caller);
+    for (const AuthenticatedSocket& accepted : listener.admit()) {
+      const int peer = accepted.greeting.from;
+      if (peer >= 0 && peer < world_) connected(peer, accepted);
     }
   }
   for (auto dialer = dialers_.begin(); dialer != dialers_.end();) {

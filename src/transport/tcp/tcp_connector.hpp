@@ -17,7 +17,7 @@ namespace uvcoll::detail {
 /// Makes and takes a rank's TCP connections, each authenticated by the job's secret.
 class TcpConnector {
  public:
-  /// Where on its host a rank takes calls; a port of 0 means where the directory says.
+  /// Where on its host a rank listens; a port of 0 means where the directory says.
   struct Endpoint {
     IpAddress address;
     std::uint16_t port = 0;
@@ -36,7 +36,7 @@ class TcpConnector {
   /// "host node2 (10.0.0.3), with rank 4, rank 5".
   [[nodiscard]] std::string describe_host_of(int rank) const;
 
-  /// Where `peer` should call this rank. For a peer on this host that is a listener on loopback.
+  /// Where `peer` should dial this rank. For a peer on this host that is a listener on loopback.
   Endpoint endpoint_for(int peer);
   void dial(int peer, Greeting::Purpose purpose, std::uint64_t group, Endpoint endpoint = {{}, 0});
 

@@ -19,7 +19,7 @@ class TcpWriter final : public LinkWriter {
   explicit TcpWriter(std::shared_ptr<TcpConnection> connection)
       : connection_(std::move(connection)) {}
 
-  std::size_t write(Bytes head, Bytes body, Lending /*lending*/) override {
+  std::size_t write(Bytes head, Bytes body, ZeroCopy /*zero_copy*/) override {
     if (!usable()) return 0;
     // A reader that keeps up would otherwise keep one call from returning.
     std::array parts{to_iovec(head), to_iovec(body.first(std::min(body.size(), 1 * MiB)))};

@@ -10,7 +10,7 @@ namespace uvcoll::detail {
 /// data. Until it is made, they are merely full and empty.
 struct TcpConnection {
   SharedDescriptor socket;
-  bool asked_to_dial = false;  // We have asked the peer to call.
+  bool asked_to_dial = false;  // We have asked the peer to dial.
   bool dialing = false;
   bool ended = false;    // Nothing more will come.
   bool blocked = false;  // Nothing more can be sent.

@@ -20,8 +20,8 @@ class RecordedLink final : public MemoryLink {
  public:
   using MemoryLink::MemoryLink;
 
-  std::size_t write(Bytes head, Bytes body, Lending lending) override {
-    const std::size_t taken = MemoryLink::write(head, body, lending);
+  std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy) override {
+    const std::size_t taken = MemoryLink::write(head, body, zero_copy);
     if (taken > head.size()) append(payload_, body.first(taken - head.size()));
     return taken;
   }

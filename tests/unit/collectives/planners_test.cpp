@@ -148,8 +148,8 @@ bool all_alike(const SymbolicResult& result) {
 /// Whatever the thresholds are, sizes at every power of two fall on each side of them.
 std::set<const Planner*> selectable(Kind kind, DType type, int world, Algorithm algorithm) {
   std::set<const Planner*> planners;
-  for (const Transport transport : {Transport::automatic, Transport::pipe, Transport::shm}) {
-    const Tuning tuning{Mode::concurrent, algorithm, transport};
+  for (std::size_t i = 0; i != names<Transport>.size(); ++i) {
+    const Tuning tuning{Mode::concurrent, algorithm, static_cast<Transport>(i)};
     for (std::size_t count = 0; count < std::size_t{1} << 36U; count = (2 * count) + 1) {
       planners.insert(select_planner(kind, element_of(type), count, world, tuning).planner);
     }
@@ -283,24 +283,24 @@ TEST_CASE("the checker refuses bad plans") {
     const Planner planner{plan, Planner::Slices::nothing};
     return run_symbolically({&planner, Kind::all_reduce, 2, 0, 4, false, in_place});
   };
-  const auto swap_and_add = [](Plan& plan, const PlanInput& shape) {
+  const auto swap_and_add = [](Plan& plan, const PlanInput& input) {
     plan.next_round();
-    plan.send(shape.right(), in(shape.window()));
-    plan.fold(out(shape.window()), {from(shape.left()), in(shape.window())});
+    plan.send(input.right(), in(input.window()));
+    plan.fold(out(input.window()), {from(input.left()), in(input.window())});
   };
-  const auto send_first = [](Plan& plan, const PlanInput& shape) {
+  const auto send_first = [](Plan& plan, const PlanInput& input) {
     plan.next_round();
-    plan.send(shape.right(), in(shape.window()));
+    plan.send(input.right(), in(input.window()));
     plan.next_round();
-    plan.receive(shape.left(), out(shape.window()));
+    plan.receive(input.left(), out(input.window()));
   };
-  const auto add_twice = [](Plan& plan, const PlanInput& shape) {
+  const auto add_twice = [](Plan& plan, const PlanInput& input) {
     plan.next_round();
-    plan.fold(out(shape.window()), {in(shape.window()), in(shape.window())});
+    plan.fold(out(input.window()), {in(input.window()), in(input.window())});
   };
   CHECK_THROWS_WITH(run(swap_and_add), contains("not divided"));
   CHECK_THROWS_WITH(run(swap_and_add, true), contains("also sent"));
   CHECK_THROWS_WITH(run(send_first), contains("deadlock"));
   CHECK_THROWS_WITH(run(add_twice), contains("added twice"));
-  CHECK_THROWS_WITH(run(direct::solo.plan), contains("wrong contributions"));
+  CHECK_THROWS_WITH(run(direct::single_rank.plan), contains("wrong contributions"));
 }

@@ -20,13 +20,13 @@ namespace {
 class RingMemory {
  public:
   explicit RingMemory(std::size_t capacity)
-      : pages_((sizeof(RingHeader) + capacity) / sizeof(Page)) {}
+      : pages_((sizeof(ShmRingHeader) + capacity) / sizeof(Page)) {}
 
   MutableBytes bytes() { return std::as_writable_bytes(std::span(pages_)); }
 
  private:
-  struct alignas(RingHeader) Page {
-    std::array<std::byte, alignof(RingHeader)> bytes;
+  struct alignas(ShmRingHeader) Page {
+    std::array<std::byte, alignof(ShmRingHeader)> bytes;
   };
 
   std::vector<Page> pages_;
@@ -116,19 +116,19 @@ TEST_CASE("two threads pass a stream through the ring, sleeping when they must")
   RingMemory memory(capacity);
   Sleepers sleepers;
   std::thread writing([&] {
-    RingWriter writer(memory.bytes(), sleepers.doorbell_of(reader_side));
+    ShmRingWriter writer(memory.bytes(), sleepers.doorbell_of(reader_side));
     std::mt19937_64 random(seed + 100);
     Interests unused;
     const auto write = [&](std::size_t done) {
       const Bytes part =
           Bytes(sent).subspan(done, std::min(sent.size() - done, random_size(random, largest)));
       const std::size_t head = std::min(part.size(), random_size(random, 600) - 1);
-      return writer.write(part.first(head), part.subspan(head), Lending::allowed);
+      return writer.write(part.first(head), part.subspan(head), ZeroCopy::allowed);
     };
     pump(sleepers, writer_side, sent.size(), write, [&] { writer.arm(WaitFor::room, unused); });
   });
 
-  RingReader reader(memory.bytes(), sleepers.doorbell_of(writer_side));
+  ShmRingReader reader(memory.bytes(), sleepers.doorbell_of(writer_side));
   std::mt19937_64 random(seed + 200);
   Interests unused;
   const auto read = [&](std::size_t done) {
@@ -145,20 +145,20 @@ TEST_CASE("two threads pass a stream through the ring, sleeping when they must")
 TEST_CASE("the ring rings once for each sleep, and not otherwise") {
   RingMemory memory(4 * KiB);
   std::array<int, 2> rings{};
-  RingWriter writer(memory.bytes(), [&] { ++rings[reader_side]; });
-  RingReader reader(memory.bytes(), [&] { ++rings[writer_side]; });
+  ShmRingWriter writer(memory.bytes(), [&] { ++rings[reader_side]; });
+  ShmRingReader reader(memory.bytes(), [&] { ++rings[writer_side]; });
   Interests unused;
   std::vector<std::byte> data(GENERATE(1U, 1000U));
 
-  writer.write({}, data, Lending::forbidden);
+  writer.write({}, data, ZeroCopy::forbidden);
   CHECK(rings == std::array{0, 0});
   reader.arm(unused);
-  while (writer.write({}, data, Lending::forbidden) != 0) {
+  while (writer.write({}, data, ZeroCopy::forbidden) != 0) {
   }
   CHECK(rings == std::array{0, 1});
   writer.arm(WaitFor::room, unused);
   while (reader.read(data) != 0) {
   }
   CHECK(rings == std::array{1, 1});
-  CHECK(writer.write({}, data, Lending::forbidden) != 0);
+  CHECK(writer.write({}, data, ZeroCopy::forbidden) != 0);
 }

@@ -1,4 +1,4 @@
-#include "cli/sweep.hpp"
+#include "cli/bench_sweep.hpp"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

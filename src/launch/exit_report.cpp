@@ -1,4 +1,4 @@
-#include "launch/run_summary.hpp"
+#include "launch/exit_report.hpp"
 
 #include <fmt/format.h>
 

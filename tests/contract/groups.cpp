@@ -1,0 +1,83 @@
+// Groups: how `split` orders them, and that each lives and progresses by itself.
+
+#include <array>
+#include <vector>
+
+#include "contract/harness.hpp"
+#include "support/catch.hpp"
+
+namespace contract {
+namespace {
+
+using Ints = std::vector<int>;
+
+TEST_CASE("split orders its ranks by key and then by rank") {
+  check_with_and_without_thread(5, [](Comm& comm, Probe& probe) {
+    const std::array colors{7, -3, 7, 7, 0};
+    const std::array keys{5, 0, -1, 5, 0};
+    const std::array<Ints, 5> members{{{2, 0, 3}, {1}, {2, 0, 3}, {2, 0, 3}, {4}}};
+    const Ints& expected = members[rank_of(comm)];
+    Comm group = comm.split(colors[rank_of(comm)], keys[rank_of(comm)]).get();
+    probe.equal(world_of(group), expected.size());
+    probe.equal(expected.at(rank_of(group)), comm.rank());
+    probe.equal(group.all_gather(Ints{comm.rank()}).get(), expected);
+  });
+}
+
+TEST_CASE("groups progress independently and keep their messages apart") {
+  check_with_and_without_thread(2, [](Comm& comm, Probe& probe) {
+    auto first_split = comm.split(0, 0);
+    auto second_split = comm.split(0, 0);
+    Comm first = first_split.get();
+    Comm second = second_split.get();
+    const int peer = 1 - comm.rank();
+    first.send(Ints{1}, peer).get();
+    second.send(Ints{2}, peer).get();
+    probe.equal(second.recv<int>(peer).get(), {2});
+    probe.equal(first.recv<int>(peer).get(), {1});
+
+    Future<Ints> stuck;
+    if (comm.rank() == 0) stuck = first.all_reduce(Ints(MiB, 1));
+    probe.equal(second.all_reduce(Ints(MiB, 2)).get(), Ints(MiB, 4));
+    probe.equal(comm.all_reduce(3).get(), 6);
+    if (comm.rank() == 1) stuck = first.all_reduce(Ints(MiB, 1));
+    probe.equal(stuck.get(), Ints(MiB, 2));
+  });
+}
+
+TEST_CASE("groups nest and outlive their parents") {
+  check_with_and_without_thread(6, [](Comm& comm, Probe& probe) {
+    const int rank = comm.rank();
+    Comm half = comm.split(rank / 3, 0).get();
+    Comm part = half.split(half.rank() / 2, 0).get();
+    {
+      const Comm gone = std::move(comm);
+    }
+    half.close().get();
+    const std::array<Ints, 6> members{{{0, 1}, {0, 1}, {2}, {3, 4}, {3, 4}, {5}}};
+    probe.equal(part.all_gather(Ints{rank}).get(), members[static_cast<std::size_t>(rank)]);
+  });
+}
+
+TEST_CASE("a group that one rank never takes still closes on the others") {
+  check(3, [](Comm& comm, Probe& probe) {
+    {
+      Future<Comm> group = comm.split(0, 0);
+      if (comm.rank() == 1) group.wait();
+      if (comm.rank() == 2) group.get().close().get();
+    }
+    probe.equal(comm.all_reduce(1).get(), 3);
+  });
+}
+
+TEST_CASE("groups come and go without using anything up") {
+  check(3, [](Comm& comm, Probe& probe) {
+    (void)comm.split(0, 0);
+    int total = 0;
+    for (int i = 0; i != 150; ++i) total += comm.split(0, i).get().all_reduce(1).get();
+    probe.equal(total, 450);
+  });
+}
+
+}  // namespace
+}  // namespace contract
