@@ -17,7 +17,7 @@ void throw_errno(std::string_view attempt) {
                           code == EMFILE ? " (raise `ulimit -n`)" : ""));
 }
 
-void write_all(int fd, std::span<const std::byte> bytes) {
+bool write_all(int fd, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(fd, bytes.data(), bytes.size());
     if (count >= 0) {
@@ -26,9 +26,10 @@ void write_all(int fd, std::span<const std::byte> bytes) {
       pollfd room{fd, POLLOUT, 0};
       ::poll(&room, 1, -1);
     } else if (errno != EINTR) {
-      throw_errno("write");
+      return false;
     }
   }
+  return true;
 }
 
 Pipe Pipe::open(int flags) {

@@ -16,8 +16,8 @@ namespace uvcoll::detail {
 /// Throws an `Error` that says what could not be done, and why according to `errno`.
 [[noreturn]] void throw_errno(std::string_view attempt);
 
-/// Writes every byte, waiting for as long as that takes.
-void write_all(int fd, std::span<const std::byte> bytes);
+/// Writes every byte, waiting for as long as that takes. If it cannot, `errno` says why.
+[[nodiscard]] bool write_all(int fd, std::span<const std::byte> bytes);
 
 /// An open file descriptor.
 class Descriptor {

@@ -6,7 +6,6 @@
 #include <chrono>
 #include <cstddef>
 #include <limits>
-#include <optional>
 #include <span>
 #include <string_view>
 

@@ -3,15 +3,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 add_subdirectory(benchmark)
 
-add_executable(uvcoll_cli
-  bench_command.cpp
-  bench_sweep.cpp
-  bench_table.cpp
-  deadlock_command.cpp
-  main.cpp
-  measure.cpp
-  output.cpp
-  run_command.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(uvcoll_cli ${sources})
 target_link_libraries(uvcoll_cli PRIVATE
   uvcoll_benchmark uvcoll_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(uvcoll_cli PROPERTIES

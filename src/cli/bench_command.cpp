@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <memory>
@@ -80,13 +81,15 @@ std::vector<std::size_t> sizes_of(const BenchArguments& given, int world) {
 
   std::vector<std::size_t> sizes{first};
   if (const auto step = given.step_bytes) {
-    if (*step == 0 || (last - first) / *step >= most_sizes) {
+    if (*step == 0) throw UsageError("--stepbytes: a step must be 1 B or more");
+    if ((last - first) / *step >= most_sizes) {
       throw UsageError(fmt::format("--stepbytes: steps of {} make more than {} rows",
                                    format_bytes(*step), most_sizes));
     }
     while (last - sizes.back() >= *step) sizes.push_back(sizes.back() + *step);
     return sizes;
   }
+  if (given.factor == 1) throw UsageError("--stepfactor: give 2 or more, or else --stepbytes");
   const auto factor = static_cast<std::size_t>(given.factor);
   while (last != 0 && sizes.back() <= last / factor) {
     sizes.push_back(std::max<std::size_t>(sizes.back() * factor, 1));
@@ -164,7 +167,6 @@ SweepResult bench_launchers_ranks(const BenchArguments& given, Sweep sweep) {
 }
 
 int run_bench(const BenchArguments& given) {
-  require_open_output();
   Sweep sweep = given.sweep;
   sweep.bind = given.bind.value_or(given.ranks != 0);
   Options& options = sweep.options = Options::from_env();
@@ -228,14 +230,13 @@ std::vector<Flag> bench_flags(BenchArguments& given) {
   Method& method = given.sweep.method;
   return {
       collective_flag(given.collective),
-      integer_flag("-n,--ranks", "How many ranks to start (none: join the launcher's job)",
-                   given.ranks, 1),
+      ranks_flag("How many ranks to start (none: join the launcher's job)", given.ranks, 1, false),
       size_flag("-b,--minbytes", "The first size (8)", given.min_bytes),
       size_flag("-e,--maxbytes", "The largest size (16M)", given.max_bytes),
       {"-f,--stepfactor", "N", "Each size over the one before (2)",
        [&](auto flag, auto text) {
-         given.factor = detail::parse_integer(flag, text, 2);
-         given.step_bytes.reset();
+         given.factor = detail::parse_integer(flag, text, 1);
+         if (given.factor != 1) given.step_bytes.reset();  // In nccl-tests, 1 means "use -i".
        }},
       size_flag("-i,--stepbytes", "Each size less the one before, instead", given.step_bytes),
       one_or_all_flag("-d,--datatype", "float32 (the default), fp16, bf16, int64 and so on, or all",
@@ -245,20 +246,19 @@ std::vector<Flag> bench_flags(BenchArguments& given) {
       {"-r,--root", "N", "The root, for calls that have one (0), or all",
        [&](auto flag, auto text) {
          given.root.reset();
-         if (text != "all") given.root = detail::parse_integer(flag, text, 0);
+         if (::strcasecmp(std::string(text).c_str(), "all") == 0) return;
+         given.root = detail::parse_integer(flag, text, 0);
        }},
       integer_flag("-w,--warmup_iters", "Untimed calls before each figure (5)", method.warmup, 0),
       integer_flag("--iters", "Timed calls for each figure (20 to 1000, by size)",
                    given.sweep.iterations, 1),
-      {"-m,--agg_iters", "N", "Post this many calls at once, and report the time for each (1)",
-       [&](auto flag, auto text) {
-         method.aggregated = detail::parse_integer(flag, text, 1, most_aggregated);
-       }},
+      integer_flag("-m,--agg_iters",
+                   "Post this many calls at once, and report the time for each (1)",
+                   method.aggregated, 1, most_aggregated),
       integer_flag("-c,--check", "How many results to check for each figure (1)", method.checks, 0),
-      {"-a,--average", "N", "Report 0: rank 0's time, 1: the mean, 2: the least, 3: the most (3)",
-       [&](auto flag, auto text) {
-         method.average = static_cast<Average>(detail::parse_integer(flag, text, 0, 3));
-       }},
+      integer_flag("-a,--average",
+                   "Report 0: rank 0's time, 1: the mean, 2: the least, 3: the most (3)",
+                   method.average, 0, 3),
       integer_flag("--buffers", "How many buffers all_reduce_many cuts the size into (200)",
                    given.buffers, 1),
       choice_flag("--mode", given.mode),

@@ -2,6 +2,7 @@
 
 // Subcommands describe themselves as data, so that only main.cpp compiles CLI11.
 
+#include <climits>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/parse.hpp"
+#include "transport/rank_setup.hpp"
 
 namespace uvcoll::cli {
 
@@ -26,11 +28,15 @@ struct Flag {
 
 template <class Integer>
 Flag integer_flag(std::string names, std::string help, Integer& setting, int least,
-                  bool required = false) {
-  const auto set = [&setting, least](auto flag, auto text) {
-    setting = detail::parse_integer(flag, text, least);
+                  int most = INT_MAX, bool required = false) {
+  const auto set = [&setting, least, most](auto flag, auto text) {
+    setting = static_cast<Integer>(detail::parse_integer(flag, text, least, most));
   };
   return {std::move(names), "N", std::move(help), set, required};
+}
+
+inline Flag ranks_flag(std::string help, int& ranks, int least, bool required) {
+  return integer_flag("-n,--ranks", std::move(help), ranks, least, detail::max_ranks, required);
 }
 
 template <class Size>

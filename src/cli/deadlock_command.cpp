@@ -1,6 +1,5 @@
 // `uvcoll deadlock`: one all-reduce in each mode, over the same ring, pipes and plain writes.
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <climits>
@@ -11,10 +10,10 @@
 #include <uvcoll/errors.hpp>
 #include <uvcoll/spawn.hpp>
 
-#include "base/descriptor.hpp"
 #include "cli/benchmark/affinity.hpp"
 #include "cli/measure.hpp"
 #include "cli/output.hpp"
+#include "transport/pipe/pipe_link.hpp"
 
 namespace uvcoll::cli {
 namespace {
@@ -42,22 +41,15 @@ struct Outcome {
   std::string cycle;
 };
 
-/// Linux rounds up to a power-of-two number of pages, and limits what users may ask for.
 std::size_t real_capacity(std::optional<std::size_t> asked) {
   constexpr std::size_t linux_default = std::size_t{64} << 10U;
   const std::size_t configured = Options::from_env().pipe_bytes;
   const std::size_t wanted = asked.value_or(configured != 0 ? configured : linux_default);
+  const char* setting = asked || configured == 0 ? "--pipe-bytes" : "UVCOLL_PIPE_BYTES";
   if (wanted == 0 || wanted > INT_MAX / 2 + 1) {
-    throw UsageError(
-        fmt::format("--pipe-bytes: {} is not from 1 B to 1 GiB", format_bytes(wanted)));
+    throw UsageError(fmt::format("{}: {} is not from 1 B to 1 GiB", setting, format_bytes(wanted)));
   }
-  const auto pipe = detail::Pipe::open(0);
-  const int capacity = fcntl(pipe.write_end.get(), F_SETPIPE_SZ, static_cast<int>(wanted));
-  if (capacity >= 0) return static_cast<std::size_t>(capacity);
-  const std::string reason = std::generic_category().message(errno);
-  throw UsageError(
-      fmt::format("--pipe-bytes: Linux refuses a pipe of {}: {} (see /proc/sys/fs/pipe-max-size)",
-                  format_bytes(wanted), reason));
+  return detail::real_pipe_capacity(wanted, setting);
 }
 
 /// A deadlock fails its whole job, so each try starts ranks of its own.
@@ -166,12 +158,10 @@ Command deadlock_command() {
     Format format = Format::table;
   };
   auto given = std::make_shared<Arguments>();
-  std::vector flags{
-      integer_flag("-n,--ranks", "How many ranks to start, at least 2", given->ranks, 2, true),
-      size_flag("--pipe-bytes", "Each pipe's capacity (64K)", given->pipe_bytes)};
+  std::vector flags{ranks_flag("How many ranks to start, at least 2", given->ranks, 2, true),
+                    size_flag("--pipe-bytes", "Each pipe's capacity (64K)", given->pipe_bytes)};
   add_format_flags(flags, given->format);
   const auto run = [given] {
-    require_open_output();
     const Ring ring{given->ranks, real_capacity(given->pipe_bytes)};
     require_memory("--pipe-bytes", ring.array_bytes(ring.pipe_bytes * pipes_per_largest_chunk),
                    ring.ranks);

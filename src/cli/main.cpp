@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
@@ -7,6 +8,7 @@
 #include <sstream>
 #include <uvcoll/errors.hpp>
 
+#include "base/descriptor.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 
@@ -45,18 +47,28 @@ void screen_arguments(const Command& command, const CLI::App& parser, Words& wor
       words.erase(first, words.end());
       return;
     }
-    if (word == "-np" || word == "--np") word = "-n";
+    const std::string typed = word.substr(0, word.find('='));
+    if (typed == "-np" || typed == "--np") word.replace(0, typed.size(), "--ranks");
     const std::string name = word.substr(0, word.starts_with("--") ? word.find('=') : 2);
     const CLI::Option* option = parser.get_option_no_throw(name);
     if (option == nullptr) {
-      throw UsageError(fmt::format("{0}: unknown flag {1} (see `uvcoll help {0}`)", command.name,
-                                   word.substr(0, word.find('='))));
+      throw UsageError(
+          fmt::format("{0}: unknown flag {1} (see `uvcoll help {0}`)", command.name, typed));
     }
     if (option == parser.get_help_ptr()) {
       words = {command.name, name};
     } else if (word == name && option->get_items_expected_max() != 0) {
-      ++at;
+      if (++at == words.size()) throw UsageError(typed + " needs a value");
     }
+  }
+}
+
+/// Or the next descriptors to be opened would be taken for them.
+void fill_closed_streams(bool needs_output) {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) >= 0) continue;
+    if (fd == STDOUT_FILENO && needs_output) throw OutputError(errno);
+    if (::open("/dev/null", O_RDWR) < 0) detail::throw_errno("open /dev/null");
   }
 }
 
@@ -71,15 +83,16 @@ int run(Words words) {
   }
 
   if (!words.empty() && words.front() == "help") {
-    words.erase(words.begin());
+    std::erase(words, "help");
     words.emplace_back("--help");
   }
   const std::string first = words.empty() ? "" : words.front();
   const auto command = std::ranges::find(commands, first, &Command::name);
   if (command != commands.end()) {
     screen_arguments(*command, *app.get_subcommand(first), words);
-  } else if (!first.empty() && !first.starts_with('-')) {
-    throw UsageError(fmt::format("unknown command \"{}\" (see `uvcoll help`)", first));
+  } else if (!first.empty() && app.get_option_no_throw(first) == nullptr) {
+    throw UsageError(
+        fmt::format("\"{}\" is not a command; begin with run, bench, deadlock or help", first));
   }
 
   try {
@@ -92,9 +105,12 @@ int run(Words words) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(std::string(error.what()) + " (see --help)");
   }
-  if (command != commands.end()) return command->run();
-  std::cerr << app.help();
-  return usage_status;
+  if (command == commands.end()) {
+    std::cerr << app.help();
+    return usage_status;
+  }
+  fill_closed_streams(command->program == nullptr);
+  return command->run();
 }
 
 }  // namespace

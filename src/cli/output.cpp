@@ -1,9 +1,7 @@
 #include "cli/output.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -54,10 +52,6 @@ void add_format_flags(std::vector<Flag>& flags, Format& format) {
   flags.push_back({"--format", "NAME", "table (the default), json or csv", set});
   flags.push_back(switch_flag("--json", "The same as --format json", format, Format::json));
   flags.push_back(switch_flag("--csv", "The same as --format csv", format, Format::csv));
-}
-
-void require_open_output() {
-  if (fcntl(STDOUT_FILENO, F_GETFD) < 0) throw OutputError(errno);
 }
 
 void print(std::string_view text) {

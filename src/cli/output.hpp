@@ -26,9 +26,6 @@ struct OutputError : std::system_error {
       : system_error(error, std::generic_category(), "cannot write to standard output") {}
 };
 
-/// Throws if standard output is closed, since the library's next descriptor would take its place.
-void require_open_output();
-
 /// Writes to standard output at once, or throws `OutputError`.
 void print(std::string_view text);
 

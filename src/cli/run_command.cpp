@@ -1,5 +1,7 @@
 // `uvcoll run`: its flags.
 
+#include <fmt/format.h>
+
 #include <memory>
 #include <uvcoll/errors.hpp>
 
@@ -12,7 +14,7 @@ namespace uvcoll::cli {
 Command run_command() {
   auto job = std::make_shared<detail::RunSettings>();
   std::vector<Flag> flags{
-      integer_flag("-n,--ranks", "How many ranks to start", job->ranks, 1, true),
+      ranks_flag("How many ranks to start", job->ranks, 1, true),
       switch_flag("--tag-output", "Put the rank before each line of output", job->tag_output, true),
       {"--timeout", "TIME", "End the job with status 124 after this long (no limit)",
        [job](auto flag, auto text) { job->timeout = detail::parse_duration(flag, text); }},
@@ -25,6 +27,10 @@ Command run_command() {
     if (job->command.empty()) {
       throw UsageError(
           "run: no program was given; the usage is: uvcoll run -n RANKS -- PROGRAM [ARGS]");
+    }
+    if (job->min_ranks > job->ranks) {
+      throw UsageError(fmt::format("--min-ranks is {}, but must be 1 to the number of ranks, {}",
+                                   *job->min_ranks, job->ranks));
     }
     if (job->min_ranks && job->max_restarts == 0) {
       print_error("warning: --min-ranks has no effect without --max-restarts of 1 or more");

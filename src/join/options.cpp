@@ -61,9 +61,11 @@ void check_options(const Options& options) {
   check_not_negative("host_timeout", options.host_timeout);
   check_not_negative("join_timeout", options.join_timeout);
   if (options.host_timeout.count() != 0 && options.host_timeout < std::chrono::seconds(2)) {
-    throw UsageError("Options::host_timeout must be at least 2 s, since TCP probes by the second");
+    throw UsageError(
+        "Options::host_timeout (UVCOLL_HOST_TIMEOUT) must be at least 2 s, since TCP probes by the "
+        "second");
   }
-  if (options.pipe_bytes != 0) check_pipe_capacity(options.pipe_bytes);
+  if (options.pipe_bytes != 0) real_pipe_capacity(options.pipe_bytes);  // Or it throws.
 }
 
 }  // namespace detail

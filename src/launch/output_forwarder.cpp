@@ -6,12 +6,10 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <exception>
-#include <string_view>
+#include <system_error>
 #include <thread>
 #include <utility>
 
-#include "base/bytes.hpp"
 #include "loop/event_loop.hpp"
 
 namespace uvcoll::detail {
@@ -47,13 +45,14 @@ class OutputForwarder::Worker {
       }
       end(stream);
     }
-    if (error_) std::rethrow_exception(error_);
   }
 
   void stop() {
     stopping_ = true;
     loop_.wake();
   }
+
+  std::atomic<bool> lost_output = false;
 
  private:
   struct Stream : Source {
@@ -95,11 +94,9 @@ class OutputForwarder::Worker {
     }
     unfinished = text_.ends_with('\n') ? nullptr : &stream;
     stream.held.clear();
-    try {
-      write_all(stream.destination, text_bytes(text_));
-    } catch (...) {
-      error_ = std::current_exception();  // Keep reading, or the ranks would wait for ever.
-    }
+    // It keeps reading after an error, or the ranks would wait for ever.
+    if (write_all(stream.destination, text_bytes(text_)) || lost_output.exchange(true)) return;
+    say("uvcoll run: output is being lost: " + std::generic_category().message(errno) + '\n');
   }
 
   /// The stream, if any, whose line is unfinished where this one goes.
@@ -113,7 +110,6 @@ class OutputForwarder::Worker {
   std::array<const Stream*, 2> mid_line_{};
   std::array<char, 64 * KiB> buffer_{};
   std::string text_;
-  std::exception_ptr error_;
 };
 
 OutputForwarder::OutputForwarder(std::vector<Source> sources)
@@ -131,5 +127,7 @@ bool OutputForwarder::finish(std::chrono::milliseconds limit) {
   done_.get();
   return true;
 }
+
+bool OutputForwarder::lost_output() const { return worker_->lost_output; }
 
 }  // namespace uvcoll::detail

@@ -4,11 +4,16 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/bytes.hpp"
 #include "base/descriptor.hpp"
 
 namespace uvcoll::detail {
+
+/// Writes to standard error. If that fails, there is nobody to tell.
+inline void say(std::string_view text) { (void)write_all(STDERR_FILENO, text_bytes(text)); }
 
 /// Copies what ranks print to this process's own output, by whole lines.
 ///
@@ -28,14 +33,14 @@ class OutputForwarder {
   ~OutputForwarder();
 
   /// Forwards what the pipes still hold, and stops. False if that is not over within `limit`.
-  /// Throws if any output could not be written.
   bool finish(std::chrono::milliseconds limit);
+  /// Whether a write has failed. The job goes on, after a warning.
+  [[nodiscard]] bool lost_output() const;
 
  private:
   class Worker;
 
-  std::shared_ptr<Worker>
-      worker_;  // Shared with the thread, which may be stuck in a write for ever.
+  std::shared_ptr<Worker> worker_;  // Shared with the thread, which may be stuck in a write.
   std::future<void> done_;
 };
 

@@ -21,8 +21,9 @@ struct Trailer {
 using ThrownFields = std::tuple<std::string, std::string, StackTrace>;
 
 void report(const Descriptor& pipe, const Encoded& body, Contents contents) {
-  write_all(pipe.get(), body);
-  write_all(pipe.get(), bytes_of(Trailer{body.size(), contents}));
+  const Trailer trailer{body.size(), contents};
+  if (!write_all(pipe.get(), body) || !write_all(pipe.get(), bytes_of(trailer)))
+    throw_errno("write");
 }
 
 bool holds(const Encoded& report, Contents contents) {

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <string_view>
 
 #include "launch/descendants.hpp"
 #include "launch/exec_rank.hpp"
@@ -21,17 +20,8 @@ using namespace std::chrono_literals;
 
 constexpr auto time_to_terminate = 2s;
 
-void say(int fd, std::string_view text) { write_all(fd, text_bytes(text)); }
-
 bool ends_job(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
-}
-
-/// Or the next descriptors to be opened would be taken for them.
-void fill_closed_standard_streams() {
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) < 0) throw_errno("open /dev/null");
-  }
 }
 
 class Launcher {
@@ -48,11 +38,13 @@ class Launcher {
     for (int restarts = 0;; ++restarts) {
       const JobOutcome outcome = attempt(restarts);
       if (output_is_stuck_) return status_of(outcome);
-      say(STDERR_FILENO, summary_of(outcome));
-      if (!outcome.cause || restarts == settings_.max_restarts) return status_of(outcome);
+      say(summary_of(outcome));
+      if (!outcome.cause || restarts == settings_.max_restarts) {
+        return std::max(status_of(outcome), lost_output_ ? 1 : 0);
+      }
       ranks_ = std::max(ranks_ - 1, settings_.min_ranks.value_or(ranks_));
-      say(STDERR_FILENO, fmt::format("uvcoll run: restart {} of {}, with {} rank{}\n", restarts + 1,
-                                     settings_.max_restarts, ranks_, ranks_ == 1 ? "" : "s"));
+      say(fmt::format("uvcoll run: restart {} of {}, with {} rank{}\n", restarts + 1,
+                      settings_.max_restarts, ranks_, ranks_ == 1 ? "" : "s"));
     }
   }
 
@@ -77,6 +69,7 @@ class Launcher {
     JobOutcome outcome = supervisor.run();
     descendants_.kill_all();
     finish_output(forwarder, outcome);
+    lost_output_ = lost_output_ || forwarder.lost_output();
     return outcome;
   }
 
@@ -135,20 +128,16 @@ class Launcher {
   EventLoop loop_;
   Descendants descendants_;
   bool output_is_stuck_ = false;
+  bool lost_output_ = false;
 };
 
 }  // namespace
 
 int run_job(const RunSettings& settings) {
-  if (settings.min_ranks && (*settings.min_ranks < 1 || *settings.min_ranks > settings.ranks)) {
-    throw UsageError(fmt::format("--min-ranks is {}, but must be 1 to the number of ranks, {}",
-                                 *settings.min_ranks, settings.ranks));
-  }
-  fill_closed_standard_streams();
   try {
     return Launcher(settings).run();
   } catch (const CannotExecute& error) {
-    say(STDERR_FILENO, fmt::format("uvcoll run: {}\n", error.what()));
+    say(fmt::format("uvcoll run: {}\n", error.what()));
     return error.status();
   }
 }

@@ -7,7 +7,6 @@
 #include <optional>
 #include <thread>
 #include <uvcoll/options.hpp>
-#include <vector>
 
 #include "loop/application_loop.hpp"
 #include "loop/event_loop.hpp"

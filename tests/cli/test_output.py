@@ -67,6 +67,28 @@ class FailedOutputTest(unittest.TestCase):
         self.assertEqual(status, 1)
         self.assertRegex(errors, "^uvcoll.*No space left.*\n$")
 
+    def test_uvcoll_run_warns_of_lost_output_while_the_job_runs(self) -> None:
+        with open("/dev/full", "w") as full, subprocess.Popen(
+                [UVCOLL, "run", "-n", "1", "--timeout", "2m", "sh", "-c", "echo x; read -r line"],
+                stdin=subprocess.PIPE, stdout=full, stderr=subprocess.PIPE, text=True) as job:
+            self.assertIn("No space left", job.stderr.readline())
+            self.assertEqual(job.communicate("go on\n")[1], "")
+        self.assertEqual(job.returncode, 1)
+
+    def test_lost_output_does_not_hide_why_the_job_failed(self) -> None:
+        job = '"$0" run -n 1 sh -c "echo out; echo error >&2; exit 7"'
+        status, errors = shell(f"{job} >/dev/full")
+        self.assertEqual(status, 7)
+        self.assertIn("No space left", errors)
+        self.assertIn("first cause: rank 0", errors)
+        self.assertEqual(shell(f"{job} 2>/dev/full"), (7, ""))
+
+    def test_closed_streams_that_a_command_does_not_need_do_no_harm(self) -> None:
+        for command in (f"{BENCH} -n 2", "deadlock -n 2 --pipe-bytes 4K", "run -n 2 echo x >&-",
+                        f'''run -n 2 sh -c '"$0" {BENCH} <&-' "$0" '''):
+            with self.subTest(command):
+                self.assertEqual(shell(f'"$0" {command} <&- 2>&-'), (0, ""))
+
     def test_under_a_launcher_only_rank_0_fails_when_its_own_output_does(self) -> None:
         rank = f'"$0" {BENCH} >/dev/full; echo "rank $RANK: $?" >&2'
         result = run_program([UVCOLL, "run", "-n", "2", "sh", "-c", rank, UVCOLL])

@@ -9,7 +9,10 @@ MISTAKES = {
     "": ["bench", "deadlock"],
     "frobnicate": ["frobnicate"],
     "bench": ["--ranks", "launcher"],
-    "bench -n 0": ["--ranks", '"0"'],
+    "-np 2 true": ['"-np"', "run"],
+    "bench -n 0": ["--ranks", '"0"', "1 to 4096"],
+    "bench -n 2 -z": ["-z needs a value"],
+    "run -np": ["-np needs a value"],
     "bench -n 2x": ["--ranks", "2x"],
     "bench -n 2 --fast": ["--fast"],
     "bench -n 2 --fast 1": ["unknown flag --fast"],
@@ -27,7 +30,7 @@ MISTAKES = {
     "bench -n 2 -c -1": ["--check", '"-1"'],
     "bench -n 2 -m 0": ["--agg_iters"],
     "bench -n 2 -m 1000 -e 100G": ["--agg_iters", "memory"],
-    "bench -n 2 -i 0": ["--stepbytes"],
+    "bench -n 2 -i 0": ["--stepbytes", "1 B or more"],
     "bench -n 2 -i 1": ["--stepbytes", "rows"],
     "bench all_reducer -n 2": ["all_reducer", "reduce_scatter"],
     "bench -n 2 -b lots": ["--minbytes", "lots"],
@@ -57,9 +60,21 @@ class UsageTest(unittest.TestCase):
                     self.assertIn(mention, result.stderr)
 
     def test_a_bad_environment_variable_is_named(self) -> None:
-        result = run("bench -n 2", UVCOLL_MODE="eager")
-        self.assertEqual(result.returncode, 2)
-        self.assertIn("UVCOLL_MODE", result.stderr)
+        for command, name, value in (("bench", "UVCOLL_MODE", "eager"),
+                                     ("bench", "UVCOLL_HOST_TIMEOUT", "1"),
+                                     ("deadlock", "UVCOLL_PIPE_BYTES", "8G")):
+            result = run(f"{command} -n 2", **{name: value})
+            self.assertEqual(result.returncode, 2)
+            self.assertIn(name, result.stderr)
+
+    def test_a_step_factor_of_1_leaves_it_to_the_step_in_bytes(self) -> None:
+        for steps in ("-f 1 -i 8", "-i 8 -f 1"):
+            rows = run_json(f"bench -n 1 -e 24 --iters 1 {steps}")["rows"]
+            self.assertEqual([row["size"] for row in rows], [8, 16, 24])
+
+    def test_all_may_be_in_any_letter_case(self) -> None:
+        rows = run_json("bench broadcast -n 2 -e 8 --iters 1 -r All")["rows"]
+        self.assertEqual([row["root"] for row in rows], [0, 1])
 
     def test_help_and_version_need_no_other_arguments(self) -> None:
         self.assertRegex(output_of(run("--version")), r"^uvcoll \d+\.\d+\.\d+\n$")
@@ -69,9 +84,11 @@ class UsageTest(unittest.TestCase):
     def test_help_is_also_a_command(self) -> None:
         for command in ("", "run", "bench", "deadlock"):
             self.assertEqual(output_of(run(f"help {command}")), output_of(run(f"{command} --help")))
+        self.assertEqual(output_of(run("help help")), output_of(run("--help")))
 
     def test_np_means_ranks_but_not_among_a_programs_arguments(self) -> None:
-        self.assertEqual(run_json("bench barrier -np 2 --iters 1")["ranks"], 2)
+        for flag in ("-np 2", "-np=2", "--np 2", "--np=2"):
+            self.assertEqual(run_json(f"bench barrier {flag} --iters 1")["ranks"], 2)
         self.assertEqual(run_json("deadlock -np 2 --pipe-bytes 4K")["ranks"], 2)
         for separator in ("", "--"):
             output = output_of(run(f"run -np 2 {separator} echo -np 3 help --help --fast"))
@@ -82,3 +99,4 @@ class UsageTest(unittest.TestCase):
         self.assertEqual(output_of(result), "ran\n" * 3)
         self.assertRegex(result.stderr, "^uvcoll: warning: --min-ranks .* --max-restarts.*\n$")
         self.assertEqual(run("run -n 3 --min-ranks 2 --max-restarts 1 true").stderr, "")
+        self.assertRegex(run("run -n 3 --min-ranks 4 true").stderr, "^uvcoll: --min-ranks is 4.*\n$")

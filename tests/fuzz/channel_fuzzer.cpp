@@ -20,7 +20,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   Encoded echoed;
   try {
     for (Bytes rest = stream; !rest.empty(); rest = rest.subspan(std::min(piece, rest.size()))) {
-      write_all(far_end.get(), rest.first(std::min(piece, rest.size())));
+      expect(write_all(far_end.get(), rest.first(std::min(piece, rest.size()))),
+             "the socket takes it");
       while (const auto frame = channel.receive()) {
         channel.send(frame->kind, frame->payload);
         append(echoed, read_all(far_end));

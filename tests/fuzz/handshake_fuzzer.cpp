@@ -28,7 +28,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     Encoded passed = turn == damaged_message ? input.damage(sent) : sent;
     passed.resize(std::min(passed.size(), sent.size()));
     altered = altered || passed != sent;
-    write_all(relays[1 - side].get(), passed);
+    expect(write_all(relays[1 - side].get(), passed), "the relay passes it on");
   }
   expect((steps[0] == Handshake::Step::done) == (!altered || damaged_message == 2),
          "the server accepts exactly the sound responses to its challenge");

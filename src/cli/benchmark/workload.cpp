@@ -1,6 +1,7 @@
 #include "cli/benchmark/workload.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -45,7 +46,8 @@ std::span<std::byte> Workload::allocate(std::size_t size) {
   constexpr std::size_t page = 4096;
   void* memory = std::aligned_alloc(page, (size / page + 1) * page);
   if (memory == nullptr) throw std::bad_alloc();
-  const std::span buffer(memory_.emplace_back(static_cast<std::byte*>(memory)).get(), size);
+  const std::span buffer(static_cast<std::byte*>(memory_.emplace_back(memory, std::free).get()),
+                         size);
   std::ranges::fill(buffer, std::byte{0xff});  // Or the first call would pay for the page faults.
   return buffer;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <span>
@@ -63,14 +62,10 @@ class Workload : public Case {
     Pattern pattern;
     std::size_t first = 0;
   };
-  struct Free {
-    void operator()(std::byte* memory) const { std::free(memory); }
-  };
-
   std::span<std::byte> allocate(std::size_t size);
   [[nodiscard]] std::vector<ExpectedChunk> expected_output() const;
 
-  std::vector<std::unique_ptr<std::byte, Free>> memory_;
+  std::vector<std::unique_ptr<void, void (*)(void*)>> memory_;
   Pattern input_;
   std::vector<ExpectedChunk> expected_;
   std::size_t shift_ = 0;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
-#include <uvcoll/float16.hpp>
 
 #include "collectives/kernels/float_mode.hpp"
 #include "collectives/visit_dtype.hpp"

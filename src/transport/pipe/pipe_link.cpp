@@ -26,16 +26,17 @@ std::size_t moved(ssize_t result, std::string_view attempt) {
   return 0;
 }
 
-bool resize(const Pipe& pipe, std::size_t capacity) {
-  return capacity <= INT_MAX &&
-         ::fcntl(pipe.write_end.get(), F_SETPIPE_SZ, static_cast<int>(capacity)) >= 0;
+/// Returns the capacity that it gets, or -1.
+int resize(const Pipe& pipe, std::size_t wanted) {
+  return wanted > INT_MAX ? -1
+                          : ::fcntl(pipe.write_end.get(), F_SETPIPE_SZ, static_cast<int>(wanted));
 }
 
-[[noreturn]] void refuse_capacity(std::size_t capacity) {
+[[noreturn]] void refuse_capacity(std::size_t wanted, std::string_view setting) {
   throw UsageError(
-      fmt::format("pipe_bytes: this user may not make a pipe of {} bytes; lower it, or raise "
+      fmt::format("{}: this user may not make a pipe of {} bytes; lower it, or raise "
                   "fs.pipe-max-size and fs.pipe-user-pages-soft",
-                  capacity));
+                  setting, wanted));
 }
 
 class PipeWriter final : public LinkWriter {
@@ -145,8 +146,8 @@ class PipeReader final : public BufferedReader {
 
 NewLink open_pipe_link(const PipeSettings& settings) {
   Pipe pipe = Pipe::open(O_NONBLOCK);
-  if (!resize(pipe, settings.capacity) && settings.capacity_is_required) {
-    refuse_capacity(settings.capacity);
+  if (resize(pipe, settings.capacity) < 0 && settings.capacity_is_required) {
+    refuse_capacity(settings.capacity, "pipe_bytes");
   }
   std::vector<SharedDescriptor> for_reader{share(std::move(pipe.read_end))};
   SharedDescriptor receipts;
@@ -164,8 +165,10 @@ std::unique_ptr<LinkReader> join_pipe_link(std::vector<Descriptor> from_writer) 
   return std::make_unique<PipeReader>(std::move(from_writer[0]), std::move(from_writer[1]));
 }
 
-void check_pipe_capacity(std::size_t capacity) {
-  if (!resize(Pipe::open(0), capacity)) refuse_capacity(capacity);
+std::size_t real_pipe_capacity(std::size_t wanted, std::string_view setting) {
+  const int capacity = resize(Pipe::open(0), wanted);
+  if (capacity < 0) refuse_capacity(wanted, setting);
+  return static_cast<std::size_t>(capacity);
 }
 
 }  // namespace uvcoll::detail

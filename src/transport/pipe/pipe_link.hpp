@@ -18,7 +18,7 @@ struct PipeSettings {
 NewLink open_pipe_link(const PipeSettings& settings);
 std::unique_ptr<LinkReader> join_pipe_link(std::vector<Descriptor> from_writer);
 
-/// Throws a `UsageError` unless this user may make a pipe of that capacity.
-void check_pipe_capacity(std::size_t capacity);
+/// What Linux rounds `wanted` up to. If this user may not have it, a `UsageError` names `setting`.
+std::size_t real_pipe_capacity(std::size_t wanted, std::string_view setting = "pipe_bytes");
 
 }  // namespace uvcoll::detail
