@@ -99,4 +99,5 @@ class UsageTest(unittest.TestCase):
         self.assertEqual(output_of(result), "ran\n" * 3)
         self.assertRegex(result.stderr, "^uvcoll: warning: --min-ranks .* --max-restarts.*\n$")
         self.assertEqual(run("run -n 3 --min-ranks 2 --max-restarts 1 true").stderr, "")
-        self.assertRegex(run("run -n 3 --min-ranks 4 true").stderr, "^uvcoll: --min-ranks is 4.*\n$")
+        too_many = run("run -n 3 --min-ranks 4 true")
+        self.assertRegex(too_many.stderr, "^uvcoll: --min-ranks is 4.*\n$")

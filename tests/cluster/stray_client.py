@@ -1,4 +1,4 @@
-"""Connects to a port of the test's own job on this host, but not as a rank of this release would."""
+"""Connects to a port of the test's own job on this host, but not as this release's ranks do."""
 
 import hashlib
 import hmac
