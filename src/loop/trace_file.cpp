@@ -31,9 +31,9 @@ class FileLock {
     }
     // A name has no queue. And a child that was forked while it was held would never give it up.
     constexpr int most_tries = 50'000;
-    for (int tries = 0; result != 0 && tries != most_tries; ++tries) {
-      if ((name_ = claim_name(job, -1))) break;
-      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    for (int tries = 0; result != 0 && !name_ && tries != most_tries; ++tries) {
+      if (tries != 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
+      name_ = claim_name(job, -1);
     }
     held = result == 0 || name_;
   }
