@@ -7,7 +7,7 @@ if(UVCOLL_STACK_TRACES)
   cmake_path(GET archive PARENT_PATH archive_directory)
   find_file(UVCOLL_BACKTRACE_HEADER backtrace.h HINTS ${archive_directory}/include)
   if(UVCOLL_BACKTRACE_HEADER AND EXISTS ${archive})
-    set_source_files_properties(base/throw_trace.cpp launch/symbols.cpp PROPERTIES
+    set_source_files_properties(launch/throw_trace.cpp launch/symbols.cpp PROPERTIES
       COMPILE_DEFINITIONS
       "UVCOLL_STACK_TRACES;UVCOLL_BACKTRACE_HEADER=\"${UVCOLL_BACKTRACE_HEADER}\"")
     list(APPEND dependencies backtrace)

@@ -7,3 +7,9 @@ foreach(source IN ITEMS worked_example.cpp overlap.cpp event_loop.cpp resume/res
 endforeach()
 
 target_link_libraries(event_loop PRIVATE PkgConfig::uvcoll_libuv)
+
+foreach(mpi IN LISTS uvcoll_mpis)
+  add_executable(with_${mpi} with_mpi.cpp)
+  target_link_libraries(with_${mpi} PRIVATE uvcoll::uvcoll PkgConfig::${mpi})
+  target_compile_options(with_${mpi} PRIVATE ${UVCOLL_WARNINGS})
+endforeach()

@@ -21,8 +21,9 @@ list(REMOVE_ITEM sources ${hot_path})
 add_library(uvcoll ${sources} $<TARGET_OBJECTS:uvcoll_hot_path>)
 add_library(uvcoll::uvcoll ALIAS uvcoll)
 
+# libspdlog.so can never be unloaded, and nor can a plugin to whose templates of std it has bound.
 set(dependencies Threads::Threads PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodium
-                 spdlog::spdlog fmt::fmt ${CMAKE_DL_LIBS})
+                 spdlog::spdlog_header_only fmt::fmt ${CMAKE_DL_LIBS})
 
 # Only Highway's headers are used; kernels.cpp says why. It includes itself, so it stands alone.
 pkg_check_modules(uvcoll_highway REQUIRED libhwy>=1.0.3)
@@ -41,6 +42,9 @@ foreach(target IN ITEMS uvcoll uvcoll_hot_path)
   # A parent project's -ffast-math would change the bits of results.
   target_compile_options(${target} PRIVATE ${UVCOLL_WARNINGS} -fno-fast-math -ffp-contract=off
                                            -fno-semantic-interposition)
+  # One "unique" symbol, which GCC makes of the statics in std's templates, and dlclose does nothing.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  target_compile_definitions(${target} PRIVATE UVCOLL_BUILDING)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden
@@ -50,11 +54,15 @@ endforeach()
 # For the project's own programs, which may use what the shared library hides.
 add_library(uvcoll_internal INTERFACE)
 target_include_directories(uvcoll_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_options(uvcoll_internal INTERFACE ${UVCOLL_WARNINGS})
+target_compile_options(uvcoll_internal INTERFACE ${UVCOLL_WARNINGS} -fvisibility=hidden)
 target_compile_definitions(uvcoll_internal INTERFACE UVCOLL_VERSION="${PROJECT_VERSION}")
 
 if(BUILD_SHARED_LIBS)
   include(${PROJECT_SOURCE_DIR}/cmake/shared_library.cmake)
 else()
+  # The templates of std ignore -fvisibility, so the link of each plugin has to hide ours.
+  set(hide_flag -Wl,--exclude-libs=libuvcoll.a:libbacktrace.a)
+  target_link_options(uvcoll INTERFACE ${hide_flag})
+  set(UVCOLL_HIDE_FLAG ${hide_flag} PARENT_SCOPE)
   target_link_libraries(uvcoll_internal INTERFACE uvcoll ${dependencies})
 endif()

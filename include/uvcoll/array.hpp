@@ -11,7 +11,7 @@
 namespace uvcoll {
 
 /// An owned buffer of numbers whose type and shape are known at run time.
-class UVCOLL_EXPORT Array {
+class UVCOLL_PUBLIC Array {
  public:
   static constexpr std::size_t max_dimensions = 64;
 
@@ -54,7 +54,8 @@ class UVCOLL_EXPORT Array {
   template <class T>
   static std::span<std::byte> view_as(std::any& storage) noexcept {
     auto* values = std::any_cast<std::vector<T>>(&storage);
-    return values ? std::as_writable_bytes(std::span(*values)) : std::span<std::byte>();
+    if (values == nullptr) return {};
+    return std::as_writable_bytes(std::span(values->data(), values->size()));
   }
 
   void check_shape() const;

@@ -7,7 +7,7 @@
 namespace uvcoll {
 
 /// The half-open range of elements [begin, end).
-struct Bounds {
+struct UVCOLL_PUBLIC Bounds {
   std::size_t begin = 0;
   std::size_t end = 0;
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <ranges>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <uvcoll/array.hpp>
 #include <uvcoll/bounds.hpp>
@@ -15,6 +16,8 @@
 #include <uvcoll/future.hpp>
 #include <uvcoll/types.hpp>
 #include <vector>
+
+#pragma GCC visibility push(hidden)
 
 namespace uvcoll {
 
@@ -29,7 +32,7 @@ concept Combines = std::is_invocable_r_v<T, F&, const T&, const T&>;
 ///
 /// Every call returns a future at once. All ranks post a group's collectives in the same order,
 /// and they complete in that order. Any thread may post or wait.
-class UVCOLL_EXPORT Comm {
+class UVCOLL_PUBLIC Comm {
  public:
   explicit Comm(std::unique_ptr<detail::GroupHandle> handle) noexcept;
   Comm(Comm&& other) noexcept;
@@ -59,7 +62,7 @@ class UVCOLL_EXPORT Comm {
   }
 
   /// Reduces with `combine(T, T) -> T`, which must be associative and commutative. It may run on
-  /// any thread, and must not call uvcoll.
+  /// any thread, and must not call uvcoll, but for `abort`.
   template <detail::Ownable T, detail::Combines<T> F>
   Future<std::vector<T>> all_reduce(std::vector<T> x, F combine) {
     auto storage = std::make_unique<detail::Combining<detail::VectorResult<T>, T, F>>(
@@ -177,11 +180,13 @@ class UVCOLL_EXPORT Comm {
              detail::Writable<std::ranges::range_reference_t<List>> &&
              Number<detail::ValueOf<detail::ValueOf<List>>>
   Future<void> all_reduce_many_into(List&& buffers, Op op = Op::sum) {
-    std::vector<std::span<std::byte>>& pieces = blank_list();
-    for (auto&& buffer : buffers) pieces.push_back(std::as_writable_bytes(std::span(buffer)));
+    std::unique_ptr<Pieces> pieces = take_list();
+    for (auto&& buffer : buffers) pieces->push_back(std::as_writable_bytes(std::span(buffer)));
     const auto element = detail::element_of<detail::ValueOf<detail::ValueOf<List>>>();
     const detail::Call call{.kind = Kind::all_reduce, .element = element, .op = op};
-    return post(call.with({.pieces = pieces}));
+    Future<void> future = post(call.with({.pieces = *pieces}));
+    give_back(std::move(pieces));
+    return future;
   }
 
   /// As `all_reduce_into`, for the root alone. The others' `out` is untouched, and may be empty.
@@ -283,24 +288,35 @@ class UVCOLL_EXPORT Comm {
   /// receives, and checks that the ranks made the same calls.
   Future<void> close();
 
+  /// Fails the job at once: every rank's calls get a `PeerError` with this rank and `reason`. When
+  /// it returns, the library is done with this rank's borrowed memory. Any thread may call it, and
+  /// so may a reduction function, where it takes effect when that returns; a signal handler may
+  /// not.
+  void abort(std::string_view reason) noexcept;
+
   /// Advances calls and runs continuations without waiting, for `Progress::caller`.
   void poll();
 
  private:
+  friend detail::GroupHandle;
+
   using Kind = detail::Kind;
+  using Pieces = std::vector<std::span<std::byte>>;
 
   [[nodiscard]] detail::GroupHandle& handle() const;
   detail::Pending submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage);
-  /// This thread's reusable list, so that `all_reduce_many_into` need not allocate one.
-  static std::vector<std::span<std::byte>>& blank_list();
+  /// A list that is used again and again, so that `all_reduce_many_into` need not allocate one.
+  std::unique_ptr<Pieces> take_list();
+  void give_back(std::unique_ptr<Pieces> list);
 
   template <class R = void>
-  Future<R> post(const detail::Call& call, std::unique_ptr<detail::Storage> storage = nullptr) {
+  UVCOLL_HIDDEN Future<R> post(const detail::Call& call,
+                               std::unique_ptr<detail::Storage> storage = nullptr) {
     return detail::Access::make<Future<R>>(submit(call, std::move(storage)));
   }
 
   template <class T, class R = std::vector<T>>
-  Future<R> post_vector(detail::Call call, std::vector<T> x) {
+  UVCOLL_HIDDEN Future<R> post_vector(detail::Call call, std::vector<T> x) {
     auto storage = std::make_unique<detail::VectorResult<T>>(std::move(x));
     call.element = detail::element_of<T>();
     call.in = detail::input(storage->in);
@@ -308,7 +324,8 @@ class UVCOLL_EXPORT Comm {
   }
 
   template <class T>
-  Future<T> post_value(detail::Call call, std::unique_ptr<detail::ValueResult<T>> storage) {
+  UVCOLL_HIDDEN Future<T> post_value(detail::Call call,
+                                     std::unique_ptr<detail::ValueResult<T>> storage) {
     call.element = detail::element_of<T>();
     call.in = {&storage->value, 1};
     call.out = {&storage->value, 1};
@@ -319,7 +336,7 @@ class UVCOLL_EXPORT Comm {
   Future<R> post_array(detail::Call call, Array x);
 
   template <class T>
-  static detail::Call combining(detail::Combiner* combiner, std::span<T> values) {
+  UVCOLL_HIDDEN static detail::Call combining(detail::Combiner* combiner, std::span<T> values) {
     return {.kind = Kind::all_reduce,
             .element = detail::element_of<T>(),
             .in = detail::input(values),
@@ -331,3 +348,5 @@ class UVCOLL_EXPORT Comm {
 };
 
 }  // namespace uvcoll
+
+#pragma GCC visibility pop

@@ -9,37 +9,37 @@
 namespace uvcoll {
 
 /// The base of every error that uvcoll throws. All but `UsageError` fail the whole job.
-class UVCOLL_EXPORT Error : public std::runtime_error {
+class UVCOLL_PUBLIC Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 /// A bad argument, thrown by the call itself before anything is sent. The group stays usable.
-class UVCOLL_EXPORT UsageError : public Error {
+class UVCOLL_PUBLIC UsageError : public Error {
  public:
   using Error::Error;
 };
 
 /// Ranks posted different calls.
-class UVCOLL_EXPORT MismatchError : public Error {
+class UVCOLL_PUBLIC MismatchError : public Error {
  public:
   using Error::Error;
 };
 
 /// Writes under `Mode::send_first` provably block each other.
-class UVCOLL_EXPORT DeadlockError : public Error {
+class UVCOLL_PUBLIC DeadlockError : public Error {
  public:
   using Error::Error;
 };
 
 /// A call went without progress for `op_timeout`, or a `spawn` outlasted `run_timeout`.
-class UVCOLL_EXPORT TimeoutError : public Error {
+class UVCOLL_PUBLIC TimeoutError : public Error {
  public:
   using Error::Error;
 };
 
 /// Another rank died, left or failed while this call needed it.
-class UVCOLL_EXPORT PeerError : public Error {
+class UVCOLL_PUBLIC PeerError : public Error {
  public:
   PeerError(int rank, const std::string& what) : Error(what), rank_(rank) {}
 
@@ -51,7 +51,7 @@ class UVCOLL_EXPORT PeerError : public Error {
 };
 
 /// Thrown by `spawn` when a rank fails.
-class UVCOLL_EXPORT RankError : public Error {
+class UVCOLL_PUBLIC RankError : public Error {
  public:
   RankError(int rank, const std::string& what, std::exception_ptr cause = nullptr)
       : Error(what), rank_(rank), cause_(std::move(cause)) {}

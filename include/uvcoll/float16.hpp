@@ -6,7 +6,7 @@
 namespace uvcoll {
 
 /// IEEE 754 half precision. Narrowing rounds to nearest even, in any floating-point mode.
-struct UVCOLL_EXPORT float16 {
+struct UVCOLL_PUBLIC float16 {
   std::uint16_t bits;
 
   float16() = default;
@@ -15,7 +15,7 @@ struct UVCOLL_EXPORT float16 {
 };
 
 /// The upper half of a `float`. Narrowing rounds to nearest even, in any floating-point mode.
-struct UVCOLL_EXPORT bfloat16 {
+struct UVCOLL_PUBLIC bfloat16 {
   std::uint16_t bits;
 
   bfloat16() = default;

@@ -12,6 +12,8 @@
 #include <uvcoll/detail/results.hpp>
 #include <vector>
 
+#pragma GCC visibility push(hidden)
+
 namespace uvcoll {
 
 /// The result of a call, which completes exactly once.
@@ -20,7 +22,7 @@ namespace uvcoll {
 /// its destructor; where it must not wait (during unwinding, or in a continuation) it fails the
 /// job instead. Either way, the library is then done with the borrowed memory.
 template <class T>
-class [[nodiscard]] Future {
+class [[nodiscard]] UVCOLL_PUBLIC Future {
  public:
   using value_type = T;
 
@@ -51,8 +53,9 @@ class [[nodiscard]] Future {
 
   /// A future for `f(value)`. An error skips `f`, and a future that `f` returns is flattened.
   /// `f` lives until that has finished too, so it may lend out what it captured, or be a coroutine.
+  /// If the value is there, `f` runs at once, unless another thread is running a continuation.
   template <class F>
-  auto then(F f);
+  UVCOLL_HIDDEN auto then(F f);
 
  private:
   friend detail::Access;
@@ -87,22 +90,22 @@ auto call_with_value(F& f, Pending settled) {
   }
 }
 
-/// Settles `promise` with whatever `produce` returns or throws.
+/// Settles `resolver` with whatever `produce` returns or throws.
 template <class Produce>
-void settle(Promise& promise, Produce produce) noexcept {
+void settle(Resolver& resolver, Produce produce) noexcept {
   using Produced = decltype(produce());
   try {
     if constexpr (std::is_void_v<Produced>) {
       produce();
-      promise.fulfil({});
+      resolver.fulfil({});
     } else if constexpr (AnyFuture<Produced>) {
       Future<typename Produced::value_type> inner = produce();
-      std::move(promise).forward(std::move(Access::pending(inner)));
+      std::move(resolver).forward(std::move(Access::pending(inner)));
     } else {
-      promise.fulfil(outcome_of(produce()));
+      resolver.fulfil(outcome_of(produce()));
     }
   } catch (...) {
-    promise.fail(std::current_exception());
+    resolver.fail(std::current_exception());
   }
 }
 
@@ -110,6 +113,20 @@ void settle(Promise& promise, Produce produce) noexcept {
 template <class T>
 struct WhenAll {
   using Values = std::conditional_t<std::is_void_v<T>, void, std::vector<T>>;
+
+  /// The result lives in the first job that an input belongs to.
+  static Resolver resolver_for(std::vector<Future<T>>& futures) {
+    const Pending* home = nullptr;
+    for (Future<T>& future : futures) {
+      const Pending& input = Access::pending(future);
+      const bool has_job = input.has_job();  // Throws for any that is not valid.
+      if (home == nullptr || (has_job && !home->has_job())) home = &input;
+    }
+    return home != nullptr ? Resolver(*home) : Resolver();
+  }
+
+  explicit WhenAll(std::vector<Future<T>>& futures)
+      : resolver(resolver_for(futures)), inputs(futures.size()), missing(futures.size()) {}
 
   Values values() {
     if constexpr (std::is_void_v<T>) {
@@ -124,10 +141,10 @@ struct WhenAll {
 
   /// Call it once for each input, and once more.
   void count_down() {
-    if (missing-- == 0) settle(promise, [this] { return values(); });
+    if (missing-- == 0) settle(resolver, [this] { return values(); });
   }
 
-  Promise promise{false};
+  Resolver resolver;
   std::vector<Future<T>> inputs;
   std::atomic<std::size_t> missing;
 };
@@ -138,13 +155,13 @@ template <class T>
 template <class F>
 auto Future<T>::then(F f) {
   using Returned = decltype(detail::call_with_value<T>(f, {}));
-  detail::Promise promise(pending_);
+  detail::Resolver resolver(pending_);
   auto next =
-      detail::Access::make<Future<typename detail::Flattened<Returned>::type>>(promise.pending());
-  F& kept = promise.keep(std::move(f));
-  auto continuation = detail::make_continuation([&kept, promise = std::move(promise)](
+      detail::Access::make<Future<typename detail::Flattened<Returned>::type>>(resolver.pending());
+  F& kept = resolver.keep(std::move(f));
+  auto continuation = detail::make_continuation([&kept, resolver = std::move(resolver)](
                                                     detail::Pending settled) mutable {
-    detail::settle(promise, [&] { return detail::call_with_value<T>(kept, std::move(settled)); });
+    detail::settle(resolver, [&] { return detail::call_with_value<T>(kept, std::move(settled)); });
   });
   pending_.then(std::move(continuation), detail::Access::pending(next));
   return next;
@@ -154,11 +171,9 @@ auto Future<T>::then(F f) {
 template <class T>
 Future<typename detail::WhenAll<T>::Values> when_all(std::vector<Future<T>> futures) {
   using detail::Access;
-  const auto state = std::make_shared<detail::WhenAll<T>>();
-  auto all = Access::make<Future<typename detail::WhenAll<T>::Values>>(state->promise.pending());
-  for (auto& future : futures) state->promise.depend_on(Access::pending(future));
-  state->inputs.resize(futures.size());
-  state->missing = futures.size();
+  // Not `make_shared`, whose "unique" symbol would keep a plugin from being unloaded.
+  const std::shared_ptr state = std::make_unique<detail::WhenAll<T>>(futures);
+  auto all = Access::make<Future<typename detail::WhenAll<T>::Values>>(state->resolver.pending());
   for (std::size_t i = 0; i != futures.size(); ++i) {
     auto continuation = detail::make_continuation([state, i](auto settled) {
       Access::pending(state->inputs[i]) = std::move(settled);
@@ -171,3 +186,5 @@ Future<typename detail::WhenAll<T>::Values> when_all(std::vector<Future<T>> futu
 }
 
 }  // namespace uvcoll
+
+#pragma GCC visibility pop

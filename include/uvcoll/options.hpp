@@ -33,7 +33,7 @@ enum class Progress : std::uint8_t {
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Transport transport) noexcept;
 
 /// Every rank of a job must use the same `mode`, `algorithm` and `transport`.
-struct Options {
+struct UVCOLL_PUBLIC Options {
   Mode mode = Mode::concurrent;
   Algorithm algorithm = Algorithm::automatic;
   Transport transport = Transport::automatic;
@@ -44,7 +44,7 @@ struct Options {
   /// How long the whole of a `spawn` may take; zero for no limit.
   std::chrono::milliseconds run_timeout = std::chrono::seconds(60);
   Progress progress = Progress::thread;
-  /// For `init`: the application's own `uv_loop_t`, which then advances calls.
+  /// For `init` and `connect`: the application's own `uv_loop_t`, which then advances calls.
   uv_loop_s* loop = nullptr;
   /// Whether pipes may pass large payloads with `vmsplice` instead of copying them.
   bool zero_copy = true;
@@ -52,11 +52,11 @@ struct Options {
   std::chrono::milliseconds stall_warning = std::chrono::minutes(1);
   /// The time within which a host that has vanished fails the job; zero for never.
   std::chrono::milliseconds host_timeout = std::chrono::seconds(30);
-  /// How long `init` waits for the other ranks of another launcher's job; zero for no limit.
+  /// How long to wait for the other ranks, at a rendezvous or another launcher; zero for no limit.
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
 
   /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
-  [[nodiscard]] UVCOLL_EXPORT static Options from_env();
+  [[nodiscard]] static Options from_env();
 };
 
 }  // namespace uvcoll

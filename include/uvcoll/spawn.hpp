@@ -11,6 +11,8 @@
 #include <uvcoll/options.hpp>
 #include <vector>
 
+#pragma GCC visibility push(hidden)
+
 namespace uvcoll {
 
 namespace detail {
@@ -60,7 +62,7 @@ auto spawn(int world, F&& fn, const Options& options = Options::from_env()) {
     results.reserve(encoded.size());
     for (detail::Encoded& bytes : encoded) {
       const detail::Encoded spent = std::move(bytes);
-      detail::Reader reader(spent);
+      detail::Reader reader({spent.data(), spent.size()});
       results.push_back(detail::decode<R>(reader));
     }
     return results;
@@ -68,3 +70,5 @@ auto spawn(int world, F&& fn, const Options& options = Options::from_env()) {
 }
 
 }  // namespace uvcoll
+
+#pragma GCC visibility pop

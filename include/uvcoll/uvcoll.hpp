@@ -4,11 +4,14 @@
 #include <uvcoll/array.hpp>
 #include <uvcoll/bounds.hpp>
 #include <uvcoll/comm.hpp>
+#include <uvcoll/connect.hpp>
 #include <uvcoll/errors.hpp>
 #include <uvcoll/float16.hpp>
 #include <uvcoll/future.hpp>
 #include <uvcoll/init.hpp>
+#include <uvcoll/log.hpp>
 #include <uvcoll/options.hpp>
+#include <uvcoll/promise.hpp>
 #include <uvcoll/spawn.hpp>
 #include <uvcoll/task.hpp>
 #include <uvcoll/types.hpp>

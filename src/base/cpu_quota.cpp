@@ -1,36 +1,43 @@
 #include "base/cpu_quota.hpp"
 
-#include <fstream>
+#include <cstdint>
 #include <string>
+
+#include "base/fields.hpp"
+#include "base/read_file.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-/// The cores' worth of time that a quota allows, or 0 where there is none.
-double cores_allowed(const std::string& quota_file, const std::string& period_file = "") {
-  double quota = 0;
-  double period = 0;
-  std::ifstream(quota_file) >> quota >> period;
-  if (!period_file.empty()) std::ifstream(period_file) >> period;
-  return quota > 0 && period > 0 ? quota / period : 0;
+/// The cores' worth of time that "QUOTA PERIOD" allows, or 0 where there is no quota.
+double cores_allowed(const std::string& limit) {
+  const std::vector<std::string_view> words = words_of(limit);
+  if (words.size() != 2) return 0;
+  const std::int64_t quota = number_in<std::int64_t>(words[0]).value_or(0);
+  const std::int64_t period = number_in<std::int64_t>(words[1]).value_or(0);
+  return quota > 0 && period > 0 ? static_cast<double>(quota) / static_cast<double>(period) : 0;
 }
 
 }  // namespace
 
 bool exceeds_cpu_quota(int threads) {
-  const auto exceeds = [threads](double cores) { return cores != 0 && threads > cores; };
+  const auto exceeds = [threads](const std::string& limit) {
+    const double cores = cores_allowed(limit);
+    return cores != 0 && threads > cores;
+  };
   const std::string root = "/sys/fs/cgroup";
-  if (exceeds(cores_allowed(root + "/cpu/cpu.cfs_quota_us", root + "/cpu/cpu.cfs_period_us"))) {
+  if (exceeds(read_file(root + "/cpu/cpu.cfs_quota_us") + ' ' +
+              read_file(root + "/cpu/cpu.cfs_period_us"))) {
     return true;
   }
-  std::string line;
-  for (std::ifstream groups("/proc/self/cgroup"); std::getline(groups, line);) {
+  const std::string groups = read_file("/proc/self/cgroup");
+  for (const std::string_view line : fields_of(groups, "\n")) {
     if (!line.starts_with("0::/")) continue;
-    for (std::string path = line.substr(3); !path.empty(); path.erase(path.rfind('/'))) {
-      if (exceeds(cores_allowed(root + path + "/cpu.max"))) return true;
+    for (std::string path(line.substr(3)); !path.empty(); path.erase(path.rfind('/'))) {
+      if (exceeds(read_file(root + path + "/cpu.max"))) return true;
     }
   }
-  return exceeds(cores_allowed(root + "/cpu.max"));
+  return exceeds(read_file(root + "/cpu.max"));
 }
 
 }  // namespace uvcoll::detail

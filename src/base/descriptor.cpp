@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <array>
 #include <cerrno>
@@ -32,7 +33,28 @@ bool write_all(int fd, std::span<const std::byte> bytes) {
   return true;
 }
 
+bool within_file_size_limit(std::size_t size) {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+OpeningDescriptors::OpeningDescriptors() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) >= 0) continue;
+    // It stays, since libuv opens descriptors at every fork. To reads, writes and `exec` it is as
+    // closed as before.
+    if (const int fd = ::open("/", O_PATH | O_CLOEXEC); fd > STDERR_FILENO) ::close(fd);
+  }
+}
+
+void Descriptor::close() const noexcept {
+  const ForkLock lock;
+  set_close_on_fork(fd_, false);
+  ::close(fd_);
+}
+
 Pipe Pipe::open(int flags) {
+  const OpeningDescriptors opening;
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), flags | O_CLOEXEC) != 0) throw_errno("open a pipe");
   return {Descriptor(ends[0]), Descriptor(ends[1])};

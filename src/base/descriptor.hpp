@@ -11,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/process_hooks.hpp"
+
 namespace uvcoll::detail {
 
 /// Throws an `Error` that says what could not be done, and why according to `errno`.
@@ -19,31 +21,56 @@ namespace uvcoll::detail {
 /// Writes every byte, waiting for as long as that takes. If it cannot, `errno` says why.
 [[nodiscard]] bool write_all(int fd, std::span<const std::byte> bytes);
 
-/// An open file descriptor.
+/// Growing a file past `ulimit -f` raises SIGXFSZ, even a file in memory.
+bool within_file_size_limit(std::size_t size);
+
+/// Held while descriptors are made. No fork can then copy one that it does not yet know to close,
+/// and none gets the number of a closed standard stream: the application's output would end up in
+/// it, and libuv aborts on those numbers.
+class OpeningDescriptors : ForkLock {
+ public:
+  OpeningDescriptors();
+};
+
+/// An open file descriptor. In a forked child it is closed, and has no number.
 class Descriptor {
  public:
   Descriptor() = default;
-  explicit Descriptor(int fd) noexcept : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  /// Takes over one that was inherited, or made under `OpeningDescriptors`.
+  explicit Descriptor(int fd) noexcept : fd_(fd) { set_close_on_fork(fd, true); }
+  Descriptor(Descriptor&& other) noexcept
+      : fd_(std::exchange(other.fd_, -1)), forks_(other.forks_) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
-    const Descriptor replaced(std::exchange(fd_, std::exchange(other.fd_, -1)));
+    Descriptor replaced(std::move(other));
+    std::swap(fd_, replaced.fd_);
+    std::swap(forks_, replaced.forks_);
     return *this;
   }
   ~Descriptor() {
-    if (fd_ >= 0) ::close(fd_);
+    if (*this) close();
   }
 
-  /// Takes what a system call returned, or throws if it failed.
-  static Descriptor checked(int fd, std::string_view attempt) {
-    if (fd < 0) throw_errno(attempt);
-    return Descriptor(fd);
+  /// Takes what `call(arguments...)` returns. If that fails it is empty, and `errno` says why.
+  template <class Call, class... Arguments>
+  static Descriptor open(Call call, Arguments... arguments) {
+    const OpeningDescriptors opening;
+    return Descriptor(static_cast<int>(call(arguments...)));
   }
 
-  [[nodiscard]] int get() const noexcept { return fd_; }
-  explicit operator bool() const noexcept { return fd_ >= 0; }
+  /// Throws if `open` has failed.
+  Descriptor or_throw(std::string_view attempt) && {
+    if (!*this) throw_errno(attempt);
+    return std::move(*this);
+  }
+
+  [[nodiscard]] int get() const noexcept { return forks_ == fork_count() ? fd_ : -1; }
+  explicit operator bool() const noexcept { return get() >= 0; }
 
  private:
+  void close() const noexcept;
+
   int fd_ = -1;
+  unsigned forks_ = fork_count();
 };
 
 /// Shared with the loop that watches it, or the queue that has yet to send it, so that it is never

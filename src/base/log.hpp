@@ -1,28 +1,26 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <string_view>
-
-namespace spdlog {
-class logger;
-}
+#include <uvcoll/log.hpp>
 
 namespace uvcoll::detail {
 
-enum class LogLevel : std::uint8_t { trace, debug, info, warn, error, critical, off };
+/// The least that is worth logging, as `UVCOLL_LOG` names it.
+enum class LogThreshold : std::uint8_t { trace, debug, info, warn, error, critical, off };
 
-/// A rank's own logger, on standard error. It leaves the application's spdlog registry alone.
-class Log {
- public:
-  Log(int rank, LogLevel level);
+/// Throws a `UsageError` for a bad `UVCOLL_LOG`.
+LogThreshold log_threshold_from_env();
 
-  void debug(std::string_view text) const;
-  void warn(std::string_view text) const;
-  void error(std::string_view text) const;
+/// A rank's log, which goes to the application's handler or to standard error. That handler may do
+/// anything, so no lock may be held.
+struct Log {
+  void write(LogLevel level, std::string_view text) const noexcept;
 
- private:
-  std::shared_ptr<spdlog::logger> logger_;
+  // Both are empty outside a job.
+  std::optional<int> rank;
+  std::optional<LogThreshold> threshold;
 };
 
 }  // namespace uvcoll::detail

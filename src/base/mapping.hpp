@@ -3,32 +3,43 @@
 #include <sys/mman.h>
 
 #include <cstddef>
-#include <utility>
 
 #include "base/bytes.hpp"
 #include "base/descriptor.hpp"
+#include "base/process_hooks.hpp"
 
 namespace uvcoll::detail {
 
-/// A whole file, mapped to be shared with another process.
+/// A whole file, mapped to be shared with another process. A forked child gets zeros instead.
 class Mapping {
  public:
   Mapping(const Descriptor& file, std::size_t size) {
+    const ForkLock lock;
     // Not populated: many links carry only headers, and mapping the rest would slow every start.
     void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
     if (start == MAP_FAILED) throw_errno("map shared memory");
     bytes_ = {static_cast<std::byte*>(start), size};
   }
-  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-  Mapping& operator=(Mapping&&) = delete;
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
   ~Mapping() {
-    if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+    const ForkLock lock;
+    ::munmap(bytes_.data(), bytes_.size());
+    bytes_ = {};
   }
 
   [[nodiscard]] MutableBytes bytes() const noexcept { return bytes_; }
 
  private:
+  /// Not just unmapped: a child that was forked in a reduction function goes on reading.
+  void stop_sharing() const noexcept {
+    if (bytes_.empty()) return;
+    (void)::mmap(bytes_.data(), bytes_.size(), PROT_READ | PROT_WRITE,
+                 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  }
+
   MutableBytes bytes_;
+  ForkHook fork_hook_{[this] { stop_sharing(); }};
 };
 
 }  // namespace uvcoll::detail

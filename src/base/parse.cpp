@@ -13,6 +13,8 @@
 #include <utility>
 #include <uvcoll/errors.hpp>
 
+#include "base/fields.hpp"
+
 namespace uvcoll::detail {
 namespace {
 
@@ -42,9 +44,7 @@ constexpr auto other_spellings = std::to_array<std::pair<std::string_view, std::
 
 /// Trimmed and in lower case, whatever the locale.
 std::string normalised(std::string_view text) {
-  constexpr std::string_view blanks = " \t\n\v\f\r";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  std::string lower(text.substr(0, text.find_last_not_of(blanks) + 1));
+  std::string lower(trimmed(text));
   for (char& c : lower) {
     if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
   }
@@ -74,9 +74,8 @@ std::optional<std::int64_t> parse_quantity(std::string_view text, std::span<cons
 }  // namespace
 
 int parse_integer(std::string_view setting, std::string_view text, int least, int most) {
-  int value = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error == std::errc() && rest == text.end() && value >= least && value <= most) return value;
+  const std::optional<int> value = number_in<int>(text);
+  if (value && *value >= least && *value <= most) return *value;
   throw UsageError(
       fmt::format("{}: \"{}\" is not a whole number from {} to {}", setting, text, least, most));
 }

@@ -31,6 +31,7 @@ class CallQueue final : public Activity {
     return ++posted_;
   }
 
+  [[nodiscard]] bool has_unfinished() const noexcept { return !queue_.empty(); }
   [[nodiscard]] bool closed() const noexcept { return closed_; }
   [[nodiscard]] std::uint64_t bytes_sent() const { return runner_.execution().bytes_sent(); }
 

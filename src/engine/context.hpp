@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collectives/signature.hpp"
+#include "engine/messages/recycler.hpp"
 #include "engine/request.hpp"
 #include "transport/network.hpp"
 
@@ -24,6 +25,8 @@ struct EngineContext {
   std::set<int> departed{};
   /// Recycles what messages need, so that a steady stream of them allocates nothing.
   std::pmr::unsynchronized_pool_resource pool{{0, 128 * KiB}};
+  /// For waiting receives and tiny messages, which can be so many that their memory must go back.
+  Recycler recycler{};
 };
 
 }  // namespace uvcoll::detail

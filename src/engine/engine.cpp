@@ -197,12 +197,12 @@ void Engine::fail_with_current_exception() noexcept {
 void Engine::fail(Failure failure) {
   if (failure_) return;
   abandon(std::move(failure));
-  send_notice(Network::supervisor, *failure_);
+  guarded([this] { send_notice(Network::supervisor, *failure_); });
 }
 
-void Engine::abandon(Failure failure) {
+void Engine::abandon(SharedFailure failure) {
   if (failure_) return;
-  failure_ = std::make_shared<const Failure>(std::move(failure));
+  failure_ = std::move(failure);
   context_.network.cancel_zero_copy();
   for (Activity* activity : std::exchange(busy_, {})) activity->abandon(failure_);
   latest_ = nullptr;

@@ -25,6 +25,7 @@ class Engine {
   /// `members` are job-wide ranks, this one among them.
   std::shared_ptr<Group> open_group(GroupId id, std::vector<int> members);
   [[nodiscard]] std::vector<std::shared_ptr<Group>> open_groups() const;
+  [[nodiscard]] bool has_groups() const noexcept { return !groups_.empty(); }
 
   /// Takes a valid request, which comes out of `finished` in the end. Returns a collective's
   /// number.
@@ -46,7 +47,8 @@ class Engine {
   /// Fails every call, now and later, and has the supervisor tell the other ranks.
   void fail(Failure failure);
   /// The same, for this rank alone.
-  void abandon(Failure failure);
+  void abandon(SharedFailure failure);
+  void abandon(Failure failure) { abandon(std::make_shared<const Failure>(std::move(failure))); }
   [[nodiscard]] const SharedFailure& failure() const noexcept { return failure_; }
 
   /// Runs `action`, and fails the job if it throws.

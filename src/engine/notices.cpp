@@ -7,7 +7,7 @@ namespace uvcoll::detail {
 namespace {
 
 /// Keeps a notice within a frame, whatever an exception had to say.
-constexpr std::size_t longest_text = 64 * KiB;
+constexpr std::size_t longest_notice_text = 64 * KiB;
 
 // Each notice's fields, in the order in which they travel.
 
@@ -29,7 +29,7 @@ void write_field(Encoded& out, const T& field) {
 }
 
 void write_field(Encoded& out, const std::string& text) {
-  encode(out, text.substr(0, longest_text));
+  encode(out, text.substr(0, longest_notice_text));
 }
 
 template <class T>

@@ -23,12 +23,17 @@ struct Request {
     call = given;
     storage = std::move(given_storage);
     received = 0;
+    recv_offsets.clear();  // An owning call fills them in as it runs.
+    if (has_lists || call.lists != nullptr) assign_lists();
+  }
+
+  void assign_lists() {
+    has_lists = call.lists != nullptr;
     has_shape = false;
     shape.clear();
     send_offsets.clear();
-    recv_offsets.clear();
     pieces.clear();
-    if (call.lists == nullptr) return;
+    if (!has_lists) return;
 
     const CallLists& lists = *std::exchange(call.lists, nullptr);
     has_shape = lists.shape.has_value();
@@ -47,6 +52,7 @@ struct Request {
   std::unique_ptr<Storage> storage;
 
   // Copies of the call's lists, which need not outlive its posting.
+  bool has_lists = false;
   bool has_shape = false;
   std::vector<std::size_t> shape;
   std::vector<std::size_t> send_offsets;  // Where each rank's part begins; empty for the even cut.
@@ -71,6 +77,18 @@ class RequestQueue {
   }
 
   Request& pop() noexcept { return *std::exchange(first_, first_->next); }
+
+  /// Takes out the first request that `matches`, if there is one.
+  template <class Test>
+  Request* pop_first(const Test& matches) {
+    Request* before = nullptr;
+    Request* found = first_;
+    while (found != nullptr && !matches(*found)) before = std::exchange(found, found->next);
+    if (found == nullptr) return nullptr;
+    (before == nullptr ? first_ : before->next) = found->next;
+    if (found == last_) last_ = before;
+    return found;
+  }
 
  private:
   Request* first_ = nullptr;

@@ -42,13 +42,10 @@ void check_not_negative(std::string_view field, std::chrono::milliseconds time) 
 }  // namespace
 
 DiagnosticSettings diagnostics_from_env() {
-  static constexpr auto levels =
-      name_list("trace", "debug", "info", "warn", "error", "critical", "off");
-  const std::size_t level =
-      parse_choice("UVCOLL_LOG", env_var("UVCOLL_LOG").value_or("warn"), levels);
+  const LogThreshold threshold = log_threshold_from_env();
   const std::string trace_path(env_var("UVCOLL_TRACE").value_or(""));
   if (!trace_path.empty()) TraceFile::open(trace_path);
-  return {static_cast<LogLevel>(level), trace_path};
+  return {threshold, trace_path};
 }
 
 void check_options(const Options& options) {

@@ -4,27 +4,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cctype>
+#include <csignal>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <string>
 #include <vector>
 
+#include "base/fields.hpp"
+#include "base/read_file.hpp"
 #include "launch/process.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-pid_t parent_of(const std::filesystem::path& process) {
-  std::string stat;
-  std::getline(std::ifstream(process / "stat"), stat, '\0');
-  // The command's name comes first, and may hold any character.
-  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-  char state = 0;
-  pid_t parent = 0;
-  fields >> state >> parent;
-  return parent;
+std::optional<pid_t> parent_of(const std::filesystem::path& process) {
+  const std::string stat = read_file(process / "stat");
+  // The command's name comes first, and may hold any character. Then come the state and the parent.
+  const auto fields = words_of(std::string_view(stat).substr(stat.rfind(')') + 1));
+  return fields.size() < 2 ? std::nullopt : number_in<pid_t>(fields[1]);
 }
 
 std::set<pid_t> children() {
@@ -33,10 +29,8 @@ std::set<pid_t> children() {
   if (::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0) return found;
   std::error_code no_proc;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", no_proc)) {
-    const std::string name = entry.path().filename();
-    if (std::isdigit(static_cast<unsigned char>(name[0])) != 0 && parent_of(entry) == ::getpid()) {
-      found.insert(std::stoi(name));
-    }
+    const auto process = number_in<pid_t>(entry.path().filename().native());
+    if (process && parent_of(entry) == ::getpid()) found.insert(*process);
   }
   return found;
 }

@@ -1,6 +1,5 @@
 #include "launch/exec_rank.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -11,18 +10,17 @@
 #include <system_error>
 
 #include "base/signals_blocked.hpp"
-#include "join/launchers/launch_handoff.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-std::vector<std::string> environment_for(const RankSetup& setup, int restart_count) {
+std::vector<std::string> environment_for(const Ticket& ticket, int world, int restart_count) {
   const std::map<std::string_view, std::string> ours{
-      {"RANK", std::to_string(setup.rank)},
-      {"LOCAL_RANK", std::to_string(setup.rank)},
-      {"WORLD_SIZE", std::to_string(setup.world)},
+      {"RANK", std::to_string(ticket.rank)},
+      {"LOCAL_RANK", std::to_string(ticket.rank)},
+      {"WORLD_SIZE", std::to_string(world)},
       {"UVCOLL_RESTART_COUNT", std::to_string(restart_count)},
-      {handoff_variable, write_handoff(setup)}};
+      {handoff_variable, write_ticket(ticket)}};
   std::vector<std::string> entries;
   for (char** inherited = environ; *inherited != nullptr; ++inherited) {
     const std::string_view entry = *inherited;
@@ -57,30 +55,29 @@ CannotExecute::CannotExecute(const std::string& program, int error_number)
                         std::generic_category().message(error_number))),
       status_(error_number == ENOENT ? 127 : 126) {}
 
-Process exec_rank(const std::vector<std::string>& command, const RankSetup& setup,
+Process exec_rank(const std::vector<std::string>& command, const Ticket& ticket, int world,
                   StandardStreams streams, int restart_count) {
-  const std::vector<std::string> environment = environment_for(setup, restart_count);
+  const std::vector<std::string> environment = environment_for(ticket, world, restart_count);
   const std::vector<char*> arguments = null_terminated(command);
   const std::vector<char*> variables = null_terminated(environment);
   Pipe exec_error = Pipe::open(0);  // Closed by a successful exec; otherwise it carries `errno`.
   const pid_t parent = ::getpid();
 
   std::optional<SignalsBlocked> blocked(std::in_place);
-  const pid_t child = ::fork();
-  if (child < 0) throw_errno(fmt::format("fork rank {} of {}", setup.rank, setup.world));
+  const int error_pipe = exec_error.write_end.get();
+  const pid_t child = fork_keeping({streams.input, streams.output, streams.error, error_pipe});
+  if (child < 0) throw_errno(fmt::format("fork rank {} of {}", ticket.rank, world));
   if (child == 0) {
     die_with_parent(parent);
     ::setpgid(0, 0);
     ::dup2(streams.input, STDIN_FILENO);
     ::dup2(streams.output, STDOUT_FILENO);
     ::dup2(streams.error, STDERR_FILENO);
-    ::fcntl(setup.listener.get(), F_SETFD, 0);
-    ::fcntl(setup.supervisor.get(), F_SETFD, 0);
     drop_signal_handlers();
     blocked.reset();
     ::execvpe(arguments[0], arguments.data(), variables.data());
     const int error_number = errno;
-    ::_exit(::write(exec_error.write_end.get(), &error_number, sizeof(error_number)) < 0 ? 1 : 127);
+    ::_exit(::write(error_pipe, &error_number, sizeof(error_number)) < 0 ? 1 : 127);
   }
 
   Process process(child, true);

@@ -4,8 +4,8 @@
 #include <uvcoll/errors.hpp>
 #include <vector>
 
+#include "join/launchers/launch_handoff.hpp"
 #include "launch/process.hpp"
-#include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
 
@@ -28,7 +28,7 @@ struct StandardStreams {
 };
 
 /// Starts `command` as a rank, with no shell, in a process group of its own.
-Process exec_rank(const std::vector<std::string>& command, const RankSetup& setup,
+Process exec_rank(const std::vector<std::string>& command, const Ticket& ticket, int world,
                   StandardStreams streams, int restart_count);
 
 }  // namespace uvcoll::detail

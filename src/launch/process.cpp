@@ -47,7 +47,7 @@ std::string Exit::describe() const {
 }
 
 Process::Process(pid_t pid, bool leads_group) : pid_(pid), leads_group_(leads_group) {
-  if (Descriptor pidfd(static_cast<int>(::syscall(pidfd_open_call, pid, 0))); pidfd) {
+  if (Descriptor pidfd = Descriptor::open(::syscall, pidfd_open_call, pid, 0)) {
     pidfd_ = share(std::move(pidfd));
   }
 }

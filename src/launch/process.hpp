@@ -46,9 +46,6 @@ class Process {
   std::optional<Exit> reap();
   void signal(int number) const noexcept;
 
-  /// For a sibling that has inherited this object by `fork`.
-  void disown() noexcept { pid_ = 0; }
-
  private:
   pid_t pid_;
   bool leads_group_;

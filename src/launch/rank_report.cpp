@@ -35,23 +35,21 @@ bool holds(const Encoded& report, Contents contents) {
 
 }  // namespace
 
-Thrown Thrown::current() {
+Thrown Thrown::current(StackTrace trace) {
   const std::type_info* type = abi::__cxa_current_exception_type();
   if (type == nullptr) return {"a foreign exception", "", {}};
   std::string what;
-  const void* object = nullptr;
   try {
     throw;
   } catch (const std::exception& error) {
     what = error.what();
-    object = dynamic_cast<const void*>(&error);
   } catch (const std::string& text) {
     what = text;
   } catch (const char* text) {
     what = text != nullptr ? text : "";
   } catch (...) {  // NOLINT(bugprone-empty-catch): its type is all that can be told.
   }
-  return {demangle(type->name()), what, trace_of_throw(*type, object)};
+  return {demangle(type->name()), what, std::move(trace)};
 }
 
 void report_result(const Descriptor& pipe, const Encoded& result) {

@@ -7,13 +7,13 @@
 #include <uvcoll/detail/codec.hpp>
 
 #include "base/descriptor.hpp"
-#include "base/throw_trace.hpp"
+#include "launch/throw_trace.hpp"
 
 namespace uvcoll::detail {
 
 struct Thrown {
   /// Of the exception that is being handled.
-  static Thrown current();
+  static Thrown current(StackTrace trace);
 
   std::string type;
   std::string what;

@@ -29,36 +29,22 @@ void check_descriptor_limit(int world) {
 
 }  // namespace
 
-RankStarter::RankStarter(int world) {
+int checked_world(int world) {
   if (world < 1 || world > max_ranks) {
     throw UsageError(fmt::format("the world is {}, but must be 1 to {} ranks", world, max_ranks));
   }
   check_descriptor_limit(world);
-  ranks_.reserve(static_cast<std::size_t>(world));
-  for (int rank = 0; rank != world; ++rank) listeners_.push_back(listen_as(job_, rank));
+  return world;
 }
 
 RankSetup RankStarter::next_setup() {
-  auto [ours, theirs] = socket_pair();
-  next_control_ = std::move(ours);
-  return {job_,
-          static_cast<int>(ranks_.size()),
-          static_cast<int>(listeners_.size()),
-          std::move(listeners_[ranks_.size()]),
-          std::move(theirs),
-          secret_};
+  auto [setup, control] = sockets_.take(static_cast<int>(ranks_.size()));
+  next_control_ = std::move(control);
+  return std::move(setup);
 }
 
 void RankStarter::add(Process process, Descriptor report) {
-  ranks_.push_back({std::move(process), Channel(share(std::move(next_control_))),
-                    report ? share(std::move(report)) : nullptr});
-}
-
-void RankStarter::disown() noexcept {
-  for (RankProcess& rank : ranks_) rank.process.disown();
-  ranks_.clear();
-  listeners_.clear();
-  next_control_ = {};
+  ranks_.push_back({std::move(process), std::move(next_control_), share(std::move(report))});
 }
 
 }  // namespace uvcoll::detail

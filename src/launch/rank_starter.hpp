@@ -2,41 +2,37 @@
 
 #include <vector>
 
+#include "launch/job_sockets.hpp"
 #include "launch/process.hpp"
-#include "transport/control/channel.hpp"
-#include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
 
-/// A rank, as its supervisor holds it.
+/// A rank, as it is handed to its supervisor.
 struct RankProcess {
   Process process;
-  Channel control;
-  SharedDescriptor report;  // A pipe on which it may report its result; or null.
+  Descriptor control{};       // If it was started with its setup.
+  SharedDescriptor report{};  // A pipe on which it may report its result; or null.
 };
 
-/// Starts a job's ranks one by one. They all listen from the outset, so they may reach each other
-/// in any order and need no rendezvous.
+/// `world`, unless that is out of range or too large for `ulimit -n`, which is a `UsageError`.
+int checked_world(int world);
+
+/// Starts the ranks of a job one by one, each with its setup.
 class RankStarter {
  public:
-  /// Throws a `UsageError` if the world is out of range, or too large for `ulimit -n`.
-  explicit RankStarter(int world);
+  explicit RankStarter(int world) : world_(checked_world(world)), sockets_(world) {}
 
-  [[nodiscard]] bool complete() const noexcept { return ranks_.size() == listeners_.size(); }
+  [[nodiscard]] bool complete() const noexcept { return std::ssize(ranks_) == world_; }
 
   /// What the next rank needs. Follow it with `add`.
   RankSetup next_setup();
-  void add(Process process, Descriptor report = {});
-
-  /// For a forked rank: closes all that belongs to the supervisor and the other ranks.
-  void disown() noexcept;
+  void add(Process process, Descriptor report);
 
   std::vector<RankProcess> take() { return std::move(ranks_); }
 
  private:
-  JobId job_ = new_job_id();
-  Secret secret_ = Secret::random();
-  std::vector<Descriptor> listeners_;
+  int world_;
+  JobSockets sockets_;
   Descriptor next_control_;
   std::vector<RankProcess> ranks_;
 };

@@ -54,7 +54,8 @@ class Launcher {
     Pipe own_words = Pipe::open(O_NONBLOCK);
     std::vector<OutputForwarder::Source> sources;
     sources.push_back({share(std::move(own_words.read_end)), STDERR_FILENO, ""});
-    std::vector<RankProcess> ranks = start_ranks(restarts, sources);
+    Reception reception(checked_world(ranks_));
+    std::vector<RankProcess> ranks = start_ranks(reception, restarts, sources);
     OutputForwarder forwarder(std::move(sources));
 
     Supervisor supervisor(
@@ -65,7 +66,8 @@ class Launcher {
          .find_fault = [](const RankOutcome& outcome) -> std::optional<std::string> {
            return outcome.exit.clean() ? std::nullopt : std::optional(outcome.exit.describe());
          },
-         .on_signal = [&](int signal) { on_signal(signal, supervisor, own_words.write_end); }});
+         .on_signal = [&](int signal) { on_signal(signal, supervisor, own_words.write_end); }},
+        &reception);
     JobOutcome outcome = supervisor.run();
     descendants_.kill_all();
     finish_output(forwarder, outcome);
@@ -73,25 +75,25 @@ class Launcher {
     return outcome;
   }
 
-  std::vector<RankProcess> start_ranks(int restarts,
+  std::vector<RankProcess> start_ranks(const Reception& reception, int restarts,
                                        std::vector<OutputForwarder::Source>& sources) {
     const Descriptor nothing =
-        Descriptor::checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
-    RankStarter starter(ranks_);
-    while (!starter.complete()) {
-      const RankSetup setup = starter.next_setup();
+        Descriptor::open(::open, "/dev/null", O_RDONLY | O_CLOEXEC).or_throw("open /dev/null");
+    std::vector<RankProcess> ranks;
+    for (int rank = 0; rank != ranks_; ++rank) {
       Pipe output = Pipe::open(0);
       Pipe error = Pipe::open(0);
       // Ranks are not the terminal's foreground group, so reading it would stop them.
-      const bool reads_input = setup.rank == 0 && ::isatty(STDIN_FILENO) == 0;
+      const bool reads_input = rank == 0 && ::isatty(STDIN_FILENO) == 0;
       const StandardStreams streams{reads_input ? STDIN_FILENO : nothing.get(),
                                     output.write_end.get(), error.write_end.get()};
-      starter.add(exec_rank(settings_.command, setup, streams, restarts));
-      const std::string tag = settings_.tag_output ? fmt::format("[{}] ", setup.rank) : "";
+      ranks.push_back(
+          {exec_rank(settings_.command, reception.ticket_for(rank), ranks_, streams, restarts)});
+      const std::string tag = settings_.tag_output ? fmt::format("[{}] ", rank) : "";
       sources.push_back({share(std::move(output.read_end)), STDOUT_FILENO, tag});
       sources.push_back({share(std::move(error.read_end)), STDERR_FILENO, tag});
     }
-    return starter.take();
+    return ranks;
   }
 
   static void on_signal(int signal, Supervisor& supervisor, const Descriptor& own_words) {

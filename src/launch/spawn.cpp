@@ -27,6 +27,7 @@ void flush_output() {
 
 /// Leaves without running the exit handlers and static destructors, which are the parent's.
 [[noreturn]] void end_rank(int status) {
+  leave_running_jobs({status == 0});
   flush_output();
   ::_exit(status);
 }
@@ -35,24 +36,24 @@ void flush_output() {
                           const Options& options, const DiagnosticSettings& diagnostics) noexcept {
   // Handlers run last in, first out, so this one ends a rank that calls `exit` before the others.
   (void)::on_exit([](int status, void*) { end_rank(status); }, nullptr);
-  start_tracing_throws();
+  StackTrace trace;
   // Never destroyed, so that an exception is reported before peers can hear that this rank left.
   std::optional<Comm> comm;
-  std::shared_ptr<Runtime> runtime;
   bool returned = false;
   try {
-    runtime = Runtime::start(std::move(setup), options, diagnostics);
-    const Encoded result = body(comm.emplace(GroupHandle::whole_job(runtime)));
+    const auto runtime = Runtime::start(std::move(setup), options, diagnostics);
+    const Encoded result = call_traced(body, comm.emplace(GroupHandle::whole_job(runtime)), trace);
+    if (!report) end_rank(0);  // This is a child that the rank has forked.
     returned = true;
     runtime->finish();
     report_result(report, result);
     end_rank(0);
   } catch (...) {
-    Thrown thrown = Thrown::current();
+    if (!report) end_rank(1);
+    Thrown thrown = Thrown::current(std::move(trace));
     if (returned)
       thrown = {thrown.type + " on closing", thrown.what, {}};  // No frame is the user's.
     report_thrown(report, thrown);
-    if (runtime) runtime->flush_trace();
     end_rank(1);
   }
 }
@@ -66,13 +67,16 @@ std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& 
     RankSetup setup = starter.next_setup();
     Pipe report = Pipe::open(0);
     ::fcntl(report.read_end.get(), F_SETFL, O_NONBLOCK);
-    const pid_t child = ::fork();
+    const int listener = setup.listener.get();
+    const int supervisor = setup.supervisor.get();
+    const int report_pipe = report.write_end.get();
+    const pid_t child = fork_keeping({listener, supervisor, report_pipe});
     if (child < 0) throw_errno(fmt::format("fork rank {} of {}", setup.rank, world));
     if (child == 0) {
       die_with_parent(parent);
-      starter.disown();
-      report.read_end = {};
-      be_rank(std::move(setup), report.write_end, body, options, diagnostics);
+      setup.listener = Descriptor(listener);
+      setup.supervisor = Descriptor(supervisor);
+      be_rank(std::move(setup), Descriptor(report_pipe), body, options, diagnostics);
     }
     starter.add(Process(child, false), std::move(report.read_end));
   }
@@ -108,7 +112,8 @@ std::optional<std::string> find_fault(const RankOutcome& outcome) {
 std::vector<Encoded> spawn_ranks(int world, const Body& body, const Options& options) {
   check_options(options);
   if (options.loop != nullptr) {
-    throw UsageError("spawn: Options::loop is for init, since a libuv loop does not survive fork");
+    throw UsageError(
+        "spawn: Options::loop is for init and connect, since a libuv loop does not survive fork");
   }
   const Supervisor::Policy policy{options.run_timeout, Clock::now(), {}, find_fault};
   std::vector<RankProcess> ranks = fork_ranks(world, body, options);

@@ -7,10 +7,10 @@
 #include <cerrno>
 #include <csignal>
 #include <utility>
+#include <uvcoll/errors.hpp>
 
 #include "base/text.hpp"
 #include "engine/diagnosis/watchdog.hpp"
-#include "transport/control/control_plane.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -21,9 +21,7 @@ using namespace std::chrono_literals;
 constexpr auto grace = 250ms;
 /// The rank to blame has longer, since only it can say what went wrong.
 constexpr auto culprits_grace = 1500ms;
-/// A dying process closes its socket a moment before its status is known.
-constexpr auto moment_of_dying = 100ms;
-constexpr auto reap_every = 2ms;
+constexpr auto check_every = 2ms;
 
 /// Appends what the pipe holds now. False at its end.
 bool read_some(const Descriptor& pipe, Encoded& into) {
@@ -35,19 +33,17 @@ bool read_some(const Descriptor& pipe, Encoded& into) {
   }
 }
 
-/// Whether the time has come. It comes only once.
-bool expires(Deadline& deadline) {
-  if (!deadline || Clock::now() < *deadline) return false;
-  deadline.reset();
-  return true;
-}
-
 }  // namespace
 
-Supervisor::Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy)
-    : loop_(loop), policy_(std::move(policy)) {
+Supervisor::Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy,
+                       Reception* reception)
+    : loop_(loop), policy_(std::move(policy)), reception_(reception) {
+  SupervisedJob& job = jobs_.emplace(0, static_cast<int>(ranks.size())).first->second;
   ranks_.reserve(ranks.size());
-  for (RankProcess& rank : ranks) ranks_.push_back({std::move(rank)});
+  for (RankProcess& rank : ranks) {
+    if (rank.control) job.attach(world(), std::move(rank.control));
+    ranks_.push_back({std::move(rank.process), std::move(rank.report)});
+  }
   if (policy_.timeout != 0ms && policy_.timeout < forever) {
     times_out_at_ = policy_.started + policy_.timeout;
   }
@@ -58,15 +54,7 @@ JobOutcome Supervisor::run() {
                              [](const SupervisedRank& rank) { return rank.process.running(); })) {
     const auto ready = sleep();
     // What ranks said comes before how they ended: a cause is reported before its consequences.
-    for (int rank = 0; rank != world(); ++rank) {
-      SupervisedRank& supervised = at(rank);
-      supervised.control.flush();
-      if (is_among(ready, supervised.control.socket())) read_control(rank);
-      if (supervised.report && is_among(ready, supervised.report.get()) &&
-          !read_some(*supervised.report, supervised.outcome.report)) {
-        supervised.report.reset();
-      }
-    }
+    hear_ranks(ready);
     for (const int signal : loop_.take_signals()) policy_.on_signal(signal);
     for (int rank = 0; rank != world(); ++rank) {
       const Process& process = at(rank).process;
@@ -85,41 +73,82 @@ JobOutcome Supervisor::run() {
 std::span<const Descriptor* const> Supervisor::sleep() {
   Interests interests;
   Deadline next = times_out_at_;
-  const auto consider = [&](Deadline deadline) {
-    if (deadline && (!next || *deadline < *next)) next = deadline;
-  };
+  const auto consider = [&](Deadline deadline) { next = earlier(next, deadline); };
   if (query_round_) consider(query_round_->deadline);
+  if (reception_ != nullptr) {
+    reception_->watch(interests);
+    if (reception_->backed_up()) consider(Clock::now() + check_every);
+  }
+  for (const auto& [number, job] : jobs_) {
+    job.watch(interests);
+    consider(job.next_deadline());
+  }
   for (const SupervisedRank& rank : ranks_) {
     if (!rank.process.running()) continue;
-    rank.control.watch(interests);
     if (rank.report) interests.push_back({rank.report});
     if (rank.process.descriptor()) {
       interests.push_back({rank.process.descriptor()});
     } else {
-      consider(Clock::now() + reap_every);
+      consider(Clock::now() + check_every);
     }
-    for (const Deadline& deadline : {rank.departs_at, rank.terminate_at, rank.kill_at}) {
-      consider(deadline);
-    }
+    consider(earlier(rank.terminate_at, rank.kill_at));
   }
   if (!next) return loop_.sleep(interests, std::nullopt);
   return loop_.sleep(interests, std::chrono::ceil<Duration>(*next - Clock::now()));
 }
 
-void Supervisor::read_control(int rank) {
-  SupervisedRank& supervised = at(rank);
-  try {
-    while (const auto frame = supervised.control.receive()) {
-      on_notice(rank, decode_notice(frame->payload, world()));
+void Supervisor::hear_ranks(std::span<const Descriptor* const> ready) {
+  for (auto& [number, job] : jobs_) {
+    job.flush();
+    for (int rank = 0; rank != world(); ++rank) {
+      if (is_among(ready, job.socket_of(rank))) read_control(job, rank);
     }
-  } catch (const Error& error) {
-    supervised.control = Channel();
-    fail({Failure::Type::peer, rank,
-          fmt::format("rank {} wrote to a descriptor of uvcoll's: {}", rank, error.what())});
   }
-  if (supervised.control.ended() && supervised.joined && !supervised.departs_at) {
-    supervised.departs_at = Clock::now() + moment_of_dying;
+  for (SupervisedRank& rank : ranks_) {
+    if (rank.report && is_among(ready, rank.report.get()) &&
+        !read_some(*rank.report, rank.outcome.report)) {
+      rank.report.reset();
+    }
   }
+  if (reception_ != nullptr) reception_->serve(std::bind_front(&Supervisor::admit, this));
+}
+
+SupervisedJob& Supervisor::job_numbered(std::uint64_t number) {
+  const auto [entry, is_new] = jobs_.try_emplace(number, world());
+  if (is_new && outcome_.cause) entry->second.tell_all(*outcome_.cause);
+  return entry->second;
+}
+
+RankSetup Supervisor::admit(int rank, pid_t process) {
+  SupervisedRank& supervised = at(rank);
+  SupervisedJob& latest = job_of(rank);
+  const bool again = latest.has_joined(rank);
+  if (again) {
+    read_control(latest, rank);
+    // A process that asks again has closed its job, or its claim would have stopped it. But a child
+    // that took its parent's turn would meet the other ranks' next job by surprise.
+    if (process != supervised.member &&
+        (latest.is_open(rank) || ::kill(supervised.member, 0) == 0)) {
+      throw UsageError(fmt::format("process {} has already joined as rank {}; {}",
+                                   supervised.member, rank, advice_for_children));
+    }
+    if (!latest.is_open(rank)) latest.announce_departure(rank);
+  }
+  const std::uint64_t number = supervised.job + (again ? 1 : 0);
+  RankSetup setup = job_numbered(number).admit(rank);
+  supervised.job = number;
+  supervised.member = process;
+
+  const std::uint64_t oldest = std::ranges::min_element(ranks_, {}, &SupervisedRank::job)->job;
+  std::erase_if(jobs_, [&](const auto& job) { return job.first < oldest && job.second.over(); });
+  return setup;
+}
+
+void Supervisor::read_control(SupervisedJob& job, int rank) try {
+  while (std::optional<Notice> notice = job.receive(rank)) on_notice(rank, std::move(*notice));
+} catch (const Error& error) {
+  fail({Failure::Type::peer, rank,
+        fmt::format("rank {} wrote to a descriptor of uvcoll's: {}", rank, error.what())});
 }
 
 void Supervisor::on_notice(int rank, Notice notice) {
@@ -129,8 +158,6 @@ void Supervisor::on_notice(int rank, Notice notice) {
     if (query_round_ && status->query.round == query_rounds_) {
       query_round_->answers[static_cast<std::size_t>(rank)] = std::move(*status);
     }
-  } else if (std::holds_alternative<Joined>(notice)) {
-    at(rank).joined = true;
   }
 }
 
@@ -138,29 +165,27 @@ void Supervisor::reap(int rank) {
   SupervisedRank& supervised = at(rank);
   const std::optional<Exit> exit = supervised.process.reap();
   if (!exit) return;
-  read_control(rank);
+  read_control(job_of(rank), rank);
   if (supervised.report) read_some(*supervised.report, supervised.outcome.report);
   supervised.outcome.exit = *exit;
   supervised.outcome.fault = policy_.find_fault(supervised.outcome);
   if (supervised.outcome.fault) {
     fail({Failure::Type::peer, rank, fmt::format("rank {} {}", rank, *supervised.outcome.fault)});
   } else {
-    announce_departure(rank);
+    job_of(rank).announce_departure(rank);
   }
 }
 
 /// A program that never uses uvcoll is free to; but not one rank of a job that does.
 void Supervisor::check_all_joined() {
-  const auto absent = std::ranges::find_if(
-      ranks_, [](const SupervisedRank& rank) { return !rank.joined && !rank.process.running(); });
-  if (absent == ranks_.end() || std::ranges::none_of(ranks_, &SupervisedRank::joined)) return;
-  const auto rank = static_cast<int>(absent - ranks_.begin());
-  fail({Failure::Type::peer, rank,
-        fmt::format("rank {} exited without calling uvcoll::init(), which other ranks did", rank)});
-}
-
-void Supervisor::announce_departure(int rank) {
-  if (!std::exchange(at(rank).departed, true) && at(rank).joined) tell_all(Departed{rank});
+  const SupervisedJob& newest = jobs_.rbegin()->second;
+  if (decided() || !newest.any_has_joined()) return;
+  for (int rank = 0; rank != world(); ++rank) {
+    if (newest.has_joined(rank) || at(rank).process.running()) continue;
+    fail({Failure::Type::peer, rank,
+          fmt::format("rank {} exited without calling uvcoll::init(){}, which other ranks did",
+                      rank, job_of(rank).has_joined(rank) ? " again" : "")});
+  }
 }
 
 bool Supervisor::decided() const noexcept {
@@ -169,20 +194,11 @@ bool Supervisor::decided() const noexcept {
 
 void Supervisor::fail(Failure failure) {
   if (decided()) return;
-  tell_all(failure);
+  for (auto& [number, job] : jobs_) job.tell_all(failure);
   for (int rank = 0; rank != world(); ++rank) {
     end_at(at(rank), Clock::now() + (rank == failure.rank ? culprits_grace : grace));
   }
   outcome_.cause = std::move(failure);
-}
-
-void Supervisor::tell_all(const Notice& notice) {
-  const Encoded bytes = encode_notice(notice);
-  for (SupervisedRank& rank : ranks_) {
-    if (rank.process.running() && !rank.control.ended()) {
-      rank.control.send(static_cast<std::uint8_t>(FrameKind::notice), bytes);
-    }
-  }
 }
 
 void Supervisor::end_at(SupervisedRank& rank, Clock::time_point when) const {
@@ -208,20 +224,20 @@ void Supervisor::signal_all(int signal) {
 void Supervisor::query_all(std::function<void(const std::string&)> show) {
   if (query_round_) finish_query_round();
   query_round_ = {std::move(show), Answers(ranks_.size()), Clock::now() + Watchdog::answer_timeout};
-  tell_all(Query{.round = ++query_rounds_});
+  const Query query{.round = ++query_rounds_};
+  for (int rank = 0; rank != world(); ++rank) job_of(rank).tell(rank, query);
 }
 
 void Supervisor::finish_query_round() {
   std::optional<QueryRound> round = std::exchange(query_round_, std::nullopt);
   if (!round) return;
-  for (std::size_t rank = 0; rank != ranks_.size(); ++rank) {
-    const SupervisedRank& supervised = ranks_[rank];
-    std::optional<Status>& answer = round->answers[rank];
-    if (answer ||
-        (supervised.joined && supervised.process.running() && !supervised.control.ended()))
-      continue;
+  for (int rank = 0; rank != world(); ++rank) {
+    const SupervisedRank& supervised = at(rank);
+    const SupervisedJob& job = job_of(rank);
+    std::optional<Status>& answer = round->answers[static_cast<std::size_t>(rank)];
+    if (answer || (supervised.process.running() && job.is_open(rank))) continue;
     answer.emplace().doing = !supervised.process.running() ? supervised.outcome.exit.describe()
-                             : supervised.joined           ? "has closed"
+                             : job.has_joined(rank)        ? "has closed"
                                                            : "has not called uvcoll::init()";
   }
   round->show(status_table(round->answers));
@@ -235,13 +251,13 @@ void Supervisor::meet_deadlines() {
       for (SupervisedRank& rank : ranks_) end_at(rank, Clock::now());
     });
   }
+  for (auto& [number, job] : jobs_) job.announce_due_departures();
   bool all_answered = true;
   for (int rank = 0; rank != world(); ++rank) {
     SupervisedRank& supervised = at(rank);
     if (!supervised.process.running()) continue;
     all_answered =
         all_answered && query_round_ && query_round_->answers[static_cast<std::size_t>(rank)];
-    if (expires(supervised.departs_at)) announce_departure(rank);
     if (expires(supervised.terminate_at)) {
       supervised.outcome.stopped_by_us = true;
       supervised.process.signal(SIGTERM);

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,8 @@
 #include "engine/diagnosis/status_table.hpp"
 #include "engine/notices.hpp"
 #include "launch/rank_starter.hpp"
+#include "launch/reception.hpp"
+#include "launch/supervised_job.hpp"
 #include "loop/event_loop.hpp"
 
 namespace uvcoll::detail {
@@ -52,7 +55,9 @@ class Supervisor {
     std::function<void(int signal)> on_signal = {};
   };
 
-  Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy);
+  /// Ranks that were started without their setups ask for them at `reception`.
+  Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy,
+             Reception* reception = nullptr);
 
   JobOutcome run();
 
@@ -63,11 +68,12 @@ class Supervisor {
   void query_all(std::function<void(const std::string&)> show);
 
  private:
-  struct SupervisedRank : RankProcess {
+  struct SupervisedRank {
+    Process process;
+    SharedDescriptor report;
     RankOutcome outcome{};
-    bool joined = false;
-    bool departed = false;
-    Deadline departs_at{};
+    std::uint64_t job = 0;  // The number of its latest.
+    pid_t member = 0;       // The process that asked to join that one.
     Deadline terminate_at{};
     Deadline kill_at{};
   };
@@ -83,20 +89,24 @@ class Supervisor {
   SupervisedRank& at(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
 
   std::span<const Descriptor* const> sleep();
-  void read_control(int rank);
+  SupervisedJob& job_of(int rank) { return jobs_.at(at(rank).job); }
+  SupervisedJob& job_numbered(std::uint64_t number);
+  void hear_ranks(std::span<const Descriptor* const> ready);
+  RankSetup admit(int rank, pid_t process);
+  void read_control(SupervisedJob& job, int rank);
   void on_notice(int rank, Notice notice);
   void reap(int rank);
   void check_all_joined();
-  void announce_departure(int rank);
   void fail(Failure failure);
-  void tell_all(const Notice& notice);
   void end_at(SupervisedRank& rank, Clock::time_point when) const;
   void meet_deadlines();
   void finish_query_round();
 
   EventLoop& loop_;
   Policy policy_;
+  Reception* reception_;
   std::vector<SupervisedRank> ranks_;
+  std::map<std::uint64_t, SupervisedJob> jobs_;  // By number; each rank joins them in order.
   JobOutcome outcome_;
   Deadline times_out_at_;
   std::optional<QueryRound> query_round_;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/process_hooks.hpp"
 #include "launch/rank_report.hpp"
 
 #ifdef UVCOLL_STACK_TRACES
@@ -33,8 +34,7 @@ constexpr std::size_t longest_name = 200;
 class Symbolizer {
  public:
   std::string describe(std::span<const std::uintptr_t> trace) {
-    // libbacktrace never frees its state, so there is just the one.
-    static backtrace_state* const state = backtrace_create_state(nullptr, 1, ignore, nullptr);
+    backtrace_state* const state = shared_state();
     for (const std::uintptr_t address : trace) {
       // A return address may already belong to the line after the call.
       const int before = frames_;
@@ -46,6 +46,13 @@ class Symbolizer {
   }
 
  private:
+  /// libbacktrace never frees its state, so there is just the one.
+  static backtrace_state* shared_state() {
+    const ForkLock lock;
+    static backtrace_state* const state = backtrace_create_state(nullptr, 1, ignore, nullptr);
+    return state;
+  }
+
   static void ignore(void* /*self*/, const char* /*message*/, int /*code*/) {}
 
   static int on_line(void* self, std::uintptr_t /*address*/, const char* file, int line,
@@ -64,6 +71,12 @@ class Symbolizer {
 
   void add(std::string name, const std::string& place) {
     ++frames_;
+    if (name.starts_with("_Unwind_") || name.ends_with("__cxa_throw")) {
+      // The frames so far were the search for a handler.
+      text_.clear();
+      shown_ = 0;
+      return;
+    }
     if (name.starts_with("uvcoll::detail::")) return;
     if (name.size() > longest_name) name.replace(longest_name, std::string::npos, "...");
     text_ += fmt::format("\n  #{} {}{}", shown_++, name, place);

@@ -21,10 +21,10 @@ void ApplicationLoop::call_in(std::chrono::milliseconds delay) {
     self.callback_();
   };
   if (!handles_) {
-    handles_ = {owner_.lock(),
-                open_handle(std::make_unique<uv_poll_t>(), this, uv_poll_init, app_loop_,
-                            inner_descriptor_),
-                open_handle(std::make_unique<uv_timer_t>(), this, uv_timer_init, app_loop_)};
+    handles_ = {
+        owner_.lock(),
+        open_handle(BlankHandle<uv_poll_t>(), this, uv_poll_init, app_loop_, inner_descriptor_),
+        open_handle(BlankHandle<uv_timer_t>(), this, uv_timer_init, app_loop_)};
     const uv_poll_cb on_news = [](uv_poll_t* handle, int, int) { on_event(handle); };
     check_uv(uv_poll_start(handles_->inner.get(), UV_READABLE, on_news), "watch the rank's loop");
   }

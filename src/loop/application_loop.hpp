@@ -31,6 +31,8 @@ class ApplicationLoop {
   void call_in(std::chrono::milliseconds delay);
   void disengage();
 
+  [[nodiscard]] bool engaged() const noexcept { return handles_.has_value(); }
+
  private:
   struct Handles {
     std::shared_ptr<void> owner;

@@ -28,11 +28,11 @@ struct SplitEntry {
 class SplitResult final : public detail::Result<Comm> {
  public:
   SplitResult(std::shared_ptr<detail::Runtime> runtime, SplitEntry entry)
-      : child_(std::make_unique<detail::GroupHandle>(std::move(runtime))), own_(entry) {}
+      : child_(detail::GroupHandle::for_split(std::move(runtime))), own_(entry) {}
 
   /// The other members will close the group, so it must exist here even if nobody takes it.
   ~SplitResult() override {
-    if (child_ && !entries_.empty()) open();
+    if (child_ && !entries_.empty() && !child_->runtime()->mutex.sealed()) open();
   }
 
   [[nodiscard]] detail::Call call() const {
@@ -98,10 +98,14 @@ detail::Pending Comm::submit(const detail::Call& call, std::unique_ptr<detail::S
   return handle().post(call, std::move(storage)).pending;
 }
 
-std::vector<std::span<std::byte>>& Comm::blank_list() {
-  static thread_local std::vector<std::span<std::byte>> list;
-  list.clear();
-  return list;
+std::unique_ptr<Comm::Pieces> Comm::take_list() {
+  std::unique_ptr<Pieces> list = handle().swap_spare_list(nullptr);
+  return list ? std::move(list) : std::make_unique<Pieces>();
+}
+
+void Comm::give_back(std::unique_ptr<Pieces> list) {
+  list->clear();
+  handle().swap_spare_list(std::move(list));
 }
 
 template <class R>
@@ -158,11 +162,17 @@ Future<Comm> Comm::split(int color, int key) {
   return detail::Access::make<Future<Comm>>(std::move(posted.pending));
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the job.
+void Comm::abort(std::string_view reason) noexcept {
+  // Whoever sees the failure may destroy this Comm.
+  if (const auto runtime = detail::GroupHandle::runtime_of(this)) runtime->abort(reason);
+}
+
 void Comm::poll() {
   // A continuation may destroy this Comm.
   const std::shared_ptr<detail::Runtime> runtime = handle().runtime();
   detail::Lock lock = runtime->lock();
-  runtime->waiter.poll(lock);
+  runtime->poll(lock);
 }
 
 }  // namespace uvcoll

@@ -5,51 +5,45 @@
 #include <utility>
 #include <vector>
 
-#include "loop/fair_mutex.hpp"
+#include "base/fair_mutex.hpp"
 #include "loop/future_state.hpp"
 
 namespace uvcoll::detail {
 
 /// Recycles the states behind futures, so that a steady stream of calls allocates nothing. Every
-/// member needs the rank's lock.
+/// member needs the executor's lock.
 class FuturePool {
  public:
-  FuturePool() { spare_.reserve(most_spare); }
+  /// Spare states keep their executor alive, so only a running job's pool has any.
+  void open() { spare_.reserve(most_spare); }
+  void close() noexcept { spare_ = decltype(spare_)(); }
 
-  /// `owner` is the runtime that holds this pool.
-  FutureState& take(const std::shared_ptr<Runtime>& owner) {
+  /// `owner` is the executor that holds this pool.
+  template <class Owner>
+  FutureState& take(Owner& owner) {
     if (spare_.empty()) {
       auto state = std::make_unique<FutureState>();
-      state->runtime = owner;
+      state->executor = owner.shared_from_this();
       return *state.release();
     }
     FutureState& state = *spare_.back().release();
     spare_.pop_back();
-    state.ready = state.borrows = state.dropped = state.sourceless = false;
+    state.ready = state.lends = state.borrows = state.dropped = false;
+    state.poster = 0;
     return state;
   }
 
   /// Takes back a state whose value and error are gone. Releases the lock.
   void give_back(Lock& lock, FutureState& state) noexcept {
     std::unique_ptr<FutureState> owned(&state);
-    if (!closed_ && spare_.size() < most_spare) spare_.push_back(std::move(owned));
-    lock.unlock();  // Before the state goes, and perhaps the runtime with it.
+    if (spare_.size() != spare_.capacity()) spare_.push_back(std::move(owned));
+    lock.unlock();  // Before the state goes, and perhaps the executor with it.
   }
-
-  /// Keeps no more states, since they would keep their runtime alive for ever. Releases the lock.
-  void close(Lock& lock) {
-    closed_ = true;
-    const auto spare = std::move(spare_);
-    lock.unlock();
-  }
-
-  [[nodiscard]] bool closed() const noexcept { return closed_; }
 
  private:
   static constexpr std::size_t most_spare = 16384;
 
   std::vector<std::unique_ptr<FutureState>> spare_;
-  bool closed_ = false;
 };
 
 }  // namespace uvcoll::detail

@@ -25,18 +25,45 @@ Comm GroupHandle::whole_job(std::shared_ptr<Runtime> runtime) {
   return Comm(std::move(handle));
 }
 
-GroupHandle::GroupHandle(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {
-  runtime_->add_handle();
+std::unique_ptr<GroupHandle> GroupHandle::for_split(std::shared_ptr<Runtime> runtime) {
+  runtime->add_handle();
+  return std::make_unique<GroupHandle>(std::move(runtime));
 }
 
-GroupHandle::~GroupHandle() { runtime_->remove_handle(std::move(group_)); }
+std::shared_ptr<Runtime> GroupHandle::runtime_of(const Comm* comm) {
+  return comm != nullptr && comm->handle_ ? comm->handle_->runtime_ : nullptr;
+}
+
+GroupHandle::~GroupHandle() {
+  runtime_->remove_handle(group_);
+  swap_spare_list(nullptr);
+}
 
 void GroupHandle::open(GroupId id, std::vector<int> job_ranks) {
+  runtime_->log(LogLevel::debug, "opened a group of " + list_ranks(job_ranks));
   RankState& state = runtime_->state;
-  const Lock lock = runtime_->lock();
-  state.log.debug("opened a group of " + list_ranks(job_ranks));
+  Lock lock = runtime_->lock();
   group_ = state.engine.open_group(id, std::move(job_ranks));
+  --state.groups_to_come;
   if (state.trace) group_->collectives().trace_on(state.trace->open_track(group_->members()));
+  state.log_warnings(lock);
+}
+
+/// Ranks cannot tell two like calls apart, so this is the only sign of a race between them.
+[[gnu::cold]] bool GroupHandle::change_poster() {
+  const Poster earlier = std::exchange(poster_, ContinuationScope::poster());
+  return group_->collectives().has_unfinished() && earlier != ContinuationScope::starter() &&
+         !std::exchange(warned_of_posters_, true);
+}
+
+[[gnu::cold]] void GroupHandle::warn_of_posters() const {
+  runtime_->log(
+      LogLevel::warn,
+      fmt::format("two threads, continuations or tasks have unfinished collectives{}. "
+                  "Another rank may post them in the other order, and if they are alike, "
+                  "combine the wrong data; give each poster its own group, with split",
+                  group_->members().id == GroupMembers::whole_job ? " in one group"
+                                                                  : group_->members().where()));
 }
 
 GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage> storage) {
@@ -44,7 +71,7 @@ GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage>
   Group& group = *group_;
   validate(call, storage != nullptr, group.members().rank, group.members().world());
 
-  const Lock lock = runtime.lock();
+  Lock lock = runtime.lock();
   if (call.kind != Kind::close) {
     if (group.members().closing) throw UsageError("this group has been closed");
     if (runtime.state.calls_in_flight >= max_calls_in_flight) {
@@ -52,16 +79,21 @@ GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage>
           "a rank may have {} calls in flight; wait for some of them first", max_calls_in_flight));
     }
   }
-  FutureState& future = runtime.futures.take(runtime_);
+  const bool posters_race = !is_message(call.kind) && poster_ != ContinuationScope::poster() &&
+                            call.kind != Kind::close && change_poster();
+  FutureState& future = runtime.new_future();
   future.assign(call, std::move(storage));
-  future.borrows = !future.owns() && call.kind != Kind::barrier && call.kind != Kind::close;
+  future.lends = future.borrows =
+      !future.owns() && call.kind != Kind::barrier && call.kind != Kind::close;
   const std::size_t bytes = std::max(future.call.in.count, call.out.count) * call.element.bytes;
   const std::uint64_t sequence = runtime.state.post(group, future);
   // Whoever runs a continuation drives on afterwards. And a wait inside one then fails every time,
   // not only when a peer happens to be late.
-  if (!Completions::inside_continuation()) runtime.state.engine.advance();
+  if (!ContinuationScope::active()) runtime.state.engine.advance();
   runtime.state.collect();
   runtime.driver.after_post(bytes);
+  lock.unlock();
+  if (posters_race) warn_of_posters();
   return {Pending(&future), sequence};
 }
 

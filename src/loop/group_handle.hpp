@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <uvcoll/comm.hpp>
@@ -21,7 +22,12 @@ class GroupHandle {
   static Comm whole_job(std::shared_ptr<Runtime> runtime);
 
   /// It has no group until `open`, since a split learns the members only at its end.
-  explicit GroupHandle(std::shared_ptr<Runtime> runtime);
+  static std::unique_ptr<GroupHandle> for_split(std::shared_ptr<Runtime> runtime);
+  /// Null if `comm` is, or has been moved from.
+  static std::shared_ptr<Runtime> runtime_of(const Comm* comm);
+
+  /// `runtime` has already counted it.
+  explicit GroupHandle(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
   GroupHandle(const GroupHandle&) = delete;
   GroupHandle& operator=(const GroupHandle&) = delete;
   ~GroupHandle();
@@ -33,9 +39,19 @@ class GroupHandle {
   [[nodiscard]] const std::shared_ptr<Runtime>& runtime() const noexcept { return runtime_; }
   [[nodiscard]] Group& group() const noexcept { return *group_; }
 
+  std::unique_ptr<Comm::Pieces> swap_spare_list(std::unique_ptr<Comm::Pieces> list) noexcept {
+    return std::unique_ptr<Comm::Pieces>(spare_list_.exchange(list.release()));
+  }
+
  private:
+  bool change_poster();
+  void warn_of_posters() const;
+
   std::shared_ptr<Runtime> runtime_;
   std::shared_ptr<Group> group_;
+  Poster poster_ = 0;  // Of the latest collective.
+  bool warned_of_posters_ = false;
+  std::atomic<Comm::Pieces*> spare_list_ = nullptr;
 };
 
 }  // namespace uvcoll::detail

@@ -1,13 +1,13 @@
 #include "loop/progress_driver.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
-#include "base/signals_blocked.hpp"
 #include "loop/backoff.hpp"
+#include "loop/imports.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -28,65 +28,119 @@ constexpr auto longest_stretch = 1ms;
 constexpr auto immediate_wait = 30us;
 constexpr int full_overlap_credit = 3;
 
-EventLoop::Timeout sooner(EventLoop::Timeout a, EventLoop::Timeout b) {
-  return a && (!b || *a < *b) ? a : b;
-}
-
 }  // namespace
 
-ProgressDriver::ProgressDriver(RankState& state) : state_(state) {
+ProgressDriver::ProgressDriver(RankState& state)
+    : state_(state), completions_(state.executor.completions) {
   interests_.reserve(8 * static_cast<std::size_t>(state.world));
 }
 
 void ProgressDriver::start(const Options& options, const std::shared_ptr<void>& owner) {
   if (options.loop != nullptr) {
-    app_loop_.emplace(options.loop, loop_.descriptor(), owner, [this] { run_for_app(); });
+    app_loop_.emplace(options.loop, loop_->lend_descriptor(), owner, [this] { run_for_app(); });
   } else if (options.progress == Progress::thread) {
-    const SignalsBlocked inherited;  // The application's signals are for its own threads.
-    thread_ = std::thread([this, owner] { run_thread(); });
-    has_thread_ = true;
-    ::pthread_setname_np(thread_.native_handle(), "uvcoll loop");
+    start_thread();
   }
 }
 
-void ProgressDriver::stop(Lock& lock) {
-  stopping_ = true;
-  if (thread_.get_id() == std::this_thread::get_id()) {
-    thread_.detach();  // It closes the channels on its way out.
-  } else if (thread_.joinable()) {
-    wake();
-    lock.unlock();
-    thread_.join();
-    lock.lock();
-  } else if (caller_may_run_loop()) {
-    shut_down(lock);
-  }
+void ProgressDriver::start_thread() {
+  const auto run = [](void* self) -> void* {
+    static_cast<ProgressDriver*>(self)->run_thread();
+    return nullptr;
+  };
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &starters_mask_);
+  thread_ = Thread("uvcoll loop", run, this);
+  has_thread_ = true;
 }
 
-void ProgressDriver::stop_when_idle() {
-  stops_when_idle_ = true;
-  if (thread_.joinable()) thread_.detach();
+void ProgressDriver::close_in_background() try {
+  if (app_loop_ || dismissed_ || !caller_may_run_loop()) return;
+  start_thread();
+  thread_only_closes_ = true;
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): then it is left to the exit.
+}
+
+bool ProgressDriver::stop(Lock& lock, Deadline deadline) {
   wake();
-  request_progress();
+  while ((has_thread_ || running_) && !halted_ && (!deadline || Clock::now() < *deadline)) {
+    completions_.sleep(lock, deadline);
+  }
+  if (caller_may_run_loop()) shut_down(lock, deadline);
+  return stopped_ && !has_thread_ && join_thread(lock, deadline);
 }
 
-void ProgressDriver::shut_down(Lock& lock) {
-  const auto deadline = Clock::now() + longest_last_flush;
-  while (!state_.network.flushed() && Clock::now() < deadline) run_once(lock, retry_sending_every);
+bool ProgressDriver::join_thread(Lock& lock, Deadline deadline) {
+  if (joining_ || thread_.is_this_thread()) return false;
+  joining_ = true;
+  Thread thread = std::move(thread_);
+  lock.unlock();  // It may need that still, or destroy thread-locals of the application's.
+  const bool joined = thread.join(deadline);
+  lock.lock();
+  thread_ = std::move(thread);
+  joining_ = false;
+  return joined;
+}
+
+void ProgressDriver::take_over() {
+  if (thread_.is_this_thread()) has_thread_ = polling_ = false;
+  if (state_.spinning_waiter == this_thread_id()) state_.spinning_waiter = 0;
+  completions_.give_up_turn();
+}
+
+void ProgressDriver::dismiss_thread() {
+  dismissed_ = true;
+  take_over();
+  wake();
+}
+
+void ProgressDriver::halt() {
+  halted_ = true;
+  dismiss_thread();
+}
+
+void ProgressDriver::leave_app_loop() {
+  if (!app_loop_) return;
+  app_loop_->disengage();
+  if (!app_loop_->engaged()) app_loop_.reset();
+}
+
+void ProgressDriver::strand_thread() {
+  if (!has_thread_ || thread_.is_this_thread()) return;
+  wake();
+  thread_.join(Clock::now() + 10ms);
+}
+
+void ProgressDriver::shut_down(Lock& lock, Deadline deadline) {
+  state_.claim = {};
+  if (!flushes_until_) flushes_until_ = Clock::now() + longest_last_flush;
+  while (!state_.network.flushed() && Clock::now() < *flushes_until_) {
+    const bool overdue = deadline && Clock::now() >= *deadline;
+    sleep_in_loop(lock, overdue ? 0ms : retry_sending_every);
+    if (halted_ || (overdue && !state_.network.flushed())) return;
+  }
   state_.network.shut_down();
-  run_once(lock, 0ms);  // Lets go of the descriptors.
-  if (app_loop_) app_loop_->disengage();
+  interests_.clear();
+  if (state_.trace) state_.trace->close();
+  if (app_loop_) {
+    // The application's loop watches ours, and may still have continuations to run.
+    if (completions_.idle() && state_.executor.imports.empty()) app_loop_->disengage();
+    if (app_loop_->engaged()) return;
+  }
+  loop_.reset();
+  stopped_ = true;
 }
 
 void ProgressDriver::request_progress() {
-  const bool has_work = state_.has_work() && !state_.waiter_drives;
-  if (has_work && caller_may_run_loop()) state_.completions.wake_sleepers();
-  if (has_work && app_loop_ && !stopping_) app_loop_->call_in(0ms);
-  if (has_work || state_.network.wants_watching()) wake();
+  const bool has_work = state_.has_work() && !state_.waiter_drives();
+  if (has_work && !runs_continuations() && (has_thread_ || !running_)) completions_.wake_sleepers();
+  if (app_loop_ && loop_ && !halted_ && (has_work || !state_.executor.imports.empty())) {
+    app_loop_->call_in(0ms);
+  }
+  if (has_work || state_.network.wants_watching() || state_.over()) wake();
 }
 
 void ProgressDriver::wake() {
-  if (std::exchange(asleep_, false) || (app_loop_ && !running_)) loop_.wake();
+  if (loop_ && (std::exchange(asleep_, false) || (app_loop_ && !running_))) loop_->wake();
 }
 
 void ProgressDriver::hand_over_large_call() {
@@ -101,71 +155,105 @@ void ProgressDriver::reassess_overlap() {
   overlap_credit_ = immediate ? std::max(overlap_credit_ - 1, 0) : full_overlap_credit;
 }
 
-void ProgressDriver::run_thread() {
-  Lock lock(state_.mutex);
-  while (!stopping_ && (!stops_when_idle_ || state_.has_work())) {
+void ProgressDriver::run_thread() try {
+  set_signal_mask_of_children(starters_mask_);
+  Lock lock = state_.executor.lock();
+  std::optional<ContinuationScope> runs_no_continuation;
+  if (thread_only_closes_) runs_no_continuation.emplace(this_thread_id());
+  const auto done = [this] { return state_.over() || dismissed_; };
+  while (!done()) {
     work_in_background(lock);
-    if (stopping_ || (stops_when_idle_ && !state_.has_work())) break;
+    if (done()) break;
     run_once(lock, std::nullopt);
     // Woken by a post, it may have taken the poster's core before the post has even returned.
     if (std::exchange(yields_core_, false) ||
-        (!polling_ && uses_ != uses_seen_ && !state_.completions.has_sleepers())) {
+        (!polling_ && uses_ != uses_seen_ && !completions_.has_sleepers())) {
       lock.unlock();
       std::this_thread::sleep_for(1us);
       lock.lock();
     }
   }
-  has_thread_ = false;
-  shut_down(lock);
+  if (!dismissed_) shut_down(lock, std::nullopt);
+  state_.log_warnings(lock);
+  while (!dismissed_ && runs_continuations() && completions_.can_run()) completions_.run_due(lock);
+  has_thread_ = polling_ = false;
+  completions_.wake_sleepers();
+} catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): a fork or an exit sealed the lock.
 }
 
-void ProgressDriver::run_for_app() {
-  Lock lock(state_.mutex);
-  const EventLoop::Timeout quiet = caller_may_run_loop() ? run_once(lock, 0ms) : poll_every;
-  if (!state_.engine.busy() && state_.completions.idle() && state_.network.flushed()) {
+void ProgressDriver::run_for_app() try {
+  Lock lock = state_.executor.lock();
+  const Deadline poll_at = poll_sources(state_.executor, lock, std::nullopt, Poller::app_loop);
+  if (halted_) {
     app_loop_->disengage();
-    if (stops_when_idle_) stop(lock);
     return;
   }
-  if (quiet == 0ms) loop_.wake();
-  app_loop_->call_in(quiet.value_or(Watchdog::period));
+  const EventLoop::Timeout quiet = caller_may_run_loop() ? run_once(lock, 0ms) : poll_every;
+  if (state_.over() && caller_may_run_loop()) shut_down(lock, Clock::now());
+  // One that found the loop taken must run it, since the application may not come back for long.
+  if (!running_) completions_.wake_sleepers();
+  if (stopped_) return;
+  if (!state_.engine.busy() && completions_.idle() && state_.network.flushed() &&
+      state_.executor.imports.empty() && !state_.over()) {
+    app_loop_->disengage();
+    return;
+  }
+  Duration pause = quiet.value_or(Watchdog::period);
+  if (poll_at) pause = std::min(pause, std::chrono::ceil<Duration>(*poll_at - Clock::now()));
+  if (pause <= 0ms) loop_->wake();
+  app_loop_->call_in(pause);
+} catch (const UsageError&) {  // A fork has sealed the lock.
+  app_loop_->disengage();
 }
 
 void ProgressDriver::work_in_background(Lock& lock) {
   const auto start = Clock::now();
   auto spin_until = start;
-  while (!state_.waiter_drives && state_.has_work()) {
+  while (!state_.waiter_drives() && state_.has_work() && !state_.over()) {
     const bool moved = state_.step(lock);
     const auto now = Clock::now();
     if (moved) {
       spin_until = now + background_spin;
-      if (!state_.completions.has_sleepers()) overlap_credit_ = full_overlap_credit;
+      if (!completions_.has_sleepers()) overlap_credit_ = full_overlap_credit;
       // A thread that waits anyway is the better driver: it can afford to spin for longer.
-      state_.completions.wake_sleepers();
+      completions_.wake_sleepers();
     }
     if (now >= spin_until || now - start >= longest_stretch) return;
     relax();
-    state_.mutex.give_way();
+    state_.executor.mutex.give_way();
   }
 }
 
 EventLoop::Timeout ProgressDriver::run_once(Lock& lock, EventLoop::Timeout most) {
-  running_ = true;
-  const EventLoop::Timeout quiet = prepare_sleep(lock);
+  // First, since the application's code may take long, exit, or leave another thread the loop.
+  const bool had_thread = has_thread_;
+  const bool moved = !state_.waiter_drives() && state_.has_work() && state_.step(lock);
+  if (!loop_is_free() || has_thread_ != had_thread) return 0ms;
+  const EventLoop::Timeout quiet =
+      sleep_in_loop(lock, moved || state_.over() || (dismissed_ && has_thread_) ? 0ms : most);
+  state_.log_warnings(lock);
+  return moved ? 0ms : quiet;
+}
+
+EventLoop::Timeout ProgressDriver::sleep_in_loop(Lock& lock, EventLoop::Timeout most) {
+  const EventLoop::Timeout quiet = prepare_sleep();
   std::span<const Descriptor* const> ready;
   std::exception_ptr error;
 
-  asleep_ = true;
-  if (!has_thread_) state_.completions.set_sleeping_loop(&loop_);
+  running_ = asleep_ = true;
+  if (!has_thread_) completions_.set_sleeping_loop(&*loop_);
   lock.unlock();
   try {
-    ready = loop_.sleep(interests_, sooner(quiet, most));
+    ready = loop_->sleep(interests_, earlier(quiet, most));
   } catch (...) {
     error = std::current_exception();
   }
   lock.lock();
-  state_.completions.set_sleeping_loop(nullptr);
+  completions_.set_sleeping_loop(nullptr);
+  running_ = false;
   const bool woken = !std::exchange(asleep_, false);
+  if (!has_thread_ && state_.over()) completions_.wake_sleepers();  // One may be in `stop`.
+  if (halted_) return 0ms;
 
   state_.engine.guarded([&] {
     if (error) std::rethrow_exception(error);
@@ -175,20 +263,17 @@ EventLoop::Timeout ProgressDriver::run_once(Lock& lock, EventLoop::Timeout most)
   if (state_.network.lost_supervisor()) ::kill(::getpid(), SIGKILL);
   const bool ticked = tick_if_due();
   state_.collect();
-  running_ = false;
   return woken || ticked || !ready.empty() ? 0ms : quiet;
 }
 
-EventLoop::Timeout ProgressDriver::prepare_sleep(Lock& lock) {
+EventLoop::Timeout ProgressDriver::prepare_sleep() {
   interests_.clear();
   bool moved = false;
-  if (!state_.waiter_drives && state_.has_work()) {
+  if (!state_.waiter_drives() && state_.engine.busy()) {
     // Ask to be woken, then look once more: a peer may have written just before the request.
-    moved = state_.step(lock);
-    if (!moved) {
-      state_.network.arm(state_.waits(), interests_);
-      moved = state_.step(lock);
-    }
+    state_.network.arm(state_.waits(), interests_);
+    moved = state_.engine.advance();
+    state_.collect();
   }
   state_.network.watch(interests_);
   // Often enough that a rank which is killed loses only its last moments.
@@ -197,7 +282,7 @@ EventLoop::Timeout ProgressDriver::prepare_sleep(Lock& lock) {
   const auto now = Clock::now();
   if (std::exchange(uses_seen_, uses_) != uses_) last_use_seen_ = now;
   polling_ = has_thread_ && now - last_use_seen_ < calls_are_recent_for;
-  if (moved || stopping_) return stopping_ && !state_.network.flushed() ? retry_sending_every : 0ms;
+  if (moved) return 0ms;
   if (polling_) return poll_every;
   if (state_.network.needs_timer()) return retry_sending_every;
   if (!state_.engine.busy()) return std::nullopt;
@@ -209,6 +294,7 @@ bool ProgressDriver::tick_if_due() {
   if (elapsed < Watchdog::period) return false;
   last_tick_ += elapsed;
   state_.engine.tick(elapsed);
+  state_.engine.advance();  // It may have finished a close.
   return true;
 }
 

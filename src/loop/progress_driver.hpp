@@ -1,13 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <thread>
 #include <uvcoll/options.hpp>
 
+#include "base/thread.hpp"
 #include "loop/application_loop.hpp"
 #include "loop/event_loop.hpp"
 #include "loop/rank_state.hpp"
@@ -23,12 +25,40 @@ class ProgressDriver {
  public:
   explicit ProgressDriver(RankState& state);
 
-  /// `owner` keeps the state alive for as long as a thread or the application's loop may use it.
+  /// `owner` keeps the state alive for as long as the application's loop may use it.
   void start(const Options& options, const std::shared_ptr<void>& owner);
-  /// Delivers what the control channels still hold, and closes them.
-  void stop(Lock& lock);
-  /// The same once all work is done, for a caller that cannot wait.
-  void stop_when_idle();
+  /// For a job that is over: delivers what the control channels still hold, closes everything and
+  /// joins the thread. False if that is not done by the deadline, or is another thread's to do.
+  bool stop(Lock& lock, Deadline deadline);
+  /// For a job with no thread whose last handle has gone, and that no wait may ever advance again:
+  /// starts one that finishes its calls, but leaves continuations to the application's threads.
+  void close_in_background();
+  /// False if the thread has not ended by the deadline.
+  bool join_thread(Lock& lock, Deadline deadline);
+
+  /// For unloading: takes the handles off the application's loop, whatever they still wait for.
+  void leave_app_loop();
+
+  // For a thread that has called `exit`.
+
+  /// It will never return to what it was doing, so others may drive, and so may it, afresh.
+  void take_over();
+  /// Ends the thread, and leaves the job to its callers.
+  void dismiss_thread();
+  /// The same, and the loop never runs again. Nothing is closed.
+  void halt();
+  /// With the lock sealed: gives the thread a moment to run into that, and stay there.
+  void strand_thread();
+
+  /// Whether everything is closed. It needs no lock.
+  [[nodiscard]] bool stopped() const noexcept { return stopped_; }
+  [[nodiscard]] bool halted() const noexcept { return halted_; }
+  [[nodiscard]] bool has_thread() const noexcept { return has_thread_; }
+  [[nodiscard]] bool has_app_loop() const noexcept { return app_loop_.has_value(); }
+  [[nodiscard]] bool runs_continuations() const noexcept {
+    return has_thread_ && !thread_only_closes_;
+  }
+  [[nodiscard]] bool is_up_to_callers() const noexcept { return !has_thread_ && !app_loop_; }
 
   /// A thread has posted `bytes`, and is leaving.
   void after_post(std::size_t bytes) {
@@ -54,7 +84,12 @@ class ProgressDriver {
   void request_progress();
 
   /// Whether the calling thread may `run_once`: there is no thread for it, and nobody else is.
-  [[nodiscard]] bool caller_may_run_loop() const noexcept { return !has_thread_ && !running_; }
+  [[nodiscard]] bool caller_may_run_loop() const noexcept { return !has_thread_ && loop_is_free(); }
+
+  /// Whether a signal handler has interrupted the very thread that is driving.
+  [[nodiscard]] bool is_interrupted() const noexcept {
+    return state_.spinning_waiter == this_thread_id() || (loop_ && loop_->sleeps_here());
+  }
 
   /// Sleeps in the loop once, for `most` at most, and handles what woke it. Returns how long the
   /// next sleep could be, if all stays quiet.
@@ -64,6 +99,9 @@ class ProgressDriver {
   /// A call up to this size is wholly written when it is posted, so no peer waits for the loop.
   static constexpr std::size_t small_call = 16 * KiB;
 
+  [[nodiscard]] bool loop_is_free() const noexcept { return loop_ && !running_ && !halted_; }
+
+  void start_thread();
   void hand_over_large_call();
   void reassess_overlap();
   void wake();
@@ -71,17 +109,24 @@ class ProgressDriver {
   void run_thread();
   void run_for_app();
   void work_in_background(Lock& lock);
-  EventLoop::Timeout prepare_sleep(Lock& lock);
+  EventLoop::Timeout sleep_in_loop(Lock& lock, EventLoop::Timeout most);
+  EventLoop::Timeout prepare_sleep();
   bool tick_if_due();
-  void shut_down(Lock& lock);
+  void shut_down(Lock& lock, Deadline deadline);
 
   RankState& state_;
-  EventLoop loop_;
+  Completions& completions_;
+  std::optional<EventLoop> loop_{std::in_place};
   std::optional<ApplicationLoop> app_loop_;
-  std::thread thread_;
+  Thread thread_;
+  sigset_t starters_mask_{};
   bool has_thread_ = false;
-  bool stopping_ = false;
-  bool stops_when_idle_ = false;
+  bool thread_only_closes_ = false;
+  bool joining_ = false;
+  bool dismissed_ = false;
+  bool halted_ = false;
+  Deadline flushes_until_;
+  std::atomic<bool> stopped_ = false;
 
   bool running_ = false;
   bool asleep_ = false;  // And not yet woken.

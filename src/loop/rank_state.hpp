@@ -2,12 +2,13 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <utility>
 #include <uvcoll/options.hpp>
+#include <vector>
 
 #include "engine/engine.hpp"
-#include "loop/completions.hpp"
-#include "loop/fair_mutex.hpp"
+#include "loop/executor.hpp"
 #include "loop/trace.hpp"
 #include "transport/system_network.hpp"
 
@@ -15,20 +16,22 @@ namespace uvcoll::detail {
 
 /// What a rank is to tell about itself.
 struct DiagnosticSettings {
-  LogLevel log_level = LogLevel::warn;
+  LogThreshold log_threshold = LogThreshold::warn;
   std::string trace_path;  // Empty for no trace.
 };
 
 /// What a rank's drivers share: the posting thread, threads that wait, and the loop. Whoever holds
-/// the lock may drive.
+/// the executor's lock may drive.
 struct RankState {
-  RankState(RankSetup setup, const Options& options, const DiagnosticSettings& diagnostics)
-      : rank(setup.rank),
+  RankState(Executor& owner, RankSetup setup, const Options& options,
+            const DiagnosticSettings& diagnostics)
+      : executor(owner),
+        rank(setup.rank),
         world(setup.world),
-        log(rank, diagnostics.log_level),
+        claim(std::move(setup.claim)),
         trace(diagnostics.trace_path.empty()
                   ? nullptr
-                  : std::make_unique<Trace>(diagnostics.trace_path, setup, log)),
+                  : std::make_unique<Trace>(diagnostics.trace_path, setup, warn_later())),
         tuned(tuned_for(setup, options)),
         network(std::move(setup), options,
                 {[this](int from, Bytes notice) { engine.receive(from, notice); },
@@ -36,7 +39,7 @@ struct RankState {
                  [this](int peer, const std::string& message) {
                    engine.fail({Failure::Type::peer, peer, message});
                  }}),
-        engine(network, rank, world, tuned, [this](const std::string& text) { log.warn(text); }) {
+        engine(network, rank, world, tuned, warn_later()) {
     waits_.reserve(4 * static_cast<std::size_t>(world));
   }
 
@@ -49,6 +52,10 @@ struct RankState {
   /// Hands a call to the engine, and returns its number if it is a collective.
   std::uint64_t post(Group& group, FutureState& future) {
     ++calls_in_flight;
+    if (future.call.combiner != nullptr) {
+      future.combiner.watch = &reductions;
+      future.combiner.function = std::exchange(future.call.combiner, &future.combiner);
+    }
     if (trace && is_message(future.call.kind)) trace->begin_message(future, group.members());
     return engine.post(group, future);
   }
@@ -58,7 +65,8 @@ struct RankState {
     for (RequestQueue& finished = engine.finished(); !finished.empty(); --calls_in_flight) {
       Request& request = finished.pop();
       if (trace && is_message(request.call.kind)) trace->end_message(request);
-      completions.settle(static_cast<FutureState&>(request));
+      if (request.failure || request.call.kind == Kind::close) note_end();
+      executor.completions.settle(static_cast<FutureState&>(request));
     }
   }
 
@@ -66,8 +74,8 @@ struct RankState {
   bool step(Lock& lock) {
     const bool moved = engine.advance();
     collect();
-    if (!completions.can_run() || Completions::inside_continuation()) return moved;
-    completions.run_due(lock);
+    if (!executor.completions.can_run() || ContinuationScope::active()) return moved;
+    executor.completions.run_due(lock);
     return true;
   }
 
@@ -78,22 +86,53 @@ struct RankState {
     return waits_;
   }
 
-  [[nodiscard]] bool has_work() const noexcept { return engine.busy() || completions.can_run(); }
+  [[nodiscard]] bool has_work() const noexcept {
+    return engine.busy() || executor.completions.can_run();
+  }
 
+  [[nodiscard]] bool waiter_drives() const noexcept { return spinning_waiter != 0; }
+
+  /// Whether the job has failed or closed, so that no call needs the network any more.
+  [[nodiscard]] bool over() const noexcept {
+    return engine.failure() || (!engine.has_groups() && groups_to_come == 0);
+  }
+
+  /// Logs the warnings that arose under the lock, and releases it meanwhile.
+  void log_warnings(Lock& lock) {
+    if (warnings.empty()) return;
+    const std::vector<std::string> due = std::exchange(warnings, {});
+    lock.unlock();
+    for (const std::string& text : due) executor.log(LogLevel::warn, text);
+    lock.lock();
+  }
+
+  Executor& executor;
   const int rank;
   const int world;
-  const Log log;
-  const std::unique_ptr<Trace> trace;  // Usually null.
+  Descriptor claim;
+  std::vector<std::string> warnings;
+  std::unique_ptr<Trace> trace;  // Usually null.
   const Options tuned;
-  FairMutex mutex;
   SystemNetwork network;
   Engine engine;
-  Completions completions;
+  ReductionWatch reductions;
   std::size_t calls_in_flight = 0;
-  bool waiter_drives = false;  // A waiting thread is spinning, so nobody else need.
-  bool failure_seen = false;   // By the application, so it need not be logged.
+  int groups_to_come = 1;              // The whole job's at first, and then those of splits.
+  std::uintptr_t spinning_waiter = 0;  // While a waiting thread drives, nobody else need.
 
  private:
+  Engine::Warn warn_later() {
+    return [this](const std::string& text) { warnings.push_back(text); };
+  }
+
+  /// Before anyone hears of the end, since even its continuation may call `init` again.
+  [[gnu::cold]] void note_end() {
+    if (!over()) return;
+    executor.may_be_ending = true;
+    claim = {};
+    if (!engine.failure() && network.flushed()) network.shut_down();
+  }
+
   std::vector<LinkWait> waits_;
 };
 

@@ -115,10 +115,10 @@ class Trace::GroupTrack final : public TraceTrack {
   bool waiting_ = false;
 };
 
-Trace::Trace(const std::string& path, const RankSetup& setup, const Log& log)
-    : file_(path, setup, log, first_event(setup.world)),
+Trace::Trace(const std::string& path, const RankSetup& setup, TraceFile::Warn warn)
+    : file_(path, setup, warn, first_event(setup.world)),
       process_(process_of(setup.rank, setup.world)),
-      log_(log),
+      warn_(std::move(warn)),
       epoch_(Clock::now() - (std::chrono::system_clock::now() - file_.epoch())) {
   add('M', 0, 0, fmt::format(R"(,"name":"process_name","args":{{"name":"rank {}"}})", setup.rank));
   add('M', 0, 0,
@@ -153,13 +153,19 @@ void Trace::add(char phase, int thread, TraceTrack::Time time, std::string_view 
 }
 
 void Trace::flush() {
-  if (!events_.empty() && !broken_ && !file_.append(events_)) {
-    broken_ = true;
-    log_.warn(
+  if (!events_.empty() && !ended_ && !file_.append(events_)) {
+    ended_ = true;
+    warn_(
         "UVCOLL_TRACE: the trace ends here; the disk is full, the file cannot be locked, or "
         "another job took it");
   }
   events_.clear();
+}
+
+void Trace::close() {
+  flush();
+  ended_ = true;
+  file_.close();
 }
 
 }  // namespace uvcoll::detail

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "base/clock.hpp"
-#include "base/log.hpp"
 #include "collectives/trace_track.hpp"
 #include "engine/group_members.hpp"
 #include "engine/request.hpp"
@@ -16,13 +15,15 @@ namespace uvcoll::detail {
 /// One rank's share of the job's trace. The rank is a process there, and each group a thread.
 class Trace {
  public:
-  Trace(const std::string& path, const RankSetup& setup, const Log& log);
+  Trace(const std::string& path, const RankSetup& setup, TraceFile::Warn warn);
 
   std::unique_ptr<TraceTrack> open_track(const GroupMembers& members);
   void begin_message(const Request& request, const GroupMembers& members);
   void end_message(const Request& request);
 
   void flush();
+  /// Flushes, and gives back the file. Later events are dropped.
+  void close();
 
  private:
   class GroupTrack;
@@ -33,11 +34,11 @@ class Trace {
 
   TraceFile file_;
   int process_;
-  const Log& log_;
+  TraceFile::Warn warn_;
   Clock::time_point epoch_;
   int threads_ = 0;
   std::string events_;
-  bool broken_ = false;
+  bool ended_ = false;
 };
 
 }  // namespace uvcoll::detail

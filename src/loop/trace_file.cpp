@@ -49,7 +49,8 @@ class FileLock {
 };
 
 /// Without locks hosts cannot share a file, so each but rank 0's takes one of its own.
-Descriptor open_for_host(const std::string& path, const RankSetup& setup, const Log& log) {
+Descriptor open_for_host(const std::string& path, const RankSetup& setup,
+                         const TraceFile::Warn& warn) {
   Descriptor file = TraceFile::open(path);
   if (setup.directory.empty() || has_locks(file)) return file;
   const HostId host = setup.directory[static_cast<std::size_t>(setup.rank)].host;
@@ -58,14 +59,15 @@ Descriptor open_for_host(const std::string& path, const RankSetup& setup, const 
   if (first == 0) return file;
   const std::string own = fmt::format("{}.rank{}.json", path, first);
   if (first == setup.rank)
-    log.warn("UVCOLL_TRACE: files have no locks here, so this host writes " + own);
+    warn("UVCOLL_TRACE: files have no locks here, so this host writes " + own);
   return TraceFile::open(own);
 }
 
 }  // namespace
 
 Descriptor TraceFile::open(const std::string& path) {
-  Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
+  Descriptor file =
+      Descriptor::open(::open, path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
   const std::string reason = file ? "not a regular file" : std::generic_category().message(errno);
   struct stat kind{};
   if (!file || ::fstat(file.get(), &kind) != 0 || !S_ISREG(kind.st_mode)) {
@@ -74,9 +76,9 @@ Descriptor TraceFile::open(const std::string& path) {
   return file;
 }
 
-TraceFile::TraceFile(const std::string& path, const RankSetup& setup, const Log& log,
+TraceFile::TraceFile(const std::string& path, const RankSetup& setup, const Warn& warn,
                      std::string_view first_event)
-    : file_(open_for_host(path, setup, log)),
+    : file_(open_for_host(path, setup, warn)),
       job_(setup.job),
       signature_(fmt::format(R"({{"otherData":{{"job":"{:016x}","epoch_ns":")", job_)),
       epoch_(std::chrono::system_clock::now()) {
@@ -121,7 +123,8 @@ std::string TraceFile::read(off_t offset, std::size_t most) const {
 }
 
 bool TraceFile::write(off_t offset, std::string_view text) const {
-  return ::pwrite(file_.get(), text.data(), text.size(), offset) == std::ssize(text);
+  return within_file_size_limit(static_cast<std::size_t>(offset) + text.size()) &&
+         ::pwrite(file_.get(), text.data(), text.size(), offset) == std::ssize(text);
 }
 
 }  // namespace uvcoll::detail

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "base/descriptor.hpp"
-#include "base/log.hpp"
 #include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
@@ -14,12 +14,14 @@ namespace uvcoll::detail {
 /// needs nobody to finish it, and survives any failure.
 class TraceFile {
  public:
+  using Warn = std::function<void(const std::string&)>;
+
   /// Throws a `UsageError` unless `path` is, or can be made, a regular file to write.
   static Descriptor open(const std::string& path);
 
   /// The job's first rank to come replaces whatever the file held with `first_event`, so that
   /// every other can begin with a comma.
-  TraceFile(const std::string& path, const RankSetup& setup, const Log& log,
+  TraceFile(const std::string& path, const RankSetup& setup, const Warn& warn,
             std::string_view first_event);
 
   /// What the job's timestamps count from.
@@ -27,6 +29,7 @@ class TraceFile {
 
   /// Adds events, each of which begins with ",\n". False if the file cannot take them.
   bool append(std::string events);
+  void close() { file_ = {}; }
 
  private:
   [[nodiscard]] std::string read(off_t offset, std::size_t most) const;

@@ -3,6 +3,7 @@
 #include "base/clock.hpp"
 #include "loop/backoff.hpp"
 #include "loop/future_state.hpp"
+#include "loop/imports.hpp"
 #include "loop/progress_driver.hpp"
 #include "loop/rank_state.hpp"
 
@@ -14,13 +15,13 @@ class Waiter {
  public:
   Waiter(RankState& state, ProgressDriver& driver);
 
-  /// Does what can be done without waiting.
-  void poll(Lock& lock);
+  /// Does what can be done without waiting, and says whether that was anything.
+  bool poll(Lock& lock);
   /// For the application's own waits, which a continuation may not make.
   bool wait(Lock& lock, const FutureState& future, Deadline deadline);
   /// Advances calls and runs continuations until `done()`. False if the deadline came first.
   template <class Done>
-  bool drive_until(Lock& lock, Done done, Deadline deadline = std::nullopt);
+  bool drive_until(Lock& lock, const Done& done, Deadline deadline = std::nullopt);
 
  private:
   void sleep(Lock& lock, Deadline deadline);
@@ -31,15 +32,16 @@ class Waiter {
 };
 
 template <class Done>
-bool Waiter::drive_until(Lock& lock, Done done, Deadline deadline) {
+bool Waiter::drive_until(Lock& lock, const Done& done, Deadline deadline) {
+  Executor& executor = state_.executor;
   const auto overdue = [&] { return deadline && Clock::now() >= *deadline; };
   const auto peers_run_elsewhere = [this] {
     return state_.network.waits_for_other_cores(state_.waits());
   };
   do {
-    if (!state_.waiter_drives) {
-      state_.waiter_drives = true;
-      for (Backoff backoff(over_quota_); !done(); state_.mutex.give_way()) {
+    if (!state_.waiter_drives()) {
+      state_.spinning_waiter = this_thread_id();
+      for (Backoff backoff(over_quota_); !done(); executor.mutex.give_way()) {
         if (state_.step(lock)) {
           backoff.renew();
         } else if (!backoff.pause(peers_run_elsewhere)) {
@@ -49,12 +51,15 @@ bool Waiter::drive_until(Lock& lock, Done done, Deadline deadline) {
         }
         if (done() || overdue()) break;
       }
-      state_.waiter_drives = false;
+      state_.spinning_waiter = 0;
     }
-    if (!done()) sleep(lock, deadline);
+    if (done()) break;
+    const Deadline wake_at = poll_sources(executor, lock, deadline);
+    if (!done()) sleep(lock, wake_at);
   } while (!done() && !overdue());
+  executor.mutex.check_seal();  // A reduction function may have forked.
   // Another waiter, if there is one, takes over what is left.
-  state_.completions.wake_sleepers();
+  executor.completions.wake_sleepers();
   driver_.after_use();
   return done();
 }

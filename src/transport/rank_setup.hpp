@@ -37,6 +37,8 @@ struct RankSetup {
   // Only for a job on several hosts.
   std::vector<PeerAddress> directory{};
   Descriptor network_listener{};
+
+  Descriptor claim{};  // Held while the job is open, so that a second `init` is refused.
 };
 
 }  // namespace uvcoll::detail

@@ -218,6 +218,9 @@ void SystemNetwork::service(std::span<const Descriptor* const> ready) {
 void SystemNetwork::shut_down() {
   control_.shut_down();
   tcp_.shut_down();
+  writers_.clear();
+  readers_.clear();
+  connections_.clear();
 }
 
 void SystemNetwork::on_frame(int from, Channel::Frame& frame) {

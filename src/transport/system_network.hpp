@@ -54,7 +54,10 @@ class SystemNetwork final : public Network {
   /// Adds the listeners and control channels.
   void watch(Interests& interests);
   void service(std::span<const Descriptor* const> ready);
+  /// Closes every link and channel, for good.
   void shut_down();
+  /// For a process that is exiting: peers hear that it has left, and has not died.
+  void say_goodbye() noexcept { control_.say_goodbye(); }
 
   /// Whether `watch` would now ask for more than it last did.
   [[nodiscard]] bool wants_watching() const noexcept {

@@ -37,6 +37,19 @@ class JobsTest(unittest.TestCase):
                 ours = [r for r in readings_of(arguments) if r["contender"].startswith("uvcoll")]
                 self.assertEqual([reading["unit"] for reading in ours], units)
 
+    def test_connect_is_set_against_the_faster_mpi(self) -> None:
+        readings = readings_of("connect")
+        ours = [r for r in readings if r["contender"] == "uvcoll"]
+        self.assertEqual([reading["unit"] for reading in ours[:4]], ["ms"] * 4)
+        inits = [r["median"] for r in readings if r["quantity"] == "MPI_Init"]
+        self.assertEqual([reading["unit"] for reading in ours[4:]], ["times"] * 4 if inits else [])
+        if inits:
+            self.assertAlmostEqual(ours[4]["median"], ours[0]["median"] / min(inits))
+
+    def test_reconnecting_leaves_nothing_behind(self) -> None:
+        medians = {reading["quantity"]: reading["median"] for reading in readings_of("reconnect")}
+        self.assertEqual(medians["all flat"], 1, medians)
+
     def test_the_share_of_a_link_follows_from_the_bandwidth(self) -> None:
         probe = "unshare --net --map-root-user sh -c 'PATH=$PATH:/usr/sbin tc qdisc show'"
         if subprocess.run(probe, shell=True, capture_output=True).returncode != 0:

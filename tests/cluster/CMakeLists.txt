@@ -1,16 +1,28 @@
 add_executable(uvcoll_cluster_rank rank.cpp)
 target_include_directories(uvcoll_cluster_rank PRIVATE ..)
-target_link_libraries(uvcoll_cluster_rank PRIVATE uvcoll_internal)
+target_link_libraries(uvcoll_cluster_rank PRIVATE uvcoll_internal ${CMAKE_DL_LIBS})
 target_compile_options(uvcoll_cluster_rank PRIVATE -Og -g1)
+
+add_library(uvcoll_no_unloading MODULE no_unloading.cpp)
+
+set(programs CLUSTER_RANK=$<TARGET_FILE:uvcoll_cluster_rank>
+             NO_UNLOADING=$<TARGET_FILE:uvcoll_no_unloading>)
+foreach(mpi IN LISTS uvcoll_mpis)
+  add_library(uvcoll_${mpi}_steps MODULE mpi_steps.cpp)
+  target_link_libraries(uvcoll_${mpi}_steps PRIVATE PkgConfig::${mpi})
+  list(APPEND programs STEPS_OF_${mpi}=$<TARGET_FILE:uvcoll_${mpi}_steps>
+                       EXAMPLE_WITH_${mpi}=$<TARGET_FILE:with_${mpi}>)
+endforeach()
 
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 foreach(topic IN ITEMS
-    launchers.OpenMpi launchers.Mpich launchers.Unusable
+    launchers.OpenMpi launchers.Mpich launchers.Unusable launchers.BesideOpenMpi
+    launchers.BesideMpich joining.Again joining.Connect
     joining.Variables joining.Refusals joining.Addresses joining.Listeners
     running.Results running.Diagnosis running.Traces running.CutLinks running.LostHosts
     running.StoppedRanks running.BusyRanks)
   add_test(NAME cluster.${topic} COMMAND Python3::Interpreter -B main.py test_${topic}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(cluster.${topic} PROPERTIES LABELS cluster TIMEOUT 300 SKIP_RETURN_CODE 77
-    ENVIRONMENT "CLUSTER_RANK=$<TARGET_FILE:uvcoll_cluster_rank>")
+    ENVIRONMENT "${programs}")
 endforeach()

@@ -1,14 +1,18 @@
 // A rank for the tests of clusters. Its arguments are the steps to take, and "2:STEP" is for rank 2
-// alone. It reports on standard output, errors too.
+// alone. It reports on standard output, errors too. Unless a step says when, it calls `init` first.
 
+#include <dlfcn.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdint>
 #include <functional>
 #include <iostream>
 #include <map>
+#include <optional>
 #include <random>
 #include <string>
 #include <string_view>
@@ -16,6 +20,7 @@
 #include <vector>
 
 #include "base/environment.hpp"
+#include "support/odd_locale.hpp"
 #include "support/seccomp.hpp"
 
 namespace {
@@ -123,26 +128,100 @@ std::string type_of(const std::exception& error) {
   return dynamic_cast<const uvcoll::PeerError*>(&error) != nullptr ? "PeerError" : "Error";
 }
 
+void report_error(const std::exception& error) { say(type_of(error) + ": " + error.what()); }
+
+std::string variable(const char* name) {
+  return std::string(uvcoll::detail::env_var(name).value_or(""));
+}
+
+void* load_mpi_steps() {
+  void* library = ::dlopen(variable("MPI_STEPS").c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw std::runtime_error("cannot load MPI_STEPS");
+  return library;
+}
+
+void try_init(const uvcoll::Options& options = uvcoll::Options::from_env()) try {
+  (void)uvcoll::init(options);
+  say("joined");
+} catch (const uvcoll::Error& error) {
+  report_error(error);
+}
+
+void init_in_child() {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try_init();
+    ::_exit(0);
+  }
+  ::waitpid(child, nullptr, 0);
+}
+
+using Job = std::optional<Comm>;
+
+void close(Job& job) {
+  if (job) job->close().get();
+}
+
+void connect(Job& job) {
+  job = uvcoll::connect(
+      std::stoi(variable("OWN_RANK")), std::stoi(variable("OWN_WORLD")),
+      uvcoll::Rendezvous{variable("OWN_ADDRESS"), variable("OWN_TOKEN"), variable("OWN_IFACE")});
+}
+
+/// The child becomes rank 1, and joins only once its parent, as rank 0, has begun to.
+void fork_rank_1() {
+  if (::fork() != 0) return;
+  ::setenv("RANK", "1", 1);  // NOLINT(concurrency-mt-unsafe)
+  ::usleep(100'000);
+}
+
+/// The steps that need no open job.
+const std::map<std::string, std::function<void(Job&)>>& process_steps() {
+  static const std::map<std::string, std::function<void(Job&)>> all{
+      {"init", [](Job& job) { job = uvcoll::init(); }},
+      {"connect", connect},
+      {"close", close},
+      {"try_init", [](Job&) { try_init(); }},
+      {"hasty_init", [](Job&) { try_init({.join_timeout = std::chrono::milliseconds(50)}); }},
+      {"init_in_child", [](Job&) { init_in_child(); }},
+      {"fork_rank_1", [](Job&) { fork_rank_1(); }},
+      {"odd_locale", [](Job&) { use_odd_locale(); }},
+      {"load_mpi", [](Job&) { load_mpi_steps(); }},
+      {"_exit", [](Job& job) { job.reset(), ::_exit(0); }},
+  };
+  return all;
+}
+
+void take_step(const std::string& word, Job& job) {
+  if (const std::size_t colon = word.find(':'); colon != std::string::npos) {
+    if (std::stoi(word) == job->rank()) take_step(word.substr(colon + 1), job);
+  } else if (word.starts_with("mpi_")) {
+    reinterpret_cast<void (*)()>(::dlsym(load_mpi_steps(), ("step_" + word).c_str()))();
+  } else if (process_steps().contains(word)) {
+    process_steps().at(word)(job);
+  } else {
+    steps().at(word)(*job);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   ::alarm(longest_life_seconds);
   if (uvcoll::detail::env_var("NO_FLOCK")) deny(SYS_flock, ENOSYS);
-  Comm comm = uvcoll::init();
-  for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
-    const std::size_t colon = word.find(':');
-    if (colon == std::string::npos) {
-      steps().at(word)(comm);
-    } else if (std::stoi(word) == comm.rank()) {
-      steps().at(word.substr(colon + 1))(comm);
-    }
-  }
-  comm.close().get();
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const auto joins = [](const std::string& word) { return word == "init" || word == "connect"; };
+  Job job;
+  if (std::ranges::none_of(words, joins)) job = uvcoll::init();
+  for (const std::string& word : words) take_step(word, job);
+  close(job);
 } catch (const std::exception& error) {
-  say(type_of(error) + ": " + error.what());
+  report_error(error);
   return 4;
 }
 
 /// libpmix leaks a few strings of its own.
+#pragma GCC visibility push(default)
 extern "C" const char* __lsan_default_suppressions() { return "leak:libpmix"; }
 extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
+#pragma GCC visibility pop

@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from case import HOST_TIMEOUT, PORT, TOKEN, Case, release
+from case import HOST_TIMEOUT, PORT, TOKEN, Case, release, sums
 
 STRAY_CLIENT = sys.executable, Path(__file__).resolve().with_name("stray_client.py")
 HEAD_START = 0.3  # Seconds. The tests pass whichever rank is first; this varies which is.
@@ -42,6 +42,57 @@ class Variables(Case):
     def test_plain_srun_with_an_address(self):
         self.assert_sums([self.start_rank(host, None, None, "sum", SLURM_PROCID=host.number,
                                           SLURM_STEP_NUM_TASKS=2) for host in self.add_hosts(2)])
+
+
+class Again(Case):
+    def test_init_after_close(self):
+        steps = ["init", "sum", "close"] * 10
+        ranks = self.start_job(self.add_hosts(2), "odd_locale", *steps, each=2)
+        self.assertEqual(sorted(self.outputs(ranks)), sorted(sums(4) * 10))
+
+    def test_init_after_a_timeout(self):
+        hosts = self.add_hosts(2)
+        for early, late in ((0, 1), (1, 0)):
+            ranks = {early: self.start_rank(hosts[early], early, 2, "hasty_init", "init", "sum")}
+            self.assertRegex(ranks[early].stdout.readline(), "^TimeoutError: init: ")
+            ranks[late] = self.start_rank(hosts[late], late, 2, "sum")
+            self.assert_sums([ranks[0], ranks[1]])
+
+    def test_init_while_the_job_is_open(self):
+        for step in ("0:try_init", "0:init_in_child"):
+            refusal, *rest = self.outputs(self.start_job(self.add_hosts(1), step, "sum", each=2,
+                                                         MASTER_ADDR="localhost"))
+            self.assertRegex(refusal, "^UsageError: init: .*already joined")
+            self.assertEqual(rest, sums(2))
+
+    def test_a_child_that_was_forked_first_is_a_rank_of_its_own(self):
+        parent = self.start_rank(self.cluster.add_host(), 0, 2, "fork_rank_1", "init", "sum")
+        self.assertEqual(sorted(self.outputs([parent])), sums(2))
+
+
+class Connect(Case):
+    def connect(self, hosts, *steps, **variables):
+        """The launcher's variables are all wrong, to show that none is read."""
+        return [self.start_rank(host, 5, 3, *steps, LOCAL_WORLD_SIZE=len(hosts), UVCOLL_PORT=1,
+                                OWN_RANK=rank, OWN_WORLD=len(hosts), **variables)
+                for rank, host in enumerate(hosts)]
+
+    def test_every_form_of_address(self):
+        hosts = self.add_hosts(2, families=(4, 6))
+        for host in ("node0", hosts[0].address(), f" [{hosts[0].address(6)}]"):
+            self.assert_sums(self.connect(hosts * 2, "connect", "close", "connect", "sum",
+                                          OWN_ADDRESS=f"{host}:{PORT}\r\n", OWN_TOKEN="own"))
+
+    def test_interface_carries_the_payload(self):
+        hosts = self.add_hosts(2, networks=2)
+        self.outputs(self.connect(hosts, "connect", "flood", OWN_ADDRESS=f"node0:{PORT}",
+                                  OWN_TOKEN="own", OWN_IFACE="eth1", UVCOLL_IFACE="eth0"))
+        self.assertLess(hosts[1].bytes_received("eth0"), 1 << 20)
+
+    def test_no_token(self):
+        self.assert_fail(self.connect(self.add_hosts(2), "connect", OWN_ADDRESS=f"node0:{PORT}",
+                                      UVCOLL_JOIN_TIMEOUT="300ms"),
+                         "Error: connect: .*give it to every rank as Rendezvous::token")
 
 
 class Refusals(Case):

@@ -1,11 +1,13 @@
 """The real launchers of Open MPI and MPICH, and launchers that cannot be used."""
 
+import os
+
 from case import RANK, Case, finish, sums
 from hosts import require
 
 
-class Launcher:
-    """Tests for any launcher. It starts on node0, and reaches the others as it would by ssh."""
+class Launcher(Case):
+    """It starts on node0, and reaches the others as it would by ssh."""
 
     def launch(self, hosts, each, *command, **variables):
         words = self.command(hosts, each)
@@ -13,9 +15,34 @@ class Launcher:
         return hosts[0].start(*words, "-n", each * len(hosts), *command,
                               TMPDIR=self.cluster.directory, **variables)
 
-    def assert_job_sums(self, launcher, world):
-        lines = [line for line in self.outputs([launcher]) if line.startswith("rank ")]
-        self.assertEqual(sorted(lines), sums(world))
+    def assert_job_sums(self, launcher, world, times=1):
+        lines = self.outputs([launcher])
+        self.assertEqual(sorted(line for line in lines if line.startswith("rank ")),
+                         sorted(sums(world) * times))
+        return lines
+
+
+class Mpirun(Launcher):
+    mpi = "openmpi"
+    rank_variable = "PMIX_RANK"
+
+    def command(self, hosts, each):
+        return ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
+                "--mca", "plm_rsh_agent", self.cluster.remote_shell(),
+                "--host", ",".join(f"{host.name}:{each}" for host in hosts)]
+
+
+class Mpiexec(Launcher):
+    mpi = "mpich"
+    rank_variable = "PMI_RANK"
+
+    def command(self, hosts, each):
+        return ["mpiexec.mpich", "-launcher", "ssh", "-launcher-exec", self.cluster.remote_shell(),
+                "-hosts", ",".join(host.name for host in hosts), "-ppn", each]
+
+
+class WithoutMpi:
+    """Tests for any launcher, of a program that has no MPI library."""
 
     def test_one_rank(self):
         self.assert_job_sums(self.launch(self.add_hosts(1), 1, RANK, "sum"), 1)
@@ -47,24 +74,96 @@ class Launcher:
         self.assertNotEqual(status, 0)
         self.assertIn("TimeoutError: init: " + self.says_of_missing_rank, output)
 
+    def test_more_ranks_than_one_value_holds_the_texts_of(self):
+        self.assert_job_sums(self.launch(self.add_hosts(2), 5, RANK, "odd_locale", "init", "sum"),
+                             10)
 
-class OpenMpi(Launcher, Case):
-    rank_variable = "PMIX_RANK"
+    def test_a_rank_may_end_without_exit_handlers(self):
+        self.assert_job_sums(self.launch(self.add_hosts(1), 2, RANK, "sum", "close", "_exit"), 2)
+
+    def test_init_again_after_a_timeout(self):
+        # Rank 1 starts only once rank 0 has given up.
+        script = (f'[ "${self.rank_variable}" = 0 ] && '
+                  '{ "$0" hasty_init init sum | tee "$1"; exit; }; '
+                  'until [ -s "$1" ]; do sleep 0.02; done; exec "$0" sum')
+        lines = self.assert_job_sums(self.launch(self.add_hosts(1), 2, "sh", "-c", script, RANK,
+                                                 self.cluster.directory / "output"), 2)
+        self.assertIn("TimeoutError: init: ", "".join(lines))
+
+    def test_init_after_close_says_why_not(self):
+        _, output = finish(self.launch(self.add_hosts(1), 2, RANK, "init", "close", "init"))
+        self.assertRegex(output, "Error: init: .*serves each rank once.*uvcoll::connect")
+
+    def test_many_useless_addresses(self):
+        hosts = self.add_hosts(2)
+        for host in hosts:
+            host.ip(*(f"address add 192.0.2.{last}/32 dev lo" for last in range(1, 20)))
+        self.assert_job_sums(self.launch(hosts, 1, RANK, "sum"), 2)
+
+
+class WithMpi:
+    """Tests for any launcher, of a program that uses its MPI library too."""
+
+    def built(self, name):
+        return os.environ.get(f"{name}_{self.mpi}") or self.skipTest(f"{self.mpi} was not found")
+
+    def launch_with_mpi(self, hosts, each, *command, linked=""):
+        # Under the address sanitizer, the MPIs leak, are preloaded before its library, and UCX's
+        # memory hooks crash. The hosts are namespaces of one machine, which confuses Open MPI's
+        # shared memory; and over UCX's TCP, MPICH alone often hangs in MPI_Finalize.
+        return self.launch(hosts, each, "env", f"MPI_STEPS={self.built('STEPS_OF')}",
+                           "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0",
+                           f"LD_PRELOAD={os.environ['NO_UNLOADING']} {linked}",
+                           "UCX_MEM_EVENTS=no", "UCX_TLS=sysv,self",
+                           "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=tcp,self", *command)
+
+    def launch_steps(self, hosts, steps):
+        """As if linked with MPI, unless a step loads it."""
+        linked = "" if "load_mpi" in steps else self.built("STEPS_OF")
+        return self.launch_with_mpi(hosts, 2 // len(hosts), RANK, *steps.split(), linked=linked)
+
+    def test_the_example(self):
+        hosts = self.add_hosts(2)
+        for some in (hosts[:1], hosts):
+            launcher = self.launch_with_mpi(some, 4 // len(some), self.built("EXAMPLE_WITH"))
+            self.assertIn("step 3: uvcoll summed 30, MPI summed 12", self.outputs([launcher]))
+
+    def test_init_and_mpi_init_in_any_order(self):
+        hosts = self.add_hosts(2)
+        for count, steps in [
+            (1, "init mpi_init sum mpi_sum close mpi_finalize"),
+            (2, "init mpi_init mpi_sum mpi_finalize sum"),
+            (1, "mpi_init init sum mpi_sum close init sum mpi_finalize"),
+            (2, "mpi_init init mpi_sum mpi_finalize sum"),
+            (1, "load_mpi init sum close mpi_init mpi_sum mpi_finalize"),
+            (1, "load_mpi mpi_init init sum close mpi_sum mpi_finalize"),
+            (2, "init sum close init sum"),
+        ]:
+            with self.subTest(steps):
+                words = steps.split()
+                lines = self.assert_job_sums(self.launch_steps(hosts[:count], steps), 2,
+                                             words.count("sum"))
+                self.assertEqual(lines.count("MPI has 2 ranks"), 2 * words.count("mpi_sum"))
+
+
+class BesideOpenMpi(WithMpi, Mpirun):
+    def test_init_after_mpi_finalize(self):
+        launcher = self.launch_steps(self.add_hosts(1), "mpi_init mpi_finalize init sum")
+        self.assert_job_sums(launcher, 2)
+
+
+class BesideMpich(WithMpi, Mpiexec):
+    def test_init_after_mpi_finalize(self):
+        _, output = finish(self.launch_steps(self.add_hosts(1), "mpi_init mpi_finalize init sum"))
+        self.assertRegex(output, "Error: init: .*uvcoll::connect")
+
+
+class OpenMpi(WithoutMpi, Mpirun):
     says_of_missing_rank = "rank 1 of 3 did not come within 3 s"
 
-    def command(self, hosts, each):
-        return ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-                "--mca", "plm_rsh_agent", self.cluster.remote_shell(),
-                "--host", ",".join(f"{host.name}:{each}" for host in hosts)]
 
-
-class Mpich(Launcher, Case):
-    rank_variable = "PMI_RANK"
+class Mpich(WithoutMpi, Mpiexec):
     says_of_missing_rank = "not all 3 ranks came within 3 s"
-
-    def command(self, hosts, each):
-        return ["mpiexec.mpich", "-launcher", "ssh", "-launcher-exec", self.cluster.remote_shell(),
-                "-hosts", ",".join(host.name for host in hosts), "-ppn", each]
 
     def test_pmi_on_a_port_is_refused(self):
         require("mpiexec.mpich")

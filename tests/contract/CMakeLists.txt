@@ -1,13 +1,18 @@
 uvcoll_add_tests(contract
+  abort.cpp
   allocations.cpp
   basics.cpp
   collectives.cpp
+  connect.cpp
   futures.cpp
   groups.cpp
   harness.cpp
   messages.cpp
+  logging.cpp
   misuse.cpp
+  ownership.cpp
   progress.cpp
+  promises.cpp
   reductions.cpp
   reference.cpp)
 

@@ -1,4 +1,6 @@
-// The borrowing path allocates nothing in steady state.
+// The borrowing path allocates nothing in steady state, and messages that wait take little memory.
+
+#include <malloc.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -23,6 +25,9 @@ constinit std::atomic<long> allocations = 0;
 
 extern "C" int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, size_t),
                                                          void (*)(const volatile void*));
+extern "C" size_t __sanitizer_get_current_allocated_bytes();
+
+static std::size_t allocated_bytes() { return __sanitizer_get_current_allocated_bytes(); }
 
 static void start_counting() {
   __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) { ++allocations; },
@@ -54,6 +59,15 @@ void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+static std::size_t allocated_bytes() {
+#if __GLIBC_PREREQ(2, 33)
+  const auto heap = mallinfo2();
+#else
+  const auto heap = mallinfo();
+#endif
+  return static_cast<std::size_t>(heap.uordblks) + static_cast<std::size_t>(heap.hblkhd);
+}
 
 static void start_counting() {}
 
@@ -124,6 +138,60 @@ TEST_CASE("borrowing calls allocate nothing in steady state") {
       for (const std::size_t count : {2UL, 40'000UL}) count_allocations(comm, probe, count);
     });
   }
+}
+
+TEST_CASE("messages that come before their receives allocate nothing in steady state") {
+  check(2, [](Comm& comm, Probe& probe) {
+    start_counting();
+    for (const int peer : {comm.rank(), 1 - comm.rank()}) {
+      for (const auto& [count, bytes] : {std::pair{1, 8UL}, {3000, 8UL}, {12, 64 * KiB}}) {
+        std::vector<std::byte> message(bytes);
+        const int last = count;
+        probe.context(std::to_string(count) + " messages of " + std::to_string(bytes) + " bytes");
+        probe.holds(settles_to_no_allocations(comm, 500, [&] {
+          for (int tag = 0; tag <= last; ++tag) comm.send_from(message, peer, tag).get();
+          for (int tag = last; tag >= 0; --tag) comm.recv_into(message, peer, tag).get();
+        }));
+      }
+    }
+  });
+}
+
+TEST_CASE("unread messages of one byte take at most 24 each until they are received") {
+  constexpr int flood = 200'000;
+  constexpr int last_tag = INT32_MAX;
+  const int tags = GENERATE(3, +flood);
+  const int receiver = GENERATE(0, 1);
+  check_once(2, {.transport = Transport::shm}, [&](Comm& comm, Probe& probe) {
+    const std::size_t before = allocated_bytes();
+    const auto grew_by_at_most = [&](std::size_t bytes) {
+      return allocated_bytes() <= before + bytes;
+    };
+    std::array<std::uint8_t, 1> message{};
+    if (comm.rank() == 0) {
+      for (int i = 0; i != flood; ++i) {
+        message[0] = static_cast<std::uint8_t>(i);
+        comm.send_from(message, receiver, i % tags).get();
+      }
+      comm.send_from(message, receiver, last_tag).get();
+      probe.holds(grew_by_at_most(24UL * flood));
+    }
+    comm.barrier().get();
+    if (comm.rank() == receiver) {
+      comm.recv_into(message, 0, last_tag).get();
+      probe.holds(grew_by_at_most(24UL * flood));
+      bool intact = true;
+      for (int tag = tags - 1; tag >= 0; --tag) {
+        for (int i = tag; i < flood; i += tags) {
+          comm.recv_into(message, 0, tag).get();
+          intact &= message[0] == static_cast<std::uint8_t>(i);
+        }
+      }
+      probe.holds(intact);
+    }
+    comm.barrier().get();
+    probe.holds(grew_by_at_most(3 * MiB / 2));
+  });
 }
 
 }  // namespace

@@ -218,6 +218,22 @@ TEST_CASE("a borrow dropped by an exception fails the job with that exception as
   }
 }
 
+TEST_CASE("unwinding ends a borrow that a continuation posts during the destructor") {
+  Comm comm = init({.progress = Progress::caller});
+  Ints first{0};
+  Ints second{0};
+  const auto unwind = [&] {
+    const auto both =
+        comm.recv_into(first, 0, 0).then([&](std::size_t) { return comm.recv_into(second, 0, 1); });
+    (void)comm.send(Ints{1}, 0, 0);
+    REQUIRE(first == Ints{1});
+    throw std::range_error("unwinding");
+  };
+  CHECK(error_of(unwind) == "exception: unwinding");
+  CHECK_THAT(error_of([&] { comm.send(Ints{9}, 0, 1).get(); }), contains("was unwinding"));
+  CHECK(second == Ints{0});
+}
+
 TEST_CASE("a borrow dropped inside a continuation fails the job") {
   const auto body = [](Comm& comm, Probe&) {
     comm.barrier()

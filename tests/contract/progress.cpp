@@ -9,6 +9,7 @@
 
 #include "contract/harness.hpp"
 #include "support/catch.hpp"
+#include "support/exchange.hpp"
 
 namespace contract {
 namespace {
@@ -219,8 +220,10 @@ class Application {
     timer_.data = this;
   }
 
+  uv_loop_t* loop() { return &loop_; }
   Comm join() { return init({.loop = &loop_}); }
   void run() { uv_run(&loop_, UV_RUN_DEFAULT); }
+  void run_once() { uv_run(&loop_, UV_RUN_NOWAIT); }
   [[nodiscard]] bool alive() const { return uv_loop_alive(&loop_) != 0; }
 
   /// Calls `tick` every millisecond for as long as it returns true.
@@ -307,6 +310,57 @@ TEST_CASE("the application's loop ends after a task destroys its Comm") {
   application.run();
   CHECK(result == 8);
   CHECK(application.close() == 0);
+}
+
+TEST_CASE("threads: a worker's wait goes on when the application's loop stands still") {
+  check_once(2, {}, [](Comm& given, Probe& probe) {
+    Application application;
+    Comm comm =
+        connect(given.rank(), 2, support::exchange_over(given), {.loop = application.loop()});
+    for (int round = 1; round != 4000; ++round) {
+      if (comm.rank() == 1) {
+        probe.await(0, round);
+        comm.send(Ints{round}, 0).get();
+        continue;
+      }
+      auto message = comm.recv<int>(1);
+      const std::jthread worker([&] { probe.equal(message.get(), {round}); });
+      // In some round the worker falls asleep just as the loop takes its last turn.
+      const auto until = std::chrono::steady_clock::now() + (round * 200ns);
+      while (std::chrono::steady_clock::now() < until) {
+        comm.poll();
+        application.run_once();
+      }
+      probe.signal(0);
+    }
+    comm.close().get();
+    probe.equal(application.close(), 0);
+  });
+}
+
+TEST_CASE("threads: the application's loop sleeps while a worker waits") {
+  check_once(2, {}, [](Comm& given, Probe& probe) {
+    Application application;
+    Comm comm =
+        connect(given.rank(), 2, support::exchange_over(given), {.loop = application.loop()});
+    if (comm.rank() == 1) {
+      probe.await(0);
+      comm.send(Ints{7}, 0).get();
+    } else {
+      auto message = comm.recv<int>(1);
+      const std::jthread worker([&] { probe.equal(message.get(), {7}); });
+      std::this_thread::sleep_for(50ms);  // So that the worker sleeps first.
+      const auto until = std::chrono::steady_clock::now() + 200ms;
+      int turns = 0;
+      for (; std::chrono::steady_clock::now() < until; ++turns) {
+        uv_run(application.loop(), UV_RUN_ONCE);
+      }
+      probe.signal(0);
+      probe.holds(turns < 1000);  // A slow machine takes fewer.
+    }
+    comm.close().get();
+    probe.equal(application.close(), 0);
+  });
 }
 
 TEST_CASE("threads: only the thread of the application's loop touches that loop") {

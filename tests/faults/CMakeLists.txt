@@ -3,10 +3,11 @@ find_package(nlohmann_json 3 REQUIRED)
 target_link_libraries(faults_tests PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(uvcoll_scenario scenario.cpp)
+target_include_directories(uvcoll_scenario PRIVATE ..)
 target_link_libraries(uvcoll_scenario PRIVATE uvcoll_internal)
 
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
-foreach(topic IN ITEMS Starting Output Failing Signals Restarting)
+foreach(topic IN ITEMS Starting Joining Output Failing Signals Restarting)
   add_test(NAME run.${topic} COMMAND Python3::Interpreter -B -m unittest test_run.${topic}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(run.${topic} PROPERTIES LABELS faults TIMEOUT 300 ENVIRONMENT

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdio>
 #include <fstream>
 #include <functional>
 #include <memory>
@@ -89,13 +90,17 @@ inline std::string contents_of(const std::string& path) {
 /// A file in memory that ranks can send their output to.
 class Capture {
  public:
-  void take_over(int fd) const { ::dup2(file_.get(), fd); }
+  void take_over(int fd) const { ::dup2(::fileno(file_.get()), fd); }
   [[nodiscard]] std::string text() const {
-    return contents_of("/proc/self/fd/" + std::to_string(file_.get()));
+    return contents_of("/proc/self/fd/" + std::to_string(::fileno(file_.get())));
   }
 
  private:
-  detail::Descriptor file_{::memfd_create("capture", 0)};
+  struct Close {
+    void operator()(std::FILE* file) const { (void)std::fclose(file); }
+  };
+
+  std::unique_ptr<std::FILE, Close> file_{::fdopen(::memfd_create("capture", 0), "r")};
 };
 
 /// 'R', 'S', 'T', 'Z' and so on; 0 if there is no such process.

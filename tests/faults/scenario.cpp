@@ -1,6 +1,7 @@
 // A rank for the tests of launchers: `uvcoll_scenario NAME [RANK]` does one thing, or has that rank
 // do one thing wrong.
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -8,9 +9,12 @@
 #include <functional>
 #include <iostream>
 #include <map>
+#include <optional>
 #include <string>
 #include <uvcoll/uvcoll.hpp>
 #include <vector>
+
+#include "support/odd_locale.hpp"
 
 namespace {
 
@@ -31,6 +35,32 @@ void sum(Comm& comm) {
 
 [[noreturn]] void exit_with(int status) { std::exit(status); }  // NOLINT(concurrency-mt-unsafe)
 
+void init_in_child() {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try {
+      (void)uvcoll::init();
+    } catch (const uvcoll::UsageError& error) {
+      say(error.what());
+    }
+    ::_exit(0);
+  }
+  ::waitpid(child, nullptr, 0);
+}
+
+/// Each job sums its own number. The `Comm` of the one before lives on meanwhile.
+void make_jobs(int count) {
+  use_odd_locale();
+  std::optional<Comm> comm;
+  int total = 0;
+  for (int job = 1; job <= count; ++job) {
+    comm = uvcoll::init();
+    total += comm->all_reduce(job).get();
+    comm->close().get();
+  }
+  say("total " + std::to_string(total));
+}
+
 /// What the odd rank does after a first barrier, while the others go on to `sum`.
 const std::map<std::string, std::function<void(Comm&)>>& scenarios() {
   static const std::map<std::string, std::function<void(Comm&)>> all{
@@ -44,6 +74,7 @@ const std::map<std::string, std::function<void(Comm&)>>& scenarios() {
       {"idle", [](Comm&) { idle(); }},
       {"sum_then_exit", [](Comm& comm) { sum(comm), exit_with(0); }},
       {"init_again", [](Comm&) { (void)uvcoll::init(); }},
+      {"init_in_child", [](Comm& comm) { init_in_child(), sum(comm); }},
       {"await_input", [](Comm& comm) { say("waiting"), std::cin.get(), sum(comm); }},
   };
   return all;
@@ -58,6 +89,16 @@ int main(int argc, char** argv) try {
     comm.barrier().get();
     if (comm.rank() == 0) exit_with(7);
     idle();
+  }
+  if (words[0] == "jobs") {
+    make_jobs(std::stoi(words.at(1)));
+    return 0;
+  }
+  if (words[0] == "child_between_jobs") {
+    make_jobs(1);
+    init_in_child();
+    make_jobs(1);
+    return 0;
   }
   Comm comm = uvcoll::init();
   comm.barrier().get();

@@ -6,12 +6,12 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 #include <future>
 #include <iostream>
 #include <vector>
 
 #include "faults/fault.hpp"
+#include "support/resources.hpp"
 
 namespace fault {
 namespace {
@@ -90,18 +90,14 @@ std::vector<void (*)(int)> dispositions() {
   return handlers;
 }
 
-std::ptrdiff_t open_descriptors() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
 TEST_CASE("no disposition changes and no descriptor is left") {
   sum_of_ranks(1);  // libuv keeps one pipe for the life of the process.
   const auto handlers = dispositions();
-  const auto descriptors = open_descriptors();
+  const auto descriptors = support::count_descriptors();
   CHECK(sum_of_ranks(4) == 6);
   CHECK(failure_of(2, {}, [](Comm&) { std::abort(); }).rank() >= 0);
   CHECK(dispositions() == handlers);
-  CHECK(open_descriptors() == descriptors);
+  CHECK(support::count_descriptors() == descriptors);
 }
 
 TEST_CASE("a caller that ignores SIGCHLD still gets results and failures") {

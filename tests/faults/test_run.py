@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import resource
 import signal
 import subprocess
 import sys
@@ -112,6 +113,56 @@ class Starting(Case):
             done = run(*words)
             self.assertEqual(done.returncode, 2, words)
             self.assertIn(cause, done.stderr)
+
+
+class Joining(Case):
+    def lines(self, *words, **options):
+        done = run(*words, **options)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        return sorted(done.stdout.splitlines())
+
+    def test_many_jobs_in_turn_with_few_descriptors(self):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (96, 96))
+
+        self.assertEqual(self.lines("-n", 3, "--", SCENARIO, "jobs", 100, preexec_fn=limit),
+                         [f"total {3 * 5050}"] * 3)
+
+    def test_programs_in_turn(self):
+        script = '"$0" jobs 1; "$0" sum_then_exit 0; "$0" jobs 2'
+        self.assertEqual(self.lines("-n", 2, *shell(script)),
+                         ["rank 0 of 2: 1", "rank 1 of 2: 1", *["total 2"] * 2, *["total 6"] * 2])
+
+    def test_a_wrapper_need_pass_on_no_descriptor(self):
+        wrapper = python(f"import subprocess; subprocess.run([{SCENARIO!r}, 'jobs', '1'])")
+        self.assertEqual(self.lines("-n", 2, *wrapper), ["total 2"] * 2)
+
+    def test_init_waits_for_no_other_rank(self):
+        job = self.start("-n", 2, *shell(
+            '[ $RANK = 1 ] && exec sleep 1000; UVCOLL_LOG=debug exec "$0" sum'))
+        self.assertIn("joined a world of 2", job.stderr.readline())
+
+    def test_a_rank_that_skips_a_later_job(self):
+        done = run("-n", 2, *shell('exec "$0" jobs $((2 - RANK))'))
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("cause: rank 1 exited without calling uvcoll::init() again", done.stderr)
+
+    def test_a_child_cannot_take_its_ranks_place(self):
+        for words, refusals in ((["init_in_child", 1], 1), (["child_between_jobs"], 2)):
+            output = "\n".join(self.lines("-n", 2, "--", SCENARIO, *words))
+            self.assertEqual(output.count("already joined"), refusals, output)
+
+    def test_nor_can_a_second_program(self):
+        done = run("-n", 1, *shell('"$0" idle 0 | { read _ pid; "$0" sum; kill $pid; }'))
+        self.assertIn("has already joined as rank 0", done.stderr)
+
+    def test_tickets_that_lead_nowhere(self):
+        ended = run("-n", 1, *shell("echo $UVCOLL_TICKET")).stdout.strip()
+        for ticket, cause in ((ended, "has ended"), ("1 2 3", "speaks protocol 1"),
+                              ("junk", 'UVCOLL_TICKET is "junk"')):
+            done = subprocess.run([SCENARIO, "sum"], env={**os.environ, "UVCOLL_TICKET": ticket},
+                                  capture_output=True, text=True, timeout=HANG)
+            self.assertRegex(done.stderr, f"^init: .*{cause}")
 
 
 class Output(Case):

@@ -12,7 +12,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 add_custom_target(fuzzers)
-foreach(name IN ITEMS channel collective handshake message notice offer rendezvous result ring)
+foreach(name IN ITEMS address channel collective exchange handoff handshake message notice offer pmi
+                      result ring)
   add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
   target_include_directories(${name}_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_fuzzer PRIVATE uvcoll_internal)

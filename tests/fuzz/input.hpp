@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <string>
+#include <string_view>
 #include <uvcoll/detail/codec.hpp>
 
 #include "base/bytes.hpp"
@@ -16,6 +18,10 @@ inline void expect(bool holds, const char* claim) {
   if (holds) return;
   (void)std::fprintf(stderr, "expected: %s\n", claim);
   std::abort();
+}
+
+inline bool is_printable(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
 }
 
 /// What a non-blocking descriptor holds now, up to a page.
@@ -56,6 +62,12 @@ class Input {
       copy_bytes(bytes.data() + at, patch);
     }
     return bytes;
+  }
+
+  std::string damage(std::string_view text) {
+    const Bytes sound = text_bytes(text);
+    const Encoded bytes = damage(Encoded(sound.begin(), sound.end()));
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
 
  private:

@@ -58,7 +58,7 @@ class LoneRank final : Network {
   LoneRank& operator=(const LoneRank&) = delete;
 
   ~LoneRank() {
-    engine.abandon({});
+    engine.abandon(Failure());
     advance();
     expect(finished_ == requests_.size(), "every call finishes once");
   }

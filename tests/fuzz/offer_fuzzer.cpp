@@ -15,7 +15,7 @@ namespace {
 
 SharedDescriptor some_descriptor(std::uint8_t choice) {
   if (choice % 2 == 0) return share(Pipe::open(O_NONBLOCK).read_end);
-  Descriptor file = Descriptor::checked(::memfd_create("fuzz", MFD_CLOEXEC), "make a file");
+  Descriptor file = Descriptor::open(::memfd_create, "fuzz", MFD_CLOEXEC).or_throw("make a file");
   const std::size_t size = choice == 3 ? 0 : sizeof(ShmRingHeader) + (choice / 2U * KiB);
   expect(::ftruncate(file.get(), static_cast<off_t>(size)) == 0, "a file can grow");
   return share(std::move(file));

@@ -70,6 +70,12 @@ class Installed(Outside):
         self.install()
         self.check_consumer(self.compile(CONSUMER / "main.cpp"))
 
+    def test_a_plugin_exports_only_its_own_through_pkg_config(self):
+        self.install()
+        source = SOURCE / "examples/plugin/plugin.cpp"
+        self.assertEqual(symbols(self.compile(source, "-O2", "-shared", "-fPIC"), "--dynamic",
+                                 "--defined-only", kinds="Tu"), {"count_ranks"})
+
     def test_static_libstdcxx(self):
         self.install()
         self.check_consumer(self.compile(CONSUMER / "main.cpp", "-static-libstdc++"))
@@ -81,7 +87,7 @@ class Installed(Outside):
             #include <uvcoll/uvcoll.hpp>
             int main() { if (uvcoll::init().all_reduce(1).get() != 1) throw 1; }
         """)
-        ours = symbols(self.compile(source), "--extern-only")
+        ours = symbols(self.compile(source))
         self.assertTrue([name for name in ours if name.startswith("uvcoll::init(")])
         objects = list(Path(os.environ["BUILD_UNDER_TEST"]).glob("src/*/uvcoll.dir/launch/*.o"))
         self.assertTrue(objects)
@@ -95,9 +101,9 @@ class Installed(Outside):
 
 class FetchContent(Outside):
     PUBLIC = re.compile(
-        r"__cxa_throw|((typeinfo|typeinfo name|vtable) for )?uvcoll::(?!detail::).*"
+        r"((typeinfo|typeinfo name|vtable) for )?uvcoll::(?!detail::).*"
         # What the headers' templates call.
-        r"|uvcoll::detail::(Pending::|Promise::|Codec<uvcoll::Array>::|ready_now|spawn_ranks).*")
+        r"|uvcoll::detail::(Pending::|Resolver::|Codec<uvcoll::Array>::|spawn_ranks).*")
 
     def fetch(self, *settings):
         # A repository of the sources as they are now, committed or not.

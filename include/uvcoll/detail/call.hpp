@@ -10,6 +10,8 @@
 #include <span>
 #include <uvcoll/types.hpp>
 
+#pragma GCC visibility push(hidden)
+
 namespace uvcoll::detail {
 
 enum class Kind : std::uint8_t {
@@ -157,14 +159,19 @@ concept BorrowableNumbers = Borrowable<Range> && Number<ValueOf<Range>>;
 template <class T>
 concept Ownable = Plain<T> && !std::same_as<T, bool>;
 
+// Hidden copies. Unoptimised, a call of the originals emits a "unique" symbol, and a plugin with
+// one is never unloaded. For the same reason, these headers make spans from a pointer and a size.
+inline constexpr decltype(std::ranges::data) range_data{};
+inline constexpr decltype(std::ranges::size) range_size{};
+
 template <class Range>
 Memory<const void*> input(Range& range) {
-  return {std::ranges::data(range), std::ranges::size(range)};
+  return {range_data(range), range_size(range)};
 }
 
 template <class Range>
 Memory<void*> output(Range& range) {
-  return {std::ranges::data(range), std::ranges::size(range)};
+  return {range_data(range), range_size(range)};
 }
 
 template <class In, class Out>
@@ -173,3 +180,5 @@ Call borrowing(Kind kind, In& in, Out& out, Op op = Op::sum, int root = 0) {
 }
 
 }  // namespace uvcoll::detail
+
+#pragma GCC visibility pop

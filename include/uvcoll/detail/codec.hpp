@@ -16,6 +16,8 @@
 #include <uvcoll/types.hpp>
 #include <vector>
 
+#pragma GCC visibility push(hidden)
+
 namespace uvcoll::detail {
 
 using Encoded = std::vector<std::byte>;
@@ -94,7 +96,7 @@ template <>
 struct Codec<std::string> {
   static void encode(Encoded& out, const std::string& text) {
     detail::encode<std::uint64_t>(out, text.size());
-    append(out, std::as_bytes(std::span(text)));
+    append(out, std::as_bytes(std::span(text.data(), text.size())));
   }
   static std::string decode(Reader& in) {
     const auto bytes = in.take(in.length(1));
@@ -109,7 +111,7 @@ struct Codec<std::vector<T>> {
   static void encode(Encoded& out, const std::vector<T>& items) {
     detail::encode<std::uint64_t>(out, items.size());
     if constexpr (contiguous) {
-      append(out, std::as_bytes(std::span(items)));
+      append(out, std::as_bytes(std::span(items.data(), items.size())));
     } else {
       for (const auto& item : items) detail::encode<T>(out, item);
     }
@@ -149,3 +151,5 @@ struct UVCOLL_EXPORT Codec<Array> {
 };
 
 }  // namespace uvcoll::detail
+
+#pragma GCC visibility pop

@@ -3,12 +3,20 @@
 // The untyped half of a future, which the compiled library implements.
 
 #include <chrono>
+#include <coroutine>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <utility>
 #include <uvcoll/detail/call.hpp>
 #include <uvcoll/detail/export.hpp>
+
+#pragma GCC visibility push(hidden)
+
+namespace uvcoll {
+class UVCOLL_PUBLIC Comm;
+}
 
 namespace uvcoll::detail {
 
@@ -41,39 +49,43 @@ class UVCOLL_EXPORT Pending {
   [[nodiscard]] bool wait_for(std::chrono::duration<double> limit) const;
   /// Waits, spends this end, and returns the result or throws the error.
   Outcome take();
-  /// Spends this end. `next` runs once the result is there: at once, if it already is.
-  void then(std::unique_ptr<Continuation> next);
-  /// The same, where `next` settles `dependent`. That inherits any borrow, even one that comes
-  /// later.
+  /// Spends this end. `next`, which settles `dependent`, runs once the result is there: at once, if
+  /// it already is. `dependent` inherits any borrow, even one that comes later.
   void then(std::unique_ptr<Continuation> next, const Pending& dependent);
-  /// As the first, but never at once, so that a chain of any length needs no stack.
-  void then_later(std::unique_ptr<Continuation> next);
+  [[nodiscard]] bool has_job() const;
 
  private:
-  friend class Promise;
+  friend class Resolver;
+
+  /// A continuation that runs `later` needs no stack, however long its chain.
+  enum class When : bool { at_once, later };
 
   [[nodiscard]] FutureState& state() const;
+  /// Makes this an input of `dependent`. `attach` follows.
+  void feed(FutureState& dependent);
+  void move_to(const FutureState& neighbour);
+  void attach(std::unique_ptr<Continuation> next, std::uintptr_t poster, When when);
   void drop() noexcept;
 
   FutureState* state_ = nullptr;
 };
 
-/// The writing end of a result that is derived from others. It must be fulfilled exactly once.
-class UVCOLL_EXPORT Promise {
+/// The writing end of a result that is no call's. It must be given exactly one.
+class UVCOLL_EXPORT Resolver {
  public:
-  /// A result that will wait for `source`.
-  explicit Promise(const Pending& source);
-  /// A result with no source yet.
-  explicit Promise(bool borrows);
-  Promise(Promise&& other) noexcept
+  /// For a result of no job.
+  Resolver();
+  /// For a result that lives where `source` does.
+  explicit Resolver(const Pending& source);
+  /// For a task. `comm` is among its arguments, or null.
+  explicit Resolver(const Comm* comm);
+  Resolver(Resolver&& other) noexcept
       : state_(std::exchange(other.state_, nullptr)), kept_(std::move(other.kept_)) {}
-  Promise& operator=(Promise&&) = delete;
-  ~Promise();
+  Resolver& operator=(Resolver&&) = delete;
+  ~Resolver();
 
   /// The reading end; call it once.
   [[nodiscard]] Pending pending() const noexcept { return Pending(state_); }
-  /// Notes that this result will wait for `source`, which must be valid.
-  void depend_on(const Pending& source);
   /// Keeps `value` at one address until just before the result is there.
   template <class T>
   T& keep(T value) {
@@ -84,13 +96,23 @@ class UVCOLL_EXPORT Promise {
     kept_ = std::make_unique<Kept>(std::move(value));
     return static_cast<Kept&>(*kept_).held;
   }
-  void fulfil(Outcome outcome) noexcept;
-  void fail(std::exception_ptr error) noexcept;
+  void fulfil(Outcome outcome) noexcept { resolve(std::move(outcome), nullptr); }
+  void fail(std::exception_ptr error) noexcept { resolve({}, std::move(error)); }
   /// Passes on whatever `source` yields.
   void forward(Pending source) &&;
 
+  // For a task.
+
+  /// Runs its first stretch as a continuation too, so that the same rules hold throughout.
+  void start(std::coroutine_handle<> task) const noexcept;
+  void await(Pending source, std::unique_ptr<Continuation> resume) const;
+  /// Its body has ended, so what it owns may now drop its own future.
+  void end_borrow() const noexcept;
+
  private:
-  FutureState* state_;
+  void resolve(Outcome outcome, std::exception_ptr error) noexcept;
+
+  FutureState* state_ = nullptr;
   std::unique_ptr<Storage> kept_;
 };
 
@@ -114,9 +136,6 @@ std::unique_ptr<Continuation> make_continuation(F function) {
   return std::make_unique<Holder>(std::move(function));
 }
 
-/// A result that is already there, and carries no value.
-[[nodiscard]] UVCOLL_EXPORT Pending ready_now();
-
 /// Lets the library's templates reach inside a future.
 struct Access {
   template <class Future>
@@ -133,3 +152,5 @@ struct Access {
 };
 
 }  // namespace uvcoll::detail
+
+#pragma GCC visibility pop

@@ -12,6 +12,8 @@
 #include <uvcoll/detail/call.hpp>
 #include <vector>
 
+#pragma GCC visibility push(hidden)
+
 namespace uvcoll::detail {
 
 /// Reads a plain value that may be misaligned and may lack a default constructor.
@@ -103,3 +105,5 @@ struct Combining final : Base, Combiner {
 };
 
 }  // namespace uvcoll::detail
+
+#pragma GCC visibility pop

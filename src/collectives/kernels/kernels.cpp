@@ -2,6 +2,7 @@
 
 #include "collectives/kernels/kernels.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -261,6 +262,7 @@ namespace {
 std::vector<InstructionSet> supported_sets() {
   std::vector<InstructionSet> sets;
 #if HWY_ARCH_X86
+  __builtin_cpu_init();
   const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") &&
                     __builtin_cpu_supports("aes");
   // Every processor with these also has the BMI and F16C that Highway counts on.
@@ -277,12 +279,21 @@ std::vector<InstructionSet> supported_sets() {
   return sets;
 }
 
+// Nothing to destroy or to leak: statics may reduce during `exit`, and plugins are unloaded.
+constinit std::array<InstructionSet, 4> room_for_sets{};
+constinit std::span<InstructionSet> found_sets;
+
+/// At loading, since on first use a fork could leave it half done in the child.
+[[gnu::constructor(101)]] void find_sets() {
+  const auto end = std::ranges::copy(supported_sets(), room_for_sets.begin()).out;
+  found_sets = {room_for_sets.begin(), end};
+}
+
 }  // namespace
 
 std::span<InstructionSet> instruction_sets() {
-  // Never destroyed: the loop's thread may still be reducing while the process exits.
-  static auto& sets = *new std::vector<InstructionSet>(supported_sets());
-  return sets;
+  if (found_sets.empty()) find_sets();  // For a constructor that runs even earlier.
+  return found_sets;
 }
 
 Kernel find_kernel(DType type, Op op) { return instruction_sets().front().find_kernel(type, op); }

@@ -29,17 +29,19 @@ Inbox::Inbox(EngineContext& context, GroupMembers& members, MessageStream& strea
       members_(members),
       stream_(stream),
       peer_(peer),
-      unmatched_(&context.pool),
-      unexpected_(&context.pool),
-      granted_(&context.pool) {}
+      unmatched_(&context.recycler),
+      unexpected_(context.recycler, context.pool),
+      granted_(&context.pool),
+      arriving_(context.pool) {}
 
 void Inbox::post(Request& request) {
-  unmatched_.emplace(request.call.tag, &request);
+  const auto receive = unmatched_.emplace(request.call.tag, &request);
   ++unfinished_;
   ++members_.messages_in_flight;
-  if (const auto message = oldest(unexpected_, request.call.tag); message != unexpected_.end()) {
-    on_unexpected(std::move(unexpected_.extract(message).mapped()));
-  }
+  if (unexpected_.empty()) return;
+  // If a message has this tag, no older receive can be waiting for it.
+  UnexpectedMessages::Message message(context_.pool);
+  if (unexpected_.take(request.call.tag, message)) deliver(receive, message);
 }
 
 void Inbox::on_header(const MessageHeader& header) {
@@ -67,41 +69,39 @@ void Inbox::on_header(const MessageHeader& header) {
     }
     return;
   }
-  std::pmr::memory_resource* pool = &context_.pool;
-  rest_of_body_ =
-      filling_unexpected_
-          .emplace(Unexpected{envelope,
-                              {header.shape().begin(), header.shape().end(), pool},
-                              std::pmr::vector<std::byte>(eager ? envelope.bytes() : 0, pool)})
-          .body;
+  rest_of_body_ = arriving_.start(header);
+  is_arriving_ = true;
 }
 
 bool Inbox::read_body() {
-  if (filling_ == nullptr && !filling_unexpected_) return true;
+  if (filling_ == nullptr && !is_arriving_) return true;
   if (!stream_.read_body(rest_of_body_)) return false;
-  if (filling_unexpected_) {
-    Unexpected message = std::move(*filling_unexpected_);
-    filling_unexpected_.reset();
-    ++seen_;
-    on_unexpected(std::move(message));
+  if (is_arriving_) {
+    on_arrived();
   } else {
     finish(*std::exchange(filling_, nullptr));
   }
   return true;
 }
 
-/// Hands a whole message to its receive, or keeps it until there is one.
-void Inbox::on_unexpected(Unexpected message) {
-  const Envelope envelope = message.envelope;
-  const auto receive = oldest(unmatched_, envelope.tag);
+/// Hands the message to a receive that was posted while it arrived, or keeps it until there is one.
+void Inbox::on_arrived() {
+  is_arriving_ = false;
+  ++seen_;
+  const auto receive = oldest(unmatched_, arriving_.header().envelope.tag);
   if (receive == unmatched_.end()) {
-    unexpected_.emplace(envelope.tag, std::move(message));
-    return;
+    unexpected_.add(arriving_);
+  } else {
+    deliver(receive, arriving_);
   }
+}
+
+void Inbox::deliver(Receives::iterator receive, const UnexpectedMessages::Message& message) {
+  const Envelope& envelope = message.header().envelope;
   Request& request = *receive->second;
-  match(receive, envelope, message.shape);
+  match(receive, envelope, message.header().shape());
   if (envelope.type == Envelope::Type::eager) {
-    copy_bytes(room_in(request).data(), message.body);
+    copy_bytes(room_in(request).data(), message.body());
     finish(request);
     return_credit(envelope.cost());
   }

@@ -6,11 +6,11 @@
 #include <memory_resource>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "engine/context.hpp"
 #include "engine/group_members.hpp"
 #include "engine/messages/message_stream.hpp"
+#include "engine/messages/unexpected_messages.hpp"
 
 namespace uvcoll::detail {
 
@@ -33,7 +33,7 @@ class Inbox {
   [[nodiscard]] const Request* unmatched() const;
   /// The tag of some message that no receive has asked for.
   [[nodiscard]] std::optional<std::int64_t> unclaimed_tag() const {
-    return unexpected_.empty() ? std::nullopt : std::optional(unexpected_.begin()->first);
+    return unexpected_.lowest_tag();
   }
   /// How many messages have arrived, or have been announced.
   [[nodiscard]] std::uint64_t seen() const noexcept { return seen_; }
@@ -41,18 +41,12 @@ class Inbox {
   [[nodiscard]] std::uint64_t first_wanted() const;
 
  private:
-  /// A message that came before its receive.
-  struct Unexpected {
-    Envelope envelope;
-    std::pmr::vector<std::size_t> shape;
-    std::pmr::vector<std::byte> body;
-  };
-
   using Receives = std::pmr::multimap<std::int64_t, Request*>;
 
   void match(Receives::iterator receive, const Envelope& envelope,
              std::span<const std::size_t> shape);
-  void on_unexpected(Unexpected message);
+  void on_arrived();
+  void deliver(Receives::iterator receive, const UnexpectedMessages::Message& message);
   void make_room(Request& request, const Envelope& envelope, std::span<const std::size_t> shape);
   void return_credit(std::size_t cost);
   void finish(Request& request, const SharedFailure& failure = nullptr);
@@ -62,13 +56,14 @@ class Inbox {
   MessageStream& stream_;
   int peer_;
 
-  Receives unmatched_;                                       // By tag.
-  std::pmr::multimap<std::int64_t, Unexpected> unexpected_;  // By tag.
-  std::pmr::map<std::uint64_t, Request*> granted_;           // By message.
+  Receives unmatched_;  // By tag.
+  UnexpectedMessages unexpected_;
+  std::pmr::map<std::uint64_t, Request*> granted_;  // By message.
 
-  // The body being read goes to one of these two.
+  // The body being read goes to `filling_`, or to `arriving_` if it has no receive yet.
   Request* filling_ = nullptr;
-  std::optional<Unexpected> filling_unexpected_;
+  bool is_arriving_ = false;
+  UnexpectedMessages::Message arriving_;
   MutableBytes rest_of_body_;
 
   std::size_t unfinished_ = 0;

@@ -26,7 +26,9 @@ void check(const MessageHeader& header) {
 }  // namespace
 
 MessageStream::MessageStream(EngineContext& context, const GroupMembers& members, int peer)
-    : context_(context), link_(members.link(Lane::messages, peer)), outgoing_(&context.pool) {
+    : context_(context),
+      link_(members.link(Lane::messages, peer)),
+      outgoing_(context.recycler, context.pool) {
   if (peer == members.rank) {
     writer_ = &loopback_.emplace(eager_limit);
     reader_ = &*loopback_;
@@ -44,40 +46,44 @@ void MessageStream::write_copy(Bytes header, Bytes body) {
   const std::size_t taken = flushed() ? write(header, body, ZeroCopy::forbidden) : 0;
   if (taken == header.size() + body.size()) return;
   const std::size_t of_header = std::min(taken, header.size());
-  std::pmr::vector<std::byte> copy(header.size() + body.size() - taken, &context_.pool);
-  copy_bytes(copy.data(), header.subspan(of_header));
-  copy_bytes(copy.data() + (header.size() - of_header), body.subspan(taken - of_header));
-  outgoing_.push_back({std::move(copy), {}, nullptr});
+  if (flushed()) written_ = of_header;
+  outgoing_.push_copy(header, body.subspan(taken - of_header));
 }
 
 void MessageStream::write_in_place(Bytes header, Bytes body, Request& request) {
-  outgoing_.push_back({{header.begin(), header.end(), &context_.pool}, body, &request});
+  outgoing_.push_in_place(header, body, request);
 }
 
 Request* MessageStream::flush() {
-  while (!flushed()) {
-    Outgoing& next = outgoing_.front();
-    const std::size_t of_copy = std::min(next.written, next.copy.size());
-    const Bytes head = Bytes(next.copy).subspan(of_copy);
-    const Bytes body = next.in_place.subspan(next.written - of_copy);
-    if (head.size() + body.size() != 0) next.written += write(head, body, ZeroCopy::allowed);
-
-    const bool all_written = next.written == next.copy.size() + next.in_place.size();
-    blocked_for_ = all_written ? WaitFor::ack : WaitFor::room;
-    if (!all_written || writer_->awaits_ack()) return nullptr;
-    Request* finished = next.request;
-    outgoing_.pop_front();
+  while (!flushed() && write_first()) {
     ++progress_;
-    if (finished != nullptr) return finished;
+    if (Request* finished = pop_first()) return finished;
   }
   return nullptr;
 }
 
+/// True once the link needs nothing more of the first message that waits.
+bool MessageStream::write_first() {
+  MessageHeader header;  // NOLINT(*-member-init): only the lengths in use are read.
+  const auto [body, request] = outgoing_.front(header);
+  const std::size_t size = header.size() + body.size();
+  if (written_ != size) {
+    const std::size_t of_header = std::min(written_, header.size());
+    written_ += write(header.bytes().subspan(of_header), body.subspan(written_ - of_header),
+                      request != nullptr ? ZeroCopy::allowed : ZeroCopy::forbidden);
+  }
+  blocked_for_ = written_ == size ? WaitFor::ack : WaitFor::room;
+  return written_ == size && !writer_->awaits_ack();
+}
+
+Request* MessageStream::pop_first() {
+  written_ = 0;
+  return outgoing_.pop();
+}
+
 Request* MessageStream::discard() {
   Request* request = nullptr;
-  for (; request == nullptr && !flushed(); outgoing_.pop_front()) {
-    request = outgoing_.front().request;
-  }
+  while (request == nullptr && !flushed()) request = pop_first();
   return request;
 }
 

@@ -2,14 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
-#include <memory_resource>
 #include <optional>
-#include <vector>
 
 #include "base/byte_stream.hpp"
 #include "engine/context.hpp"
 #include "engine/group_members.hpp"
+#include "engine/messages/backlog.hpp"
 #include "engine/messages/envelope.hpp"
 #include "engine/messages/memory_link.hpp"
 
@@ -41,14 +39,9 @@ class MessageStream {
   [[nodiscard]] std::uint64_t progress() const noexcept { return progress_; }
 
  private:
-  struct Outgoing {
-    std::pmr::vector<std::byte> copy;
-    Bytes in_place;
-    Request* request;
-    std::size_t written = 0;
-  };
-
   std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy);
+  bool write_first();
+  Request* pop_first();
   bool fill(MutableBytes& rest);
 
   EngineContext& context_;
@@ -57,7 +50,8 @@ class MessageStream {
   StreamWriter* writer_ = nullptr;
   StreamReader* reader_ = nullptr;
 
-  std::pmr::deque<Outgoing> outgoing_;
+  Backlog outgoing_;
+  std::size_t written_ = 0;  // Of its first message.
   WaitFor blocked_for_ = WaitFor::room;
   MessageHeader header_{};
   std::size_t header_read_ = 0;

@@ -1,55 +1,102 @@
 #include "join/launchers/launch_handoff.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
-#include <sstream>
+#include <thread>
+#include <uvcoll/detail/codec.hpp>
 #include <uvcoll/errors.hpp>
 
+#include "base/fields.hpp"
+#include "join/quote.hpp"
+#include "join/wait.hpp"
 #include "transport/tcp/handshake.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-Descriptor adopt(int fd) {
-  ::fcntl(fd, F_SETFD, FD_CLOEXEC);
-  return Descriptor(fd);
+using namespace std::chrono_literals;
+
+struct Grant {
+  JobId job;
+  std::int64_t world;
+  Secret secret;
+};
+
+[[noreturn]] void throw_supervisor_is_gone() {
+  throw Error(fmt::format(
+      "the `uvcoll run` that {} names has ended, or is another user's or in another network "
+      "namespace; {}",
+      handoff_variable, advice_for_children));
+}
+
+Descriptor reach_supervisor(JobId name) {
+  while (true) {
+    Connection connection = connect_to(name, 0);
+    if (connection.socket) return std::move(connection.socket);
+    if (!connection.try_again) throw_supervisor_is_gone();
+    std::this_thread::sleep_for(1ms);
+  }
 }
 
 }  // namespace
 
-std::string write_handoff(const RankSetup& setup) {
-  return fmt::format("{} {} {} {} {} {} {}", protocol_version, setup.job, setup.rank, setup.world,
-                     setup.listener.get(), setup.supervisor.get(), setup.secret.hex());
+std::string write_ticket(const Ticket& ticket) {
+  return fmt::format("{} {:x} {}", protocol_version, ticket.supervisor, ticket.rank);
 }
 
-RankSetup accept_handoff(const std::string& handoff) {
-  std::istringstream fields(handoff);
-  int version = 0;
-  if (fields >> version && version != protocol_version) {
+Ticket read_ticket(std::string_view text) {
+  const std::vector<std::string_view> fields = fields_of(text, " ");
+  const std::optional<int> version = number_in<int>(fields[0]);
+  if (version && version != protocol_version) {
     throw Error(
-        fmt::format("init: `uvcoll run` speaks protocol {} and this program speaks {}; use "
-                    "the command from the release that the program was built with",
-                    version, protocol_version));
+        fmt::format("`uvcoll run` speaks protocol {} and this program speaks {}; use the command "
+                    "from the release that the program was built with",
+                    *version, protocol_version));
   }
-  RankSetup setup;
-  int listener = -1;
-  int supervisor = -1;
-  std::string hex;
-  fields >> setup.job >> setup.rank >> setup.world >> listener >> supervisor >> hex;
-  const std::optional<Secret> secret = Secret::from_hex(hex);
-  if (!secret || setup.rank < 0 || setup.rank >= setup.world || setup.world > max_ranks ||
-      !listens_as(listener, setup.job, setup.rank) || ::fcntl(supervisor, F_GETFD) < 0) {
-    throw Error(fmt::format(
-        "init: the descriptors from `uvcoll run` are gone. A wrapper must pass them on, and each "
-        "rank may call init once; a child of a rank that wants a world of one must unset {}, "
-        "RANK and WORLD_SIZE",
-        handoff_variable));
+  if (version && fields.size() == 3) {
+    const std::optional<JobId> supervisor = number_in<JobId>(fields[1], 16);
+    const int rank = number_in<int>(fields[2]).value_or(-1);
+    if (supervisor && rank >= 0 && rank < max_ranks) return {*supervisor, rank};
   }
-  setup.listener = adopt(listener);
-  setup.supervisor = adopt(supervisor);
-  setup.secret = *secret;
-  return setup;
+  throw Error(fmt::format("{} is {}, which is not what `uvcoll run` sets it to", handoff_variable,
+                          quote(text)));
+}
+
+void send_grant(Channel& channel, RankSetup setup) {
+  channel.send(static_cast<std::uint8_t>(HandoffKind::grant),
+               bytes_of(Grant{setup.job, setup.world, setup.secret}),
+               {share(std::move(setup.listener)), share(std::move(setup.supervisor))});
+}
+
+RankSetup read_grant(Channel::Frame& frame, int rank) {
+  if (frame.kind == static_cast<std::uint8_t>(HandoffKind::refusal)) {
+    throw UsageError(
+        std::string(reinterpret_cast<const char*>(frame.payload.data()), frame.payload.size()));
+  }
+  Reader::require(frame.kind == static_cast<std::uint8_t>(HandoffKind::grant) &&
+                  frame.payload.size() == sizeof(Grant) && frame.descriptors.size() == 2);
+  const auto grant = load<Grant>(frame.payload.data());
+  Reader::require(rank < grant.world && grant.world <= max_ranks &&
+                  listens_as(frame.descriptors[0].get(), grant.job, rank));
+  return {grant.job,
+          rank,
+          static_cast<int>(grant.world),
+          std::move(frame.descriptors[0]),
+          std::move(frame.descriptors[1]),
+          grant.secret};
+}
+
+RankSetup join_by_ticket(const Ticket& ticket) {
+  Channel channel(share(reach_supervisor(ticket.supervisor)));
+  channel.send(static_cast<std::uint8_t>(HandoffKind::request), bytes_of(ticket.rank));
+  while (true) {
+    channel.flush();
+    if (auto frame = channel.receive()) return read_grant(*frame, ticket.rank);
+    if (channel.ended()) throw_supervisor_is_gone();
+    Interests interests;
+    channel.watch(interests);
+    wait_for(interests, 1s);
+  }
 }
 
 }  // namespace uvcoll::detail

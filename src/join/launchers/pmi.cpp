@@ -4,115 +4,139 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cerrno>
-#include <exception>
-#include <map>
-#include <sstream>
 #include <uvcoll/errors.hpp>
 
-#include "join/launchers/address_exchange.hpp"
+#include "base/process_hooks.hpp"
+#include "join/launchers/launcher_store.hpp"
 #include "join/launchers/launchers.hpp"
+#include "join/launchers/mpi_library.hpp"
+#include "join/launchers/pmi_reply.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t longest_reply = 4096;
-/// For all but the fence, the launcher answers by itself.
-constexpr auto time_to_answer = 60s;
-
-class Pmi final : public AddressExchange {
+/// The socket, which is the process's and so is never closed: its number could go to another file.
+class PmiSocket {
  public:
-  Pmi(int fd, int rank) : fd_(fd), rank_(rank) {
-    require(ask("cmd=init pmi_version=1 pmi_subversion=1"), "init");
-    store_ = require(ask("cmd=get_my_kvsname"), "get_my_kvsname")["kvsname"];
+  explicit PmiSocket(int fd) : fd_(fd) {}
+
+  [[nodiscard]] bool send(const std::string& request) const {
+    const std::string line = request + '\n';
+    return ::send(fd_, line.data(), line.size(), MSG_NOSIGNAL) == std::ssize(line);
   }
 
-  /// Left unfinalized after an error, so that the launcher ends the other ranks.
-  ~Pmi() override {
-    if (std::uncaught_exceptions() != exceptions_) return;
-    const Descriptor closed(fd_);
-    ask("cmd=finalize");
+  /// The launcher speaks only when asked, so this takes nothing that is meant for MPI.
+  [[nodiscard]] std::optional<PmiReply> receive(Clock::time_point deadline) const {
+    std::array<char, 4096> line{};
+    std::size_t size = 0;
+    while (size != line.size() && Clock::now() < deadline) {
+      pollfd readable{fd_, POLLIN, 0};
+      ::poll(&readable, 1, 100);
+      const ssize_t count = ::recv(fd_, &line[size], line.size() - size, MSG_DONTWAIT);
+      if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
+      if (count <= 0) break;
+      size += static_cast<std::size_t>(count);
+      if (line[size - 1] == '\n') return PmiReply({line.data(), size});
+    }
+    return std::nullopt;
   }
 
-  [[nodiscard]] bool readable_after_timeout() const override { return false; }
+  /// For all but the fence, which the launcher does not answer by itself.
+  std::optional<PmiReply> ask(const std::string& request) const {
+    return send(request) ? receive(Clock::now() + 60s) : std::nullopt;
+  }
+
+  [[nodiscard]] bool hung_up() const {
+    char byte = 0;
+    return ::recv(fd_, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0;
+  }
+
+ private:
+  int fd_;
+};
+
+/// Outlives an `init` that timed out, as the fence itself does.
+bool awaits_barrier_out = false;
+
+class Pmi final : public LauncherStore {
+ public:
+  Pmi(PmiSocket socket, int rank) : socket_(socket), rank_(rank) {}
 
   void post(const std::string& key, const std::string& value) override {
-    require(ask(fmt::format("cmd=put kvsname={} key={}-{} value={}", store_, key, rank_, value)),
-            "put");
+    require(socket_.ask(fmt::format("cmd=put kvsname={} key={}-{} value={}", store_name(), key,
+                                    rank_, value)),
+            "put_result");
   }
 
   bool fence(Clock::time_point deadline) override {
-    const std::optional<Reply> reply = ask("cmd=barrier_in", deadline);
+    if (!awaits_barrier_out && store_name_.empty()) greet();
+    awaits_barrier_out = awaits_barrier_out || socket_.send("cmd=barrier_in");
+    const std::optional<PmiReply> reply = socket_.receive(deadline);
     if (!reply && Clock::now() >= deadline) return false;
-    require(reply, "barrier_in");
+    awaits_barrier_out = false;
+    require(reply, "barrier_out");
     return true;
   }
 
   std::optional<std::string> read(int rank, const std::string& key) override {
-    std::optional<Reply> reply =
-        ask(fmt::format("cmd=get kvsname={} key={}-{}", store_, key, rank));
-    return succeeded(reply) ? std::optional((*reply)["value"]) : std::nullopt;
+    const std::optional<PmiReply> reply =
+        socket_.ask(fmt::format("cmd=get kvsname={} key={}-{}", store_name(), key, rank));
+    if (reply && !reply->succeeded()) return std::nullopt;
+    return std::string(require(reply, "get_result")["value"]);
   }
 
  private:
-  using Reply = std::map<std::string, std::string>;
-
-  static bool succeeded(const std::optional<Reply>& reply) {
-    return reply && (!reply->contains("rc") || reply->at("rc") == "0");
+  void greet() {
+    require(socket_.ask("cmd=init pmi_version=1 pmi_subversion=1"), "response_to_init");
+    store_name();
   }
 
-  static Reply require(const std::optional<Reply>& reply, std::string_view command) {
-    if (succeeded(reply)) return *reply;
+  const std::string& store_name() {
+    if (store_name_.empty()) {
+      store_name_ = require(socket_.ask("cmd=get_my_kvsname"), "my_kvsname")["kvsname"];
+    }
+    return store_name_;
+  }
+
+  static PmiReply require(const std::optional<PmiReply>& reply, std::string_view command) {
+    if (reply && reply->succeeded() && (*reply)["cmd"] == command) return *reply;
     throw Error(
-        fmt::format("init: the launcher did not answer PMI's {} on PMI_FD; a wrapper must "
-                    "pass that descriptor on, and only one process of each rank may use it",
+        fmt::format("the launcher did not give PMI's {} on PMI_FD; a wrapper must pass that "
+                    "descriptor on, and only one process of each rank may use it",
                     command));
   }
 
-  std::optional<Reply> ask(std::string request,
-                           Clock::time_point deadline = Clock::now() + time_to_answer) const {
-    request += '\n';
-    if (::send(fd_, request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) return {};
-    std::string line;
-    while (!line.ends_with('\n')) {
-      if (line.size() > longest_reply || !read_byte(line, deadline)) return {};
-    }
-    Reply reply;
-    std::istringstream pairs(line);
-    for (std::string pair; pairs >> pair;) {
-      const std::size_t equals = pair.find('=');
-      reply[pair.substr(0, equals)] = pair.substr(equals + 1);
-    }
-    return reply;
-  }
-
-  bool read_byte(std::string& line, Clock::time_point deadline) const {
-    while (Clock::now() < deadline) {
-      char byte = 0;
-      const ssize_t count = ::recv(fd_, &byte, 1, MSG_DONTWAIT);
-      if (count == 1) line += byte;
-      if (count >= 0 || (errno != EAGAIN && errno != EINTR)) return count == 1;
-      pollfd readable{fd_, POLLIN, 0};
-      ::poll(&readable, 1, 100);
-    }
-    return false;
-  }
-
-  int fd_;
+  PmiSocket socket_;
   int rank_;
-  int exceptions_ = std::uncaught_exceptions();
-  std::string store_;
+  std::string store_name_;
 };
 
 }  // namespace
 
 RankSetup join_by_pmi(const Options& options) {
   const int rank = launcher_integer("PMI_RANK");
-  const int world = launcher_integer("PMI_SIZE", 1);
-  Pmi pmi(launcher_integer("PMI_FD"), rank);
-  return join_through(pmi, rank, world, options);
+  const JoiningRank self(rank, launcher_integer("PMI_SIZE", 1), options);
+  if (self.world == 1) return {};
+  const PmiSocket socket(launcher_integer("PMI_FD"));
+  const MpiStage stage = mpi_stage();
+  if (stage == MpiStage::finalized || socket.hung_up()) {
+    throw Error(
+        "this launcher serves each rank once, and an earlier init or MPI_Finalize has ended that; "
+        "make further jobs with uvcoll::connect");
+  }
+  Pmi pmi(socket, rank);
+  // After an error it is left unfinalized, so that the launcher ends the other ranks.
+  RankSetup setup = join_through(pmi, self);
+
+  const auto finalize = [socket] {
+    if (mpi_stage() <= MpiStage::loaded) socket.ask("cmd=finalize");  // Otherwise MPI does.
+  };
+  stage == MpiStage::loaded ? at_process_exit(finalize) : finalize();
+  return setup;
 }
 
 }  // namespace uvcoll::detail

@@ -1,13 +1,15 @@
 #include <uvcoll/errors.hpp>
 
-#include "join/launchers/address_exchange.hpp"
+#include "base/process_hooks.hpp"
+#include "join/launchers/launcher_store.hpp"
 #include "join/launchers/launchers.hpp"
+#include "join/launchers/mpi_library.hpp"
 
 #ifndef UVCOLL_PMIX_DIRECTORY
 
 uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*/) {
   throw Error(
-      "init: this launcher speaks PMIx, and uvcoll was built without it. Install libpmix-dev and "
+      "this launcher speaks PMIx, and uvcoll was built without it. Install libpmix-dev and "
       "build with -DUVCOLL_PMIX=ON, or launch with `srun --mpi=pmi2` or MPICH's mpiexec");
 }
 
@@ -18,30 +20,31 @@ uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*
 #include <pmix.h>
 
 #include <cstdlib>
-#include <exception>
 #include <future>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 namespace uvcoll::detail {
 namespace {
 
-/// The library stays loaded, since it leaves exit handlers behind.
+/// The library stays loaded, since it leaves exit handlers behind. If MPI has loaded one, it must
+/// be that one: the launcher takes each rank for one client.
 void* load_symbol(const char* name) {
-  static void* const library = [] {
-    void* found = ::dlopen(UVCOLL_PMIX_DIRECTORY "/libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
-    return found != nullptr ? found : ::dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
-  }();
+  constexpr int flags = RTLD_NOW | RTLD_GLOBAL;
+  void* library = ::dlopen("libpmix.so.2", flags | RTLD_NOLOAD);
+  if (library == nullptr) library = ::dlopen(UVCOLL_PMIX_DIRECTORY "/libpmix.so.2", flags);
+  if (library == nullptr) library = ::dlopen("libpmix.so.2", flags);
   void* symbol = library != nullptr ? ::dlsym(library, name) : nullptr;
   if (symbol != nullptr) return symbol;
   throw Error(
-      "init: this launcher speaks PMIx, but libpmix.so.2 cannot be loaded. Install it, or "
+      "this launcher speaks PMIx, but libpmix.so.2 cannot be loaded. Install it, or "
       "launch with `srun --mpi=pmi2` or MPICH's mpiexec");
 }
 
 #define UVCOLL_LOADED(function) reinterpret_cast<decltype(&(function))>(load_symbol(#function))
 
-pmix_info_t flag(std::string_view key) {
+constexpr pmix_info_t flag(std::string_view key) {
   pmix_info_t info{};
   key.copy(info.key, PMIX_MAX_KEYLEN);
   info.value.type = PMIX_BOOL;
@@ -56,23 +59,34 @@ struct FreeValue {
   }
 };
 
-class Pmix final : public AddressExchange {
+/// What outlives an `init`. PMIx counts its users, and this copy of uvcoll is at most one.
+struct PmixSession {
+  std::optional<pmix_proc_t> self;  // While it is one.
+  std::future<pmix_status_t> unfinished_fence;
+  bool ended = false;
+} session;
+
+void end_session() {
+  session.ended = true;
+  if (std::exchange(session.self, std::nullopt)) UVCOLL_LOADED(PMIx_Finalize)(nullptr, 0);
+}
+
+class Pmix final : public LauncherStore {
  public:
   Pmix() {
-    check(UVCOLL_LOADED(PMIx_Init)(&self_, nullptr, 0), "connect to the launcher");
+    if (!session.self) {
+      pmix_proc_t self{};
+      check(UVCOLL_LOADED(PMIx_Init)(&self, nullptr, 0), "connect to the launcher");
+      session.self = self;
+    }
     const Value size = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     check(size && size->type == PMIX_UINT32 ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, "learn the world");
     world_ = static_cast<int>(size->data.uint32);
+    post(presence_key, "here");
   }
 
-  /// Left unfinalized after an error, so that the launcher ends the other ranks.
-  ~Pmix() override {
-    if (std::uncaught_exceptions() == exceptions_) finalize_(nullptr, 0);
-  }
-
-  [[nodiscard]] int rank() const { return static_cast<int>(self_.rank); }
+  [[nodiscard]] static int rank() { return static_cast<int>(session.self->rank); }
   [[nodiscard]] int world() const { return world_; }
-  [[nodiscard]] bool readable_after_timeout() const override { return true; }
 
   void post(const std::string& key, const std::string& value) override {
     pmix_value_t text{};
@@ -83,60 +97,86 @@ class Pmix final : public AddressExchange {
   }
 
   bool fence(Clock::time_point deadline) override {
-    using Outcome = std::promise<pmix_status_t>;
-    const auto on_done = [](pmix_status_t status, void* outcome) {
-      std::unique_ptr<Outcome>(static_cast<Outcome*>(outcome))->set_value(status);
-    };
-    static const pmix_info_t collect = flag(PMIX_COLLECT_DATA);
-    auto outcome = std::make_unique<Outcome>();
-    std::future<pmix_status_t> done = outcome->get_future();
-    const pmix_status_t started =
-        UVCOLL_LOADED(PMIx_Fence_nb)(nullptr, 0, &collect, 1, on_done, outcome.get());
-    if (started == PMIX_OPERATION_SUCCEEDED) return true;
-    check(started, "wait for the other ranks");
-    [[maybe_unused]] const Outcome* owned_by_callback = outcome.release();
-    timed_out_ = done.wait_until(deadline) != std::future_status::ready;
-    if (!timed_out_) check(done.get(), "wait for the other ranks");
-    return !timed_out_;
+    std::future<pmix_status_t>& done = session.unfinished_fence;
+    if (!done.valid()) done = start_fence();
+    if (done.wait_until(deadline) != std::future_status::ready) {
+      stay_loaded();  // For the callback.
+      return false;
+    }
+    check(done.get(), "wait for the other ranks");
+    return true;
   }
 
   std::optional<std::string> read(int rank, const std::string& key) override {
-    const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str());
+    // A fence brings every value here, so the launcher need not be asked for one that is missing.
+    const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_OPTIONAL);
     if (!value || value->type != PMIX_STRING) return std::nullopt;
     return value->data.string;
+  }
+
+  std::vector<int> absentees() override {
+    std::vector<int> missing;
+    for (int rank = 0; rank != world_; ++rank) {
+      if (!get(static_cast<pmix_rank_t>(rank), presence_key, PMIX_IMMEDIATE))
+        missing.push_back(rank);
+    }
+    return missing;
   }
 
  private:
   using Value = std::unique_ptr<pmix_value_t, FreeValue>;
 
-  static void check(pmix_status_t status, std::string_view attempt) {
-    if (status == PMIX_SUCCESS) return;
-    throw Error(fmt::format("init: PMIx could not {}: {}; under Slurm, try `srun --mpi=pmi2`",
-                            attempt, UVCOLL_LOADED(PMIx_Error_string)(status)));
+  static constexpr const char* presence_key = "uvcoll-presence";
+
+  static std::future<pmix_status_t> start_fence() {
+    using Outcome = std::promise<pmix_status_t>;
+    const auto on_done = [](pmix_status_t status, void* outcome) {
+      std::unique_ptr<Outcome>(static_cast<Outcome*>(outcome))->set_value(status);
+    };
+    static constexpr pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+    Outcome* outcome = std::make_unique<Outcome>().release();
+    std::future<pmix_status_t> done = outcome->get_future();
+    const pmix_status_t started =
+        UVCOLL_LOADED(PMIx_Fence_nb)(nullptr, 0, &collect, 1, on_done, outcome);
+    if (started != PMIX_SUCCESS) {
+      on_done(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, outcome);
+    }
+    return done;
   }
 
-  Value get(pmix_rank_t rank, const char* key) const {
-    pmix_proc_t owner = self_;
+  static void check(pmix_status_t status, std::string_view attempt) {
+    if (status == PMIX_SUCCESS) return;
+    throw Error(fmt::format("PMIx could not {}: {}; under Slurm, try `srun --mpi=pmi2`", attempt,
+                            UVCOLL_LOADED(PMIx_Error_string)(status)));
+  }
+
+  static Value get(pmix_rank_t rank, const char* key, std::string_view manner = "") {
+    pmix_proc_t owner = *session.self;
     owner.rank = rank;
-    const pmix_info_t no_waiting = flag(PMIX_IMMEDIATE);
+    const pmix_info_t info = flag(manner);
     pmix_value_t* value = nullptr;
-    UVCOLL_LOADED(PMIx_Get)(&owner, key, timed_out_ ? &no_waiting : nullptr, timed_out_ ? 1 : 0,
+    UVCOLL_LOADED(PMIx_Get)(&owner, key, manner.empty() ? nullptr : &info, manner.empty() ? 0 : 1,
                             &value);
     return Value(value);
   }
 
-  decltype(&PMIx_Finalize) finalize_ = UVCOLL_LOADED(PMIx_Finalize);
-  pmix_proc_t self_{};
   int world_ = 0;
-  int exceptions_ = std::uncaught_exceptions();
-  bool timed_out_ = false;
 };
 
 }  // namespace
 
 RankSetup join_by_pmix(const Options& options) {
+  // A launcher takes a second connection, but its fences may then end too early.
+  if (session.ended && mpi_stage() != MpiStage::initialized) {
+    throw Error(
+        "this launcher serves each rank once, and an earlier init has ended that; make further "
+        "jobs with uvcoll::connect");
+  }
   Pmix pmix;
-  return join_through(pmix, pmix.rank(), pmix.world(), options);
+  // After an error it is left unfinalized, so that the launcher ends the other ranks.
+  RankSetup setup = join_through(pmix, JoiningRank(Pmix::rank(), pmix.world(), options));
+  mpi_stage() == MpiStage::loaded ? at_process_exit(end_session) : end_session();
+  return setup;
 }
 
 }  // namespace uvcoll::detail

@@ -51,6 +51,7 @@ class SocketMessage {
   ssize_t receive(const Descriptor& socket, std::deque<Descriptor>& descriptors) {
     header_.msg_control = control_.data();
     header_.msg_controllen = control_.size();
+    const OpeningDescriptors opening;
     const ssize_t count = ::recvmsg(socket.get(), &header_, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
     if (count <= 0) return count;
     if (cmsghdr* rights = CMSG_FIRSTHDR(&header_); rights && rights->cmsg_type == SCM_RIGHTS) {
@@ -103,6 +104,13 @@ void Channel::flush() {
   }
   outgoing_.clear();
   sent_ = 0;
+}
+
+void Channel::end_with(std::uint8_t kind) const noexcept {
+  if (!socket_) return;
+  const FrameHeader header{0, 0, kind};
+  if (flushed()) ::send(socket_->get(), &header, sizeof(header), MSG_NOSIGNAL | MSG_DONTWAIT);
+  ::shutdown(socket_->get(), SHUT_WR);
 }
 
 bool Channel::send_some() {

@@ -1,5 +1,7 @@
 #include "transport/control/control_plane.hpp"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
@@ -11,6 +13,7 @@ namespace {
 constexpr std::size_t spare_channels = 16;
 /// Few enough that a stopped rank's socket never fills, which TCP would take for a dead host.
 constexpr int most_unanswered = 32;
+constexpr std::size_t small_job = 16;
 
 struct Hello {
   JobId job;
@@ -53,6 +56,9 @@ void ControlPlane::flood_notice(Bytes notice) {
   for (const int relative : {(rank_ - 1) / 2, (2 * rank_) + 1, (2 * rank_) + 2}) {
     if (relative != rank_ && relative < std::ssize(routes_)) channel_to(relative);
   }
+  for (int rank = 0; routes_.size() <= small_job && rank != std::ssize(routes_); ++rank) {
+    if (rank != rank_) channel_to(rank);
+  }
   for (const auto& peer : peers_) {
     if (peer->rank) send_on(peer->channel, FrameKind::notice, notice);
   }
@@ -71,6 +77,8 @@ ControlPlane::PeerChannel* ControlPlane::channel_to(int rank) {
 }
 
 void ControlPlane::connect(PeerChannel& peer) const {
+  // A child that was forked in the middle of a call must not speak for its parent.
+  if (forks_ != fork_count()) return;
   Connection connection = connect_to(job_, *peer.rank);
   peer.redials = connection.try_again;
   peer.dropped = !connection.socket && !connection.try_again;
@@ -131,8 +139,18 @@ void ControlPlane::service(std::span<const Descriptor* const> ready) {
   remove_finished_channels();
 }
 
+void ControlPlane::say_goodbye() noexcept {
+  said_goodbye_ = true;
+  const auto goodbye = static_cast<std::uint8_t>(FrameKind::goodbye);
+  if (listener_) ::shutdown(listener_->get(), SHUT_RDWR);
+  if (supervisor_) supervisor_->end_with(goodbye);
+  for (const auto& peer : peers_) {
+    if (peer) peer->channel.end_with(goodbye);
+  }
+}
+
 void ControlPlane::shut_down() {
-  for (const auto& peer : peers_) send_on(peer->channel, FrameKind::goodbye, {});
+  say_goodbye();
   std::ranges::fill(routes_, Route{nullptr, true});
   peers_.clear();
   supervisor_.reset();
@@ -179,8 +197,14 @@ void ControlPlane::remove_finished_channels() {
     Route& route = route_to(*peer->rank);
     if (route.peer == peer.get()) route = {nullptr, true};
     const Loss unannounced = peer->heard ? Loss::died : Loss::left;
-    losses.emplace_back(*peer->rank,
-                        peer->loss.value_or(peer->channel.cut_off() ? Loss::cut_off : unannounced));
+    const Loss loss = peer->loss.value_or(peer->channel.cut_off() ? Loss::cut_off : unannounced);
+    // Of two channels that crossed, only the one that the rank has used can tell why it is gone.
+    const auto knows_better = [&](const auto& other) {
+      return other->rank == peer->rank && other->heard && !peer->heard;
+    };
+    if (loss != Loss::left || std::ranges::none_of(peers_, knows_better)) {
+      losses.emplace_back(*peer->rank, loss);
+    }
   }
   std::erase_if(peers_, [](const auto& peer) { return peer->dropped; });
   for (const auto& [rank, loss] : losses) hooks_.on_loss(rank, loss);

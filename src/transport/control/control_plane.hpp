@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -48,7 +49,8 @@ class ControlPlane {
   void send(int rank, FrameKind kind, Bytes payload,
             std::vector<SharedDescriptor> descriptors = {});
   /// Sends a notice on every channel, and along a tree that joins all ranks. If each rank passes on
-  /// what it hears, all hear it.
+  /// what it hears, all hear it. A small job's ranks are all told, since one that is busy elsewhere
+  /// passes on nothing.
   void flood_notice(Bytes notice);
 
   void attach(int rank, SharedDescriptor socket);
@@ -56,7 +58,10 @@ class ControlPlane {
   void add_accepted(SharedDescriptor socket);
 
   [[nodiscard]] bool supervised() const noexcept { return supervised_; }
-  [[nodiscard]] bool lost_supervisor() const { return supervisor_ && supervisor_->ended(); }
+  /// After a goodbye, the supervisor is free to hang up.
+  [[nodiscard]] bool lost_supervisor() const {
+    return supervisor_ && supervisor_->ended() && !said_goodbye_;
+  }
   [[nodiscard]] bool backed_up(int rank) const;
   [[nodiscard]] bool flushed() const;
   /// Whether `watch` would now ask for more than it last did.
@@ -65,6 +70,9 @@ class ControlPlane {
   void watch(Interests& interests);
   /// Handles what has come on the `ready` descriptors, and retries what could not be sent.
   void service(std::span<const Descriptor* const> ready);
+  /// Ends every channel as one that leaves on purpose. It allocates nothing and changes no list, so
+  /// an `exit` may call it on top of any other member.
+  void say_goodbye() noexcept;
   /// Says goodbye and closes every channel, for good.
   void shut_down();
 
@@ -102,6 +110,8 @@ class ControlPlane {
   std::vector<std::unique_ptr<PeerChannel>> peers_;
   std::vector<Route> routes_;  // If two ranks dial at once, each sends on its own channel.
   bool wants_watching_ = true;
+  std::atomic<bool> said_goodbye_ = false;
+  unsigned forks_ = fork_count();
 };
 
 }  // namespace uvcoll::detail

@@ -34,7 +34,8 @@ class Address {
 };
 
 Descriptor open_socket() {
-  return Descriptor::checked(::socket(AF_UNIX, SOCK_STREAM | socket_flags, 0), "open a socket");
+  return Descriptor::open(::socket, AF_UNIX, SOCK_STREAM | socket_flags, 0)
+      .or_throw("open a socket");
 }
 
 /// Abstract names have no file permissions, so both ends check.
@@ -59,10 +60,17 @@ Descriptor claim_name(JobId job, int number) {
                                                                   : Descriptor();
 }
 
-Descriptor listen_as(JobId job, int rank) {
+Descriptor try_to_listen_as(JobId job, int rank) {
   Descriptor listener = claim_name(job, rank);
-  if (!listener || ::listen(listener.get(), SOMAXCONN) != 0)
+  if (listener ? ::listen(listener.get(), SOMAXCONN) != 0 : errno != EADDRINUSE) {
     throw_errno("listen for the other ranks");
+  }
+  return listener;
+}
+
+Descriptor listen_as(JobId job, int rank) {
+  Descriptor listener = try_to_listen_as(job, rank);
+  if (!listener) throw_errno("listen for the other ranks");
   return listener;
 }
 
@@ -78,8 +86,8 @@ Descriptor accept_connection(const Descriptor& listener) {
   while (true) {
     sockaddr_storage client{};
     socklen_t size = sizeof(client);
-    Descriptor socket(
-        ::accept4(listener.get(), reinterpret_cast<sockaddr*>(&client), &size, socket_flags));
+    Descriptor socket = Descriptor::open(::accept4, listener.get(),
+                                         reinterpret_cast<sockaddr*>(&client), &size, socket_flags);
     if (socket) {
       if (client.ss_family != AF_UNIX || leads_to_own_user(socket)) return socket;
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
@@ -101,6 +109,7 @@ Connection connect_to(JobId job, int rank) {
 }
 
 std::pair<Descriptor, Descriptor> socket_pair() {
+  const OpeningDescriptors opening;
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | socket_flags, 0, ends.data()) != 0) {
     throw_errno("open a socket pair");

@@ -16,6 +16,8 @@ using JobId = std::uint64_t;
 JobId new_job_id();
 
 Descriptor listen_as(JobId job, int rank);
+/// Empty if another socket has that name.
+Descriptor try_to_listen_as(JobId job, int rank);
 /// Holds a name that no other process on this host can until it is closed. Empty if one does.
 Descriptor claim_name(JobId job, int number);
 bool listens_as(int fd, JobId job, int rank);

@@ -152,7 +152,8 @@ NewLink open_pipe_link(const PipeSettings& settings) {
   std::vector<SharedDescriptor> for_reader{share(std::move(pipe.read_end))};
   SharedDescriptor receipts;
   if (settings.zero_copy) {
-    receipts = share(Descriptor::checked(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "open a link"));
+    receipts =
+        share(Descriptor::open(::eventfd, 0U, EFD_NONBLOCK | EFD_CLOEXEC).or_throw("open a link"));
     for_reader.push_back(receipts);
   }
   return {std::make_unique<PipeWriter>(for_reader[0], std::move(pipe.write_end), receipts),

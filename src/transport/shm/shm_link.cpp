@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <utility>
@@ -17,27 +16,21 @@ namespace {
 template <class End>
 class Mapped final : Mapping, public End {
  public:
-  Mapped(Mapping mapping, Doorbell doorbell)
-      : Mapping(std::move(mapping)), End(bytes(), std::move(doorbell)) {}
+  Mapped(const Descriptor& file, std::size_t size, Doorbell doorbell)
+      : Mapping(file, size), End(bytes(), std::move(doorbell)) {}
 };
-
-/// Growing a file past `ulimit -f` raises SIGXFSZ, even a file in memory.
-bool within_file_size_limit(std::size_t size) {
-  rlimit limit{};
-  return ::getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
-}
 
 }  // namespace
 
 std::optional<NewLink> open_shm_link(std::size_t capacity, Doorbell doorbell) {
   const std::size_t size = sizeof(ShmRingHeader) + capacity;
-  Descriptor file(::memfd_create("uvcoll", MFD_CLOEXEC));
+  Descriptor file = Descriptor::open(::memfd_create, "uvcoll", MFD_CLOEXEC);
   // Allocated now, so that a lack of memory is a refusal here and not a SIGBUS later.
   if (!file || !within_file_size_limit(size) ||
       ::fallocate(file.get(), 0, 0, static_cast<off_t>(size)) != 0) {
     return std::nullopt;
   }
-  auto writer = std::make_unique<Mapped<ShmRingWriter>>(Mapping(file, size), std::move(doorbell));
+  auto writer = std::make_unique<Mapped<ShmRingWriter>>(file, size, std::move(doorbell));
   return NewLink{std::move(writer), {share(std::move(file))}};
 }
 
@@ -47,8 +40,7 @@ std::unique_ptr<LinkReader> join_shm_link(const std::vector<Descriptor>& from_wr
   Reader::require(from_writer.size() == 1 && ::fstat(from_writer[0].get(), &file) == 0);
   const auto size = static_cast<std::size_t>(file.st_size);
   Reader::require(is_ring_size(size));
-  return std::make_unique<Mapped<ShmRingReader>>(Mapping(from_writer[0], size),
-                                                 std::move(doorbell));
+  return std::make_unique<Mapped<ShmRingReader>>(from_writer[0], size, std::move(doorbell));
 }
 
 }  // namespace uvcoll::detail

@@ -1,8 +1,6 @@
 #include "transport/tcp/ip_address.hpp"
 
 #include <arpa/inet.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -11,8 +9,6 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
-#include <set>
-#include <uvcoll/errors.hpp>
 
 #include "base/descriptor.hpp"
 
@@ -38,6 +34,26 @@ IpAddresses look_up(const std::string& name, int flags) {
   IpAddresses found;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
     if (const auto address = IpAddress::of(entry->ai_addr)) found.push_back(*address);
+  }
+  return found;
+}
+
+struct Assignment {
+  std::string interface;
+  IpAddress address;
+  bool leads_out;  // Not so `lo`, or a bridge with nothing plugged in.
+};
+
+std::vector<Assignment> assignments() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) throw_errno("list the network interfaces");
+  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, &::freeifaddrs);
+  std::vector<Assignment> found;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const auto address = IpAddress::of(entry->ifa_addr);
+    if (!address || (entry->ifa_flags & IFF_UP) == 0 || is_link_local(*address)) continue;
+    found.push_back({entry->ifa_name, *address,
+                     (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING});
   }
   return found;
 }
@@ -102,25 +118,23 @@ void put_first(IpAddresses& addresses, const IpAddresses& proven) {
 IpAddresses resolve(const std::string& name) { return look_up(name, 0); }
 
 IpAddresses interface_addresses(const std::string& interface) {
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) throw_errno("list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, &::freeifaddrs);
-  IpAddresses found;
-  std::set<std::string> usable;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const auto address = IpAddress::of(entry->ifa_addr);
-    if (!address || (entry->ifa_flags & IFF_UP) == 0 || is_link_local(*address)) continue;
-    usable.emplace(entry->ifa_name);
-    if (interface.empty() ? !address->is_loopback() : interface == entry->ifa_name) {
-      found.push_back(*address);
+  std::vector<Assignment> found = assignments();
+  std::erase_if(found, [&](const Assignment& entry) {
+    return interface.empty() ? entry.address.is_loopback() : interface != entry.interface;
+  });
+  IpAddresses addresses;
+  for (const bool leads_out : {true, false}) {
+    for (const Assignment& entry : found) {
+      if (entry.leads_out == leads_out) addresses.push_back(entry.address);
     }
   }
-  if (found.empty() && !interface.empty()) {
-    throw UsageError(
-        fmt::format("UVCOLL_IFACE: \"{}\" is not one of the interfaces with an address: {}",
-                    interface, fmt::join(usable, ", ")));
-  }
-  return found;
+  return addresses;
+}
+
+std::set<std::string> usable_interfaces() {
+  std::set<std::string> names;
+  for (const Assignment& entry : assignments()) names.insert(entry.interface);
+  return names;
 }
 
 bool is_own(const IpAddress& address) {

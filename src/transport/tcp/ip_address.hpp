@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,8 +38,10 @@ void put_first(IpAddresses& addresses, const IpAddresses& proven);
 IpAddresses resolve(const std::string& name);
 
 /// The addresses by which other hosts might reach this one, on every interface or on the one named.
-/// Throws a `UsageError` if that has none.
+/// The likeliest come first.
 IpAddresses interface_addresses(const std::string& interface);
+/// The interfaces that are up and have an address.
+std::set<std::string> usable_interfaces();
 
 /// Whether connecting to `address` would lead to this host.
 bool is_own(const IpAddress& address);

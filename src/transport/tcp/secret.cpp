@@ -3,7 +3,10 @@
 #include <sodium.h>
 
 #include <cstdint>
+#include <cstring>
 #include <uvcoll/errors.hpp>
+
+#include "base/process_hooks.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -12,6 +15,7 @@ static_assert(sizeof(Secret) == crypto_auth_KEYBYTES);
 static_assert(sizeof(Secret) == crypto_auth_BYTES);
 
 void start_sodium() {
+  const ForkLock lock;  // It takes a mutex of its own.
   if (::sodium_init() < 0) throw Error("could not start libsodium");
 }
 
@@ -53,6 +57,12 @@ std::optional<Secret> Secret::from_hex(std::string_view text) {
 std::string Secret::hex() const {
   std::array<char, (2 * sizeof(Secret)) + 1> text{};
   return ::sodium_bin2hex(text.data(), text.size(), bits.data(), bits.size());
+}
+
+std::uint64_t Secret::first_bits() const {
+  std::uint64_t first = 0;
+  std::memcpy(&first, bits.data(), sizeof(first));
+  return first;
 }
 
 Secret Secret::sign(Bytes message) const {

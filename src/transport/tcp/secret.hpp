@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -17,6 +18,8 @@ struct Secret {
   static std::optional<Secret> from_hex(std::string_view text);
 
   [[nodiscard]] std::string hex() const;
+  /// Of a hash, for an id.
+  [[nodiscard]] std::uint64_t first_bits() const;
   /// What only a holder of this key can compute for `message`.
   [[nodiscard]] Secret sign(Bytes message) const;
   /// Takes the same time wherever the two differ.

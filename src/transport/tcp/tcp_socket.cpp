@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <climits>
 
+#include "base/clock.hpp"
+
 namespace uvcoll::detail {
 namespace {
 
@@ -24,7 +26,8 @@ template <class Use>
 Descriptor open_for(const IpAddress& ip, std::uint16_t port, Use use) {
   sockaddr_storage address{};
   const socklen_t length = ip.with_port(port, address);
-  Descriptor socket(::socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Descriptor socket =
+      Descriptor::open(::socket, address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (socket && use(socket, reinterpret_cast<const sockaddr*>(&address), length)) return socket;
   const int reason = errno;
   socket = {};
@@ -95,7 +98,7 @@ bool is_connected(const Descriptor& socket) {
 }
 
 std::chrono::milliseconds longest_silence(std::chrono::milliseconds host_timeout) {
-  return host_timeout / 5 * 2;
+  return std::min(host_timeout, forever) / 5 * 2;
 }
 
 void tune(const Descriptor& socket, Traffic traffic, std::chrono::milliseconds host_timeout) {

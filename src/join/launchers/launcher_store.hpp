@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "join/joining_rank.hpp"
+
+namespace uvcoll::detail {
+
+/// A launcher's own way for ranks to tell each other a few words.
+class LauncherStore {
+ public:
+  virtual ~LauncherStore() = default;
+
+  /// Keys and values are short, and have no blanks. A key may be posted once.
+  virtual void post(const std::string& key, const std::string& value) = 0;
+  /// Waits for every rank, after which all can read what was posted. False if time ran out; a fence
+  /// cannot be withdrawn, so the next call, of any store of this process, goes on with that one.
+  virtual bool fence(Clock::time_point deadline) = 0;
+  virtual std::optional<std::string> read(int rank, const std::string& key) = 0;
+  /// The ranks that a fence has waited for in vain, if the launcher tells.
+  virtual std::vector<int> absentees() { return {}; }
+};
+
+/// Joins the launcher's job, with `store` for an exchange.
+RankSetup join_through(LauncherStore& store, const JoiningRank& self);
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,18 @@
+#include "launch/job_sockets.hpp"
+
+#include <utility>
+
+namespace uvcoll::detail {
+
+JobSockets::JobSockets(int world) {
+  for (int rank = 0; rank != world; ++rank) listeners_.push_back(listen_as(job_, rank));
+}
+
+JobSockets::Ends JobSockets::take(int rank) {
+  auto [ours, theirs] = socket_pair();
+  return {{job_, rank, static_cast<int>(listeners_.size()),
+           std::move(listeners_[static_cast<std::size_t>(rank)]), std::move(theirs), secret_},
+          std::move(ours)};
+}
+
+}  // namespace uvcoll::detail

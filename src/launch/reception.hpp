@@ -1,0 +1,42 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <list>
+
+#include "join/launchers/launch_handoff.hpp"
+
+namespace uvcoll::detail {
+
+/// The supervisor's side of the hand-off: where the ranks of `uvcoll run` call from `init`.
+class Reception {
+ public:
+  /// Gives `process` the place of `rank` in a job, or throws an `Error` that says why not.
+  using Admit = std::function<RankSetup(int rank, pid_t process)>;
+
+  explicit Reception(int world) : world_(world) {}
+
+  [[nodiscard]] Ticket ticket_for(int rank) const { return {name_, rank}; }
+
+  void watch(Interests& interests) const;
+  /// Whether an answer waits for room that no descriptor will announce, so `serve` must be retried.
+  [[nodiscard]] bool backed_up() const;
+  /// Never waits.
+  void serve(const Admit& admit);
+
+ private:
+  struct Caller {
+    Channel channel;
+    bool answered = false;
+  };
+
+  void answer(Caller& caller, const Admit& admit) const;
+
+  int world_;
+  JobId name_ = new_job_id();
+  SharedDescriptor listener_ = share(listen_as(name_, 0));
+  std::list<Caller> callers_;
+};
+
+}  // namespace uvcoll::detail

@@ -1,0 +1,74 @@
+// What a job does when its process exits, or unloads the library.
+
+#include "base/call_stack.hpp"
+#include "loop/runtime.hpp"
+
+namespace uvcoll::detail {
+
+bool Runtime::leave(Ending ending) noexcept try {
+  if (mutex.held_here()) seal_for_exit(ending.success);
+  if (mutex.sealed()) return false;
+  // Another thread may be stuck in a reduction function.
+  const auto patience = ending.unloading ? forever : std::chrono::seconds(1);
+  const Lock lock(mutex, Clock::now() + patience);
+  if (!lock) return false;
+  if (closes_later_ && ending.success && !signal_handler_is_running()) {
+    driver.take_over();
+    return true;
+  }
+  closes_later_ = false;
+  if (ending.unloading) {
+    abandon_calls();
+    driver.request_progress();
+  } else if (state.world > 1) {
+    depart(ending.success);
+  } else {  // Nobody waits for a world of one, so statics may still use it.
+    if (state.trace) state.trace->flush();
+    driver.dismiss_thread();
+  }
+  return false;
+} catch (const UsageError&) {  // It has just been sealed.
+  return false;
+}
+
+bool Runtime::advance_close() noexcept {
+  constexpr std::chrono::milliseconds turn{10};
+  const auto closed = [this] { return !closes_later_ || state.over(); };
+  bool closing = false;
+  quietly([&](Lock& lock) {
+    closing = !closed() && !waiter.drive_until(lock, closed, Clock::now() + turn);
+  });
+  return closing;
+}
+
+void Runtime::await_end(Ending ending) noexcept {
+  quietly([&](Lock& lock) {
+    if (ending.unloading) {
+      driver.leave_app_loop();
+      wait_until_idle(lock);
+      stop(lock, std::nullopt);
+      return;
+    }
+    if (closes_later_) depart(true);
+    // The rest of the exit may yet unload the code that the thread runs.
+    driver.join_thread(lock, Clock::now() + time_to_stop);
+  });
+}
+
+/// Only what is quick and safe on top of any other code: the kernel is about to do the rest.
+void Runtime::depart(bool success) {
+  note_exit();
+  abandon_calls();
+  if (success) state.network.say_goodbye();
+  if (state.trace) state.trace->flush();
+  driver.halt();
+}
+
+void Runtime::seal_for_exit(bool success) noexcept {
+  state.network.cancel_zero_copy();
+  if (success) state.network.say_goodbye();
+  Executor::seal_for_exit(success);
+  driver.strand_thread();
+}
+
+}  // namespace uvcoll::detail
