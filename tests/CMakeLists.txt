@@ -16,6 +16,7 @@ function(uvcoll_add_tests name)
   catch_discover_tests(${name}_tests TEST_PREFIX "${name}: " PROPERTIES LABELS ${name} TIMEOUT 300)
 endfunction()
 
-foreach(suite IN ITEMS layout unit simulator contract faults cluster cli examples compat package fuzz)
+foreach(suite IN ITEMS layout unit simulator contract faults guest cluster cli examples plugins
+                       compat package fuzz)
   add_subdirectory(${suite})
 endforeach()
