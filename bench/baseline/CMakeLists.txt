@@ -15,6 +15,9 @@ find_library(library uvcoll PATHS "${BASELINE}/src" NO_DEFAULT_PATH NO_CACHE REQ
 find_library(backtrace backtrace HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
 add_library(uvcoll::uvcoll INTERFACE IMPORTED)
 target_include_directories(uvcoll::uvcoll INTERFACE "${baseline_uvcoll_SOURCE_DIR}/include")
+if(EXISTS "${BASELINE}/include")  # A shared library has a header of its own.
+  target_include_directories(uvcoll::uvcoll INTERFACE "${BASELINE}/include")
+endif()
 target_link_libraries(uvcoll::uvcoll INTERFACE "${library}" PkgConfig::uvcoll_libuv
   PkgConfig::uvcoll_sodium spdlog::spdlog fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
   $<$<BOOL:${backtrace}>:backtrace>)

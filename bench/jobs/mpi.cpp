@@ -1,11 +1,15 @@
-// The jobs "barrier" and "loop" of uvcoll.cpp, for the peers' launchers.
+// The peers' side of the jobs "barrier" and "loop" of uvcoll.cpp, and of those in connect.cpp.
 
 #include <mpi.h>
 #include <unistd.h>
 
-#include <iostream>
 #include <string>
 #include <vector>
+
+#include "board.hpp"
+#include "report.hpp"
+#include "run_main.hpp"
+#include "timed_join.hpp"
 
 namespace {
 
@@ -16,21 +20,28 @@ namespace {
                   MPI_COMM_WORLD);
   };
   all_reduce();
-  // One write, since these launchers may mix the ranks' half lines.
-  std::cout << "value " + std::to_string(::getpid()) + '\n' << std::flush;
+  jobs::report(::getpid());
   while (true) all_reduce();
+}
+
+int sum_ones() {
+  int sum = 1;
+  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  return sum;
+}
+
+void run_mpi_job(const std::string& name, std::size_t amount) {
+  if (name == "init") {
+    jobs::Board board;
+    jobs::time_join(board, [] { MPI_Init(nullptr, nullptr); }, sum_ones);
+  } else {
+    MPI_Init(nullptr, nullptr);
+    if (name == "loop") loop_until_killed(amount);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  MPI_Finalize();
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.size() != 2) {
-    std::cerr << "bench/compare runs this: JOB AMOUNT\n";
-    return 1;
-  }
-  MPI_Init(nullptr, nullptr);
-  if (arguments[0] == "loop") loop_until_killed(std::stoull(arguments[1]));
-  MPI_Barrier(MPI_COMM_WORLD);
-  MPI_Finalize();
-}
+int main(int argc, char** argv) { return jobs::run_main(argc, argv, run_mpi_job); }

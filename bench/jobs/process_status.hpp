@@ -2,8 +2,11 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <stdexcept>
 #include <string>
 
@@ -16,6 +19,15 @@ inline std::size_t status_bytes(const std::string& field) {
     if (line.starts_with(field + ':')) return std::stoull(line.substr(field.size() + 1)) * 1024;
   }
   throw std::runtime_error("/proc/self/status has no " + field);
+}
+
+inline std::ptrdiff_t entries_in(const std::filesystem::path& directory) {
+  return std::distance(std::filesystem::directory_iterator(directory), {});
+}
+
+inline std::ptrdiff_t mapping_count() {
+  std::ifstream maps("/proc/self/maps");
+  return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
 }
 
 /// What is allocated and not yet freed. Unlike resident memory, it leaves out malloc's reserve.

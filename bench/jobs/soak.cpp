@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <filesystem>
 #include <functional>
 #include <iostream>
 #include <iterator>
@@ -147,10 +146,8 @@ Check post_any(Comm& comm, std::mt19937_64& random, std::uint64_t number) {
 }
 
 void print_sample(const Comm& comm, std::uint64_t calls) {
-  const std::filesystem::directory_iterator descriptors("/proc/self/fd");
   std::cout << "sample " << comm.rank() << ' ' << calls << ' ' << jobs::heap_bytes() << ' '
-            << jobs::status_bytes("VmRSS") << ' '
-            << std::distance(begin(descriptors), end(descriptors)) << '\n'
+            << jobs::status_bytes("VmRSS") << ' ' << jobs::entries_in("/proc/self/fd") << '\n'
             << std::flush;
 }
 

@@ -4,30 +4,21 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstddef>
-#include <exception>
-#include <iostream>
 #include <stdexcept>
 #include <string>
 #include <uvcoll/uvcoll.hpp>
 #include <vector>
 
 #include "process_status.hpp"
+#include "report.hpp"
+#include "run_main.hpp"
 
 namespace {
 
+using jobs::now_seconds;
+using jobs::report;
 using uvcoll::Comm;
-
-/// On the clock of Python's `time.monotonic`.
-double now_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-template <class Value>
-void report(Value value) {
-  std::cout << "value " << std::to_string(value) << '\n' << std::flush;
-}
 
 [[noreturn]] void loop_until_killed(Comm& comm, std::size_t bytes) {
   std::vector<float> values(bytes / sizeof(float));
@@ -103,14 +94,4 @@ void run_job(const std::string& name, std::size_t amount) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  try {
-    const std::vector<std::string> arguments(argv + 1, argv + argc);
-    if (arguments.size() != 2) throw std::invalid_argument("bench/compare runs this: JOB AMOUNT");
-    run_job(arguments[0], std::stoull(arguments[1]));
-    return 0;
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
-}
+int main(int argc, char** argv) { return jobs::run_main(argc, argv, run_job); }

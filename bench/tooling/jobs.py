@@ -5,17 +5,26 @@ import os
 import secrets
 import select
 import signal
+import socket
+import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median
 from typing import Callable, Iterator
 
-from .contenders import Contender
+from .contenders import PEERS, Contender
 from .hosts import address_of, limited_hosts
 from .processes import BenchError, Process, finish, started
 from .rounds import Plan
 
 FEW_CALLS, MANY_CALLS = 10_000, 100_000
+RECONNECTS = 1_000
+# What job_connect reports of a rank, and by how much each may grow and still be flat: malloc keeps
+# caches, and mappings merge when they happen to touch. A leak of one in every round exceeds it.
+HOLDINGS = (("descriptors", "count", 0), ("threads", "count", 0), ("mappings", "count", 4),
+            ("resident memory", "KiB", 256), ("heap", "KiB", 24))
+MPI_INIT, AND_A_CALL = "MPI_Init", " and a first all-reduce"
 
 # What was measured, its unit, and its value.
 Values = Iterator[tuple[str, str, float]]
@@ -40,9 +49,38 @@ class Setup:
         with started(self.command(job, amount), self.contender.environment) as process:
             return _values_in(self.finish(process)[0])
 
+    def rows_with_board(self, job: str, amount: int = 0) -> list[list[float]]:
+        """Of a job whose ranks meet at a board: see jobs/board.hpp."""
+        with tempfile.TemporaryDirectory(prefix="uvcoll-compare-") as directory:
+            environment = self.contender.environment | {
+                "BOARD_FILE": f"{directory}/board",
+                "BOARD_RANKS": str(self.ranks),
+                "UVCOLL_TOKEN": secrets.token_hex(32),
+            }
+            with started(self.command(job, amount), environment) as process:
+                return _rows_in(self.finish(process)[0])
+
+
+@dataclass(frozen=True)
+class Reading:
+    ranks: int
+    size: int
+    contender: str
+    quantity: str
+    unit: str
+
+
+# Each reading's value in every round.
+Readings = dict[Reading, list[float]]
+
+
+def _rows_in(output: str) -> list[list[float]]:
+    lines = (line.split()[1:] for line in output.splitlines() if line.startswith("value "))
+    return [[float(word) for word in words] for words in lines]
+
 
 def _values_in(output: str) -> list[float]:
-    return [float(line.split()[1]) for line in output.splitlines() if line.startswith("value ")]
+    return [row[0] for row in _rows_in(output)]
 
 
 def _time_of_exit(job: Process, timeout_s: int) -> float:
@@ -137,6 +175,53 @@ def links(setup: Setup) -> Values:
     yield f"share of a link of {setup.megabits:,} Mbit/s", "%", 100 * megabits / setup.megabits
 
 
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _time_join(setup: Setup, what: str, job: str, amount: int = 0) -> Values:
+    """From the last rank's being ready to the last rank's being done."""
+    ready, joined, summed = (max(times) for times in zip(*setup.rows_with_board(job, amount)))
+    yield what, "ms", (joined - ready) * 1e3
+    yield what + AND_A_CALL, "ms", (summed - ready) * 1e3
+
+
+def connect(setup: Setup) -> Values:
+    if setup.contender.library in PEERS:
+        yield from _time_join(setup, MPI_INIT, "init")
+    else:
+        yield from _time_join(setup, "connect through an exchange", "exchange")
+        yield from _time_join(setup, "connect through a rendezvous", "rendezvous", _free_port())
+
+
+def shares_of_mpi_init(readings: Readings) -> Readings:
+    """Each of our times over the same round's time of the MPI whose median is lower."""
+    shares = {}
+    for ours, rounds in readings.items():
+        like = MPI_INIT + (AND_A_CALL if ours.quantity.endswith(AND_A_CALL) else "")
+        peers = [peer for peer in readings if (peer.ranks, peer.quantity) == (ours.ranks, like)]
+        if peers and ours not in peers:
+            peer = min(peers, key=lambda each: median(readings[each]))
+            share = replace(ours, quantity=f"{ours.quantity}, over {peer.contender}", unit="times")
+            shares[share] = [mine / theirs for mine, theirs in zip(rounds, readings[peer])]
+    return shares
+
+
+def reconnect(setup: Setup) -> Values:
+    rows = setup.rows_with_board("reconnect", RECONNECTS)
+    by_rank = [[row[1:] for row in rows if row[0] == rank] for rank in range(setup.ranks)]
+    flat = True
+    for column, (what, unit, slack) in enumerate(HOLDINGS):
+        # Of the rank that grew most.
+        growth, warm = max((last[column] - first[column], first[column]) for first, last in by_rank)
+        flat = flat and growth <= slack
+        yield f"{what} after the warm-up", unit, warm
+        yield f"{what} after {RECONNECTS:,} more rounds", unit, warm + growth
+    yield "all flat", "1 for yes", float(flat)
+
+
 @dataclass(frozen=True)
 class Measure:
     run: Callable[[Setup], Values]
@@ -145,6 +230,9 @@ class Measure:
     sizes: str = ""
     transports: tuple[str, ...] = ("automatic",)
     has_peers: bool = False
+    program: str = "job_uvcoll"
+    # Further readings, which follow from those of all the contenders.
+    derive: Callable[[Readings], Readings] = lambda readings: {}
 
 
 JOB_MEASURES = {
@@ -154,16 +242,10 @@ JOB_MEASURES = {
     "in_flight": Measure(in_flight, rounds=5),
     "memory": Measure(memory, rounds=1, sizes="1G", transports=("pipe", "shm")),
     "links": Measure(links, rounds=3, sizes="64M"),
+    "connect": Measure(connect, rounds=21, has_peers=True, program="job_connect",
+                       derive=shares_of_mpi_init),
+    "reconnect": Measure(reconnect, rounds=1, program="job_connect"),
 }
-
-
-@dataclass(frozen=True)
-class Reading:
-    ranks: int
-    size: int
-    contender: str
-    quantity: str
-    unit: str
 
 
 def measure_jobs(plan: Plan, contender: Contender, ranks: int) -> Iterator[tuple[Reading, float]]:
