@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include <algorithm>
+
 namespace uvcoll::detail {
 
 std::vector<const Descriptor*> wait_for(const Interests& interests, Clock::duration most) {
@@ -20,6 +22,18 @@ std::vector<const Descriptor*> wait_for(const Interests& interests, Clock::durat
     if (watched[i].revents != 0) ready.push_back(interests[i].descriptor.get());
   }
   return ready;
+}
+
+std::optional<Channel::Frame> await_frame(Channel& channel, Clock::time_point deadline) {
+  while (true) {
+    channel.flush();
+    std::optional<Channel::Frame> frame = channel.receive();
+    const Clock::duration left = deadline - Clock::now();
+    if (frame || channel.ended() || left <= Clock::duration::zero()) return frame;
+    Interests interests;
+    channel.watch(interests);
+    wait_for(interests, std::min<Clock::duration>(left, std::chrono::seconds(1)));
+  }
 }
 
 }  // namespace uvcoll::detail

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/clock.hpp"
 #include "base/descriptor.hpp"
+#include "transport/control/channel.hpp"
 
 namespace uvcoll::detail {
 
 /// Sleeps until an interest is met, a signal comes or time is up, and returns the descriptors that
 /// are ready. For the few waits of joining, a libuv loop would cost more than it saves.
 std::vector<const Descriptor*> wait_for(const Interests& interests, Clock::duration most);
+
+/// Sends what `channel` holds, and waits for its next frame. Nothing if it ends, or time is up.
+std::optional<Channel::Frame> await_frame(Channel& channel, Clock::time_point deadline);
 
 }  // namespace uvcoll::detail

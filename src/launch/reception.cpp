@@ -1,7 +1,5 @@
 #include "launch/reception.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <uvcoll/detail/codec.hpp>
 
@@ -10,13 +8,6 @@ namespace {
 
 /// The rest wait in the listener's queue, where they take none of our descriptors.
 constexpr std::size_t most_callers = 8;
-
-pid_t process_behind(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t size = sizeof(peer);
-  ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return peer.pid;
-}
 
 }  // namespace
 

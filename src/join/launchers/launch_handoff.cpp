@@ -89,14 +89,9 @@ RankSetup read_grant(Channel::Frame& frame, int rank) {
 RankSetup join_by_ticket(const Ticket& ticket) {
   Channel channel(share(reach_supervisor(ticket.supervisor)));
   channel.send(static_cast<std::uint8_t>(HandoffKind::request), bytes_of(ticket.rank));
-  while (true) {
-    channel.flush();
-    if (auto frame = channel.receive()) return read_grant(*frame, ticket.rank);
-    if (channel.ended()) throw_supervisor_is_gone();
-    Interests interests;
-    channel.watch(interests);
-    wait_for(interests, 1s);
-  }
+  std::optional<Channel::Frame> answer = await_frame(channel, Clock::now() + forever);
+  if (!answer) throw_supervisor_is_gone();
+  return read_grant(*answer, ticket.rank);
 }
 
 }  // namespace uvcoll::detail

@@ -32,7 +32,7 @@ Texts RendezvousClient::exchange(const std::string& mine) {
   send_item(channel_, ItemKind::text, encoded(mine));
   Texts texts;
   while (std::ssize(texts) < self_.world) {
-    const std::optional<Channel::Frame> frame = await_frame();
+    const std::optional<Channel::Frame> frame = await_frame(channel_, self_.deadline);
     if (!frame && channel_.ended()) throw PeerError(0, "rank 0 was gone before the job began");
     if (!frame) {
       throw TimeoutError(
@@ -41,7 +41,8 @@ Texts RendezvousClient::exchange(const std::string& mine) {
     }
     if (frame->kind == static_cast<std::uint8_t>(ItemKind::refusal)) {
       const auto refusal = item_in<RefusalItem>(*frame, ItemKind::refusal);
-      await_frame();  // Until the server has gone, or a new try could hear the same again.
+      // Until the server has gone, or a new try could hear the same again.
+      await_frame(channel_, self_.deadline);
       throw_refusal(refusal);
     }
     const auto [reached_at, more] = item_in<TextsItem>(*frame, ItemKind::texts);
@@ -50,17 +51,6 @@ Texts RendezvousClient::exchange(const std::string& mine) {
     texts.insert(texts.end(), more.begin(), more.end());
   }
   return texts;
-}
-
-std::optional<Channel::Frame> RendezvousClient::await_frame() {
-  while (true) {
-    channel_.flush();
-    std::optional<Channel::Frame> frame = channel_.receive();
-    if (frame || channel_.ended() || self_.overdue()) return frame;
-    Interests interests;
-    channel_.watch(interests);
-    wait_for(interests, self_.time_left(1s));
-  }
 }
 
 }  // namespace uvcoll::detail

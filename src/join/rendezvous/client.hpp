@@ -25,9 +25,6 @@ class RendezvousClient {
   Texts exchange(const std::string& mine);
 
  private:
-  /// Nothing if the server has closed, or time is up.
-  std::optional<Channel::Frame> await_frame();
-
   JoiningRank& self_;
   Channel channel_;
 };

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
+#include <optional>
 #include <random>
 
 namespace uvcoll::detail {
@@ -38,12 +39,17 @@ Descriptor open_socket() {
       .or_throw("open a socket");
 }
 
-/// Abstract names have no file permissions, so both ends check.
-bool leads_to_own_user(const Descriptor& socket) {
+std::optional<ucred> credentials_behind(const Descriptor& socket) {
   ucred peer{};
   socklen_t size = sizeof(peer);
-  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == ::geteuid();
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
+/// Abstract names have no file permissions, so both ends check.
+bool leads_to_own_user(const Descriptor& socket) {
+  const std::optional<ucred> peer = credentials_behind(socket);
+  return peer && peer->uid == ::geteuid();
 }
 
 }  // namespace
@@ -106,6 +112,10 @@ Connection connect_to(JobId job, int rank) {
     return {{}, errno == EAGAIN};
   }
   return leads_to_own_user(socket) ? Connection{std::move(socket)} : Connection{};
+}
+
+pid_t process_behind(const Descriptor& socket) {
+  return credentials_behind(socket).value_or(ucred{}).pid;
 }
 
 std::pair<Descriptor, Descriptor> socket_pair() {

@@ -3,6 +3,8 @@
 // Unix stream sockets in the abstract namespace, which leave no file behind. All are non-blocking
 // and close-on-exec.
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <utility>
 
@@ -32,6 +34,8 @@ struct Connection {
 };
 
 Connection connect_to(JobId job, int rank);
+/// The process at the other end, or 0 if that is not known.
+pid_t process_behind(const Descriptor& socket);
 
 std::pair<Descriptor, Descriptor> socket_pair();
 
