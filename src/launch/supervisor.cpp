@@ -10,7 +10,7 @@
 #include <uvcoll/errors.hpp>
 
 #include "base/text.hpp"
-#include "engine/diagnosis/watchdog.hpp"
+#include "engine/diagnosis/pacing.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -52,14 +52,14 @@ Supervisor::Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy p
 JobOutcome Supervisor::run() {
   while (std::ranges::any_of(ranks_,
                              [](const SupervisedRank& rank) { return rank.process.running(); })) {
-    const auto ready = sleep();
+    ready_.assign(sleep());
     // What ranks said comes before how they ended: a cause is reported before its consequences.
-    hear_ranks(ready);
+    hear_ranks();
     for (const int signal : loop_.take_signals()) policy_.on_signal(signal);
     for (int rank = 0; rank != world(); ++rank) {
       const Process& process = at(rank).process;
       if (process.running() &&
-          (!process.descriptor() || is_among(ready, process.descriptor().get()))) {
+          (!process.descriptor() || ready_.contains(process.descriptor().get()))) {
         reap(rank);
       }
     }
@@ -97,15 +97,15 @@ std::span<const Descriptor* const> Supervisor::sleep() {
   return loop_.sleep(interests, std::chrono::ceil<Duration>(*next - Clock::now()));
 }
 
-void Supervisor::hear_ranks(std::span<const Descriptor* const> ready) {
+void Supervisor::hear_ranks() {
   for (auto& [number, job] : jobs_) {
     job.flush();
     for (int rank = 0; rank != world(); ++rank) {
-      if (is_among(ready, job.socket_of(rank))) read_control(job, rank);
+      if (ready_.contains(job.socket_of(rank))) read_control(job, rank);
     }
   }
   for (SupervisedRank& rank : ranks_) {
-    if (rank.report && is_among(ready, rank.report.get()) &&
+    if (rank.report && ready_.contains(rank.report.get()) &&
         !read_some(*rank.report, rank.outcome.report)) {
       rank.report.reset();
     }
@@ -223,7 +223,8 @@ void Supervisor::signal_all(int signal) {
 
 void Supervisor::query_all(std::function<void(const std::string&)> show) {
   if (query_round_) finish_query_round();
-  query_round_ = {std::move(show), Answers(ranks_.size()), Clock::now() + Watchdog::answer_timeout};
+  query_round_ = {std::move(show), Answers(ranks_.size()),
+                  Clock::now() + pacing::time_to_answer(world())};
   const Query query{.round = ++query_rounds_};
   for (int rank = 0; rank != world(); ++rank) job_of(rank).tell(rank, query);
 }

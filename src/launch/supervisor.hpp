@@ -16,6 +16,7 @@
 #include "launch/reception.hpp"
 #include "launch/supervised_job.hpp"
 #include "loop/event_loop.hpp"
+#include "transport/control/ready_set.hpp"
 
 namespace uvcoll::detail {
 
@@ -91,7 +92,7 @@ class Supervisor {
   std::span<const Descriptor* const> sleep();
   SupervisedJob& job_of(int rank) { return jobs_.at(at(rank).job); }
   SupervisedJob& job_numbered(std::uint64_t number);
-  void hear_ranks(std::span<const Descriptor* const> ready);
+  void hear_ranks();
   RankSetup admit(int rank, pid_t process);
   void read_control(SupervisedJob& job, int rank);
   void on_notice(int rank, Notice notice);
@@ -107,6 +108,7 @@ class Supervisor {
   Reception* reception_;
   std::vector<SupervisedRank> ranks_;
   std::map<std::uint64_t, SupervisedJob> jobs_;  // By number; each rank joins them in order.
+  ReadySet ready_;
   JobOutcome outcome_;
   Deadline times_out_at_;
   std::optional<QueryRound> query_round_;

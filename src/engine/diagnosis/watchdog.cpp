@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "engine/diagnosis/pacing.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-constexpr Duration longest_query_gap{400};
 constexpr Duration longest_search{2000};
 /// A longer gap between ticks means that this rank was stopped, or busy elsewhere. That is no
 /// reason to give up on the others.
@@ -33,12 +33,25 @@ std::vector<int> cycle_of_writers(const Answers& answers) {
 }  // namespace
 
 Watchdog::Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks)
-    : network_(network), rank_(rank), world_(world), options_(options), hooks_(std::move(hooks)) {}
+    : network_(network),
+      rank_(rank),
+      world_(world),
+      options_(options),
+      hooks_(std::move(hooks)),
+      turn_(pacing::turn_of(rank, world)) {}
+
+Duration Watchdog::period_for(int world) { return std::max(period, pacing::first_query(world)); }
 
 void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
+  std::erase_if(last_asked_, [busy](const auto& entry) {
+    return std::ranges::find(busy, entry.first) == busy.end();
+  });
+  for (auto& [group, left] : yielding_) left -= std::min(elapsed, longest_counted_gap);
+  std::erase_if(yielding_, [](const auto& entry) { return entry.second <= Duration::zero(); });
   if (query_round_) {
-    query_round_->waited += std::min(elapsed, 2 * period);
-    if (query_round_->waited >= answer_timeout && !needs_late_answers(*query_round_))
+    query_round_->waited += std::min(elapsed, 2 * period_for(world_));
+    if (query_round_->waited >= pacing::time_to_answer(world_) &&
+        !needs_late_answers(*query_round_))
       conclude(busy);
   }
   for (Activity* activity : busy) examine(*activity, std::min(elapsed, longest_counted_gap));
@@ -75,13 +88,15 @@ void Watchdog::examine(Activity& activity, Duration elapsed) {
   if (stall.length >= 2 * network_.delivery_time()) check_links(activity);
 
   const Duration next_warning = std::max(options_.stall_warning, 2 * stall.last_warning);
-  if (options_.op_timeout != Duration::zero() && stall.length >= options_.op_timeout) {
+  const Duration length = stall.length - turn_;
+  const Duration yielded = yielding_.empty() ? Duration::zero() : pacing::time_to_yield(world_);
+  if (options_.op_timeout != Duration::zero() && length - yielded >= options_.op_timeout) {
     query_all(Purpose::timeout, activity);
-  } else if (options_.stall_warning != Duration::zero() && stall.length >= next_warning) {
+  } else if (options_.stall_warning != Duration::zero() && length >= next_warning) {
     query_all(Purpose::warning, activity);
   }
-  if (stall.length >= stall.next_query) {
-    stall.next_query = stall.length + std::min(stall.length, longest_query_gap);
+  if (stall.length >= std::max(stall.next_query, pacing::first_query(world_))) {
+    stall.next_query = stall.length + std::min(stall.length, pacing::longest_query_gap(world_));
     ask_awaited(activity);
   }
 }
@@ -98,14 +113,29 @@ void Watchdog::check_links(const Activity& activity) const {
 
 void Watchdog::ask_awaited(Activity& activity) {
   bool writing = false;
+  std::vector<int> awaited;
   for (const LinkWait& wait : waits_of(activity)) {
-    hooks_.ask(wait.link.peer, {0, activity.members().id, activity.sequence()});
+    awaited.push_back(wait.link.peer);
     writing = wait.link.lane == Lane::collectives && wait.what == WaitFor::room;
   }
-  if (options_.mode == Mode::send_first && writing &&
-      activity.stall.length >= network_.delivery_time()) {
+  if (pacing::takes_turns(world_)) keep_next_few(activity, awaited);
+  const GroupId group = activity.members().id;
+  for (const int rank : awaited) hooks_.ask(rank, {0, group, activity.sequence()});
+  if (options_.mode == Mode::send_first && writing && !yielding_.contains(group) &&
+      activity.stall.length >= network_.delivery_time() + turn_) {
     query_all(Purpose::deadlock, activity);
   }
+}
+
+/// Each rank starts after itself, so that ranks which wait for the same ones ask different ones.
+void Watchdog::keep_next_few(const Activity& activity, std::vector<int>& awaited) {
+  std::ranges::sort(awaited);
+  awaited.erase(std::ranges::unique(awaited).begin(), awaited.end());
+  if (awaited.size() <= pacing::most_asked) return;
+  int& last = last_asked_.try_emplace(&activity, rank_).first->second;
+  std::ranges::rotate(awaited, std::ranges::upper_bound(awaited, last));
+  awaited.resize(pacing::most_asked);
+  last = awaited.back();
 }
 
 void Watchdog::query_all(Purpose purpose, Activity& activity) {
@@ -120,8 +150,13 @@ void Watchdog::query_all(Purpose purpose, Activity& activity) {
 }
 
 /// One warning for the job is enough, so a rank that hears of another's keeps quiet this time.
+/// Any other round may end the job, so in a large one it gives that time.
 void Watchdog::on_query(int from, const Query& query, std::span<Activity* const> busy) {
-  if (!query.for_warning || from == rank_) return;
+  if (from == rank_ || from == Network::supervisor || query.round == 0) return;
+  if (!query.for_warning) {
+    if (pacing::takes_turns(world_)) yielding_[query.group] = pacing::time_to_yield(world_) + turn_;
+    return;
+  }
   for (Activity* activity : busy) {
     Activity::Stall& stall = activity->stall;
     if (2 * stall.length >= options_.stall_warning) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,7 +18,8 @@ namespace uvcoll::detail {
 /// Notices activities that have stopped moving, and asks other ranks why.
 ///
 /// At first it asks only the peers that an activity waits for, whose answers reveal mismatches and
-/// early leavers. For a warning, a timeout or a suspected deadlock it queries all ranks.
+/// early leavers. For a warning, a timeout or a suspected deadlock it queries all ranks. See
+/// `pacing` for how a large job keeps the questions few.
 class Watchdog {
  public:
   struct Hooks {
@@ -26,8 +28,9 @@ class Watchdog {
   };
 
   static constexpr Duration period{25};
-  /// How long a rank has to answer a query to all ranks.
-  static constexpr Duration answer_timeout{250};
+  /// A period that will do for a job of this size. Hundreds of ranks that each wake every 25 ms
+  /// would keep whole cores busy.
+  static Duration period_for(int world);
 
   Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks);
 
@@ -61,6 +64,7 @@ class Watchdog {
   void examine(Activity& activity, Duration elapsed);
   void check_links(const Activity& activity) const;
   void ask_awaited(Activity& activity);
+  void keep_next_few(const Activity& activity, std::vector<int>& awaited);
   void query_all(Purpose purpose, Activity& activity);
   void conclude(std::span<Activity* const> busy);
   void look_for_deadlock(const Activity& activity, const Answers& answers);
@@ -72,7 +76,10 @@ class Watchdog {
   int world_;
   Options options_;
   Hooks hooks_;
+  Duration turn_;
 
+  std::map<const Activity*, int> last_asked_;  // By those that wait for more than a few.
+  std::map<GroupId, Duration> yielding_;       // For how much longer, to another rank's round.
   std::optional<QueryRound> query_round_;
   std::uint64_t query_rounds_ = 0;
   GroupId suspected_group_ = 0;
