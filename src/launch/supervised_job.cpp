@@ -1,16 +1,21 @@
 #include "launch/supervised_job.hpp"
 
 #include <algorithm>
+#include <type_traits>
 #include <utility>
 #include <uvcoll/errors.hpp>
-
-#include "transport/control/control_plane.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
 /// A dying process closes its socket a moment before its status is known.
 constexpr std::chrono::milliseconds moment_of_dying{100};
+/// For each rank of the job. To tell all of each departure would wake every rank once for each.
+constexpr std::chrono::microseconds time_to_gather_departures{100};
+
+static_assert(
+    std::is_same_v<std::variant_alternative_t<std::to_integer<std::size_t>(failure_mark), Notice>,
+                   Failure>);
 
 }  // namespace
 
@@ -41,7 +46,7 @@ void SupervisedJob::watch(Interests& interests) const {
 }
 
 Deadline SupervisedJob::next_deadline() const {
-  Deadline next;
+  Deadline next = announces_at_;
   for (const Member& member : members_) next = earlier(next, member.departs_at);
   return next;
 }
@@ -56,6 +61,10 @@ std::optional<Notice> SupervisedJob::receive(int rank) {
     while (const auto frame = member.control.receive()) {
       if (frame->kind == static_cast<std::uint8_t>(FrameKind::goodbye)) {
         note_close(member);
+        continue;
+      }
+      if (frame->kind == static_cast<std::uint8_t>(FrameKind::parcels)) {
+        pass_on(rank, frame->payload);
         continue;
       }
       Notice notice = decode_notice(frame->payload, world());
@@ -78,9 +87,21 @@ void SupervisedJob::note_close(Member& member) {
   if (!std::exchange(member.closed, true)) member.departs_at = Clock::now() + moment_of_dying;
 }
 
+void SupervisedJob::pass_on(int rank, Bytes parcels) {
+  for (const Parcel& parcel : parcels_in(parcels, world())) {
+    Reader::require(parcel.from == rank);
+    Encoded frame;
+    append_parcel(frame, parcel);
+    send(parcel.to, FrameKind::parcels, frame);
+  }
+}
+
+void SupervisedJob::send(int rank, FrameKind kind, Bytes payload) {
+  if (!at(rank).closed) at(rank).control.send(static_cast<std::uint8_t>(kind), payload);
+}
+
 void SupervisedJob::tell(int rank, const Notice& notice) {
-  if (at(rank).closed) return;
-  at(rank).control.send(static_cast<std::uint8_t>(FrameKind::notice), encode_notice(notice));
+  send(rank, FrameKind::notice, encode_notice(notice));
 }
 
 void SupervisedJob::tell_all(const Notice& notice) {
@@ -89,13 +110,19 @@ void SupervisedJob::tell_all(const Notice& notice) {
 
 void SupervisedJob::announce_departure(int rank) {
   Member& member = at(rank);
-  if (member.joined && !std::exchange(member.departed, true)) tell_all(Departed{rank});
+  if (!member.joined || std::exchange(member.departed, true)) return;
+  // A rank takes whatever its supervisor sends, so one address does for all.
+  append_parcel(departures_, {Network::supervisor, 0, encode_notice(Departed{rank})});
+  if (!announces_at_) announces_at_ = Clock::now() + world() * time_to_gather_departures;
 }
 
 void SupervisedJob::announce_due_departures() {
   for (int rank = 0; rank != world(); ++rank) {
     if (expires(at(rank).departs_at)) announce_departure(rank);
   }
+  if (!expires(announces_at_)) return;
+  for (int rank = 0; rank != world(); ++rank) send(rank, FrameKind::parcels, departures_);
+  departures_.clear();
 }
 
 }  // namespace uvcoll::detail

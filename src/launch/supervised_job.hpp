@@ -7,6 +7,7 @@
 #include "engine/notices.hpp"
 #include "launch/job_sockets.hpp"
 #include "transport/control/channel.hpp"
+#include "transport/control/frames.hpp"
 
 namespace uvcoll::detail {
 
@@ -33,11 +34,13 @@ class SupervisedJob {
   void flush();
   [[nodiscard]] const Descriptor* socket_of(int rank) const { return at(rank).control.socket(); }
 
-  /// The next notice that the rank has sent, if any. Throws, and hangs up, on malformed bytes.
+  /// The next notice that the rank has sent, if any; those for other ranks are passed on. Throws,
+  /// and hangs up, on malformed bytes.
   std::optional<Notice> receive(int rank);
   /// A rank that has yet to join hears it when it does.
   void tell(int rank, const Notice& notice);
   void tell_all(const Notice& notice);
+  /// Departures that come close together are told together, by `announce_due_departures`.
   void announce_departure(int rank);
   void announce_due_departures();
 
@@ -57,9 +60,13 @@ class SupervisedJob {
   }
 
   static void note_close(Member& member);
+  void send(int rank, FrameKind kind, Bytes payload);
+  void pass_on(int rank, Bytes parcels);
 
   std::vector<Member> members_;
   std::optional<JobSockets> sockets_;
+  Encoded departures_;  // Parcels that have yet to be sent to all.
+  Deadline announces_at_;
 };
 
 }  // namespace uvcoll::detail

@@ -6,6 +6,7 @@ target_compile_options(uvcoll_cluster_rank PRIVATE -Og -g1)
 add_library(uvcoll_no_unloading MODULE no_unloading.cpp)
 
 set(programs CLUSTER_RANK=$<TARGET_FILE:uvcoll_cluster_rank>
+             UVCOLL=$<TARGET_FILE:uvcoll_cli>
              NO_UNLOADING=$<TARGET_FILE:uvcoll_no_unloading>)
 foreach(mpi IN LISTS uvcoll_mpis)
   add_library(uvcoll_${mpi}_steps MODULE mpi_steps.cpp)
@@ -20,7 +21,7 @@ foreach(topic IN ITEMS
     launchers.BesideMpich joining.Again joining.Connect
     joining.Variables joining.Refusals joining.Addresses joining.Listeners
     running.Results running.Diagnosis running.Traces running.CutLinks running.LostHosts
-    running.StoppedRanks running.BusyRanks)
+    running.StoppedRanks running.BusyRanks many_ranks.FewDescriptors many_ranks.Relays)
   add_test(NAME cluster.${topic} COMMAND Python3::Interpreter -B main.py test_${topic}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(cluster.${topic} PROPERTIES LABELS cluster TIMEOUT 300 SKIP_RETURN_CODE 77

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -105,6 +106,11 @@ void repeat_for_ever(Comm& comm) {
   }
 }
 
+void use_up_descriptors() {
+  while (::dup(STDIN_FILENO) >= 0) {
+  }
+}
+
 const std::map<std::string, std::function<void(Comm&)>>& steps() {
   static const std::map<std::string, std::function<void(Comm&)>> all{
       {"sum", [](Comm& comm) { report(comm, std::to_string(comm.all_reduce(comm.rank()).get())); }},
@@ -116,6 +122,8 @@ const std::map<std::string, std::function<void(Comm&)>>& steps() {
       {"recv", [](Comm& comm) { comm.recv<int>((comm.rank() + 1) % comm.world()).get(); }},
       {"ready", [](Comm&) { say("ready"); }},
       {"await_input", [](Comm&) { std::cin.get(); }},
+      {"use_up_descriptors", [](Comm&) { use_up_descriptors(); }},
+      {"exit", [](Comm&) { std::exit(0); }},  // NOLINT(concurrency-mt-unsafe)
       {"kill", [](Comm&) { (void)std::raise(SIGKILL); }},
   };
   return all;
@@ -195,6 +203,8 @@ const std::map<std::string, std::function<void(Job&)>>& process_steps() {
 void take_step(const std::string& word, Job& job) {
   if (const std::size_t colon = word.find(':'); colon != std::string::npos) {
     if (std::stoi(word) == job->rank()) take_step(word.substr(colon + 1), job);
+  } else if (const std::string prefix = "recv_from_"; word.starts_with(prefix)) {
+    job->recv<int>(std::stoi(word.substr(prefix.size()))).get();
   } else if (word.starts_with("mpi_")) {
     reinterpret_cast<void (*)()>(::dlsym(load_mpi_steps(), ("step_" + word).c_str()))();
   } else if (process_steps().contains(word)) {

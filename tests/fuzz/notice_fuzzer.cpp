@@ -1,6 +1,7 @@
 // Notices, and what an engine that is stalled makes of them.
 
 #include "fuzz/lone_rank.hpp"
+#include "transport/control/frames.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;
@@ -36,6 +37,16 @@ void check_round_trip(Bytes bytes) {
   expect(encode_notice(decode_notice(canonical, 2)) == canonical, "a notice survives the trip");
 }
 
+void check_parcels(Bytes frame) {
+  Encoded again;
+  try {
+    for (const Parcel& parcel : parcels_in(frame, 2)) append_parcel(again, parcel);
+  } catch (const Error&) {
+    return;
+  }
+  expect(std::ranges::equal(again, frame), "parcels are all of their frame");
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -44,6 +55,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const Encoded sound = encode_notice(sound_notice(input.number()));
   const Encoded notice = input.damage(sound);
   check_round_trip(notice);
+  Encoded frame;
+  for (const int to : {0, 1}) append_parcel(frame, {sender, to, sound});
+  check_parcels(Input(data, size).damage(frame));
 
   Tape incoming;
   Tape outgoing;

@@ -9,20 +9,13 @@
 #include <vector>
 
 #include "transport/control/channel.hpp"
+#include "transport/control/frames.hpp"
+#include "transport/control/ready_set.hpp"
+#include "transport/control/relay.hpp"
 #include "transport/network.hpp"
 #include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
-
-enum class FrameKind : std::uint8_t {
-  hello,
-  notice,
-  doorbell,
-  pipe_offer,
-  shm_offer,
-  tcp_offer,
-  goodbye,
-};
 
 /// How a rank came to be out of reach.
 enum class Loss : std::uint8_t {
@@ -45,7 +38,8 @@ class ControlPlane {
   /// Takes the listener and the supervisor's socket out of `setup`.
   ControlPlane(RankSetup& setup, Hooks hooks);
 
-  /// Connects on first use. Frames to one rank arrive in order.
+  /// Connects on first use, and frames on a channel arrive in order. But a notice opens no channel:
+  /// where there is none, the supervisor or else the `Relay` takes it.
   void send(int rank, FrameKind kind, Bytes payload,
             std::vector<SharedDescriptor> descriptors = {});
   /// Sends a notice on every channel, and along a tree that joins all ranks. If each rank passes on
@@ -80,6 +74,7 @@ class ControlPlane {
   struct PeerChannel {
     Channel channel;
     std::optional<int> rank{};  // Unknown until a client has said hello.
+    bool courier = false;       // Then it never has a rank.
     bool redials = false;       // The listener was too busy.
     bool heard = false;
     bool dropped = false;
@@ -89,16 +84,31 @@ class ControlPlane {
   struct Route {
     PeerChannel* peer = nullptr;
     bool gone = false;
+    bool lost = false;  // It has gone, and not by leaving.
     int unanswered = 0;
   };
 
+  [[nodiscard]] int world() const noexcept { return static_cast<int>(routes_.size()); }
   Route& route_to(int rank) { return routes_[static_cast<std::size_t>(rank)]; }
   PeerChannel* channel_to(int rank);
   void send_on(Channel& channel, FrameKind kind, Bytes payload,
                std::vector<SharedDescriptor> descriptors = {});
   void connect(PeerChannel& peer) const;
+  [[nodiscard]] PeerChannel* dialing(int rank);
+  [[nodiscard]] Relay::Reach reach_of(int rank);
+  bool send_by_others(int rank, Bytes notice);
+
+  void accept_clients();
+  Descriptor accept_client();
+  void refill_reserve();
+  [[nodiscard]] bool waits_for_reserve() const;
   void read(PeerChannel& peer);
   void identify(PeerChannel& peer);
+  void read_supervisor();
+  void take_in_everything();
+  void take_parcels(Bytes frame);
+  void deliver(int from, Bytes notice);
+  void report_departures();
   void remove_finished_channels();
 
   JobId job_;
@@ -108,7 +118,11 @@ class ControlPlane {
   bool supervised_;
   std::optional<Channel> supervisor_;
   std::vector<std::unique_ptr<PeerChannel>> peers_;
-  std::vector<Route> routes_;  // If two ranks dial at once, each sends on its own channel.
+  std::vector<Route> routes_;   // If two ranks dial at once, each sends on its own channel.
+  std::optional<Relay> relay_;  // Only in a large job with no supervisor.
+  Descriptor reserve_;          // Makes room for a courier when descriptors have run out.
+  std::vector<int> said_to_have_left_;
+  ReadySet ready_;
   bool wants_watching_ = true;
   std::atomic<bool> said_goodbye_ = false;
   unsigned forks_ = fork_count();
