@@ -17,20 +17,14 @@
 #include <gloo/scatter.h>
 #include <gloo/transport/tcp/device.h>
 #include <sched.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
 #include <memory>
-#include <stdexcept>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
+#include "fork_ranks.hpp"
 #include "harness.hpp"
 
 namespace {
@@ -219,20 +213,11 @@ class Contender {
   std::vector<float> scratch_;
 };
 
-/// Returns in every rank when it is done, and in the parent once they all are.
 void run_round(const Round& round) {
-  for (int rank = 0; rank != round.world; ++rank) {
-    const pid_t child = fork();
-    if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
-    if (child > 0) continue;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // The parent leaves at the first failure.
+  fork_ranks(round.world, [&](int rank) {
     Contender contender(round, rank);
     run_rank(round, rank, [&](const Workload& work) { return contender.calls_for(work); });
-    return;
-  }
-  for (int status = 0; wait(&status) > 0;) {
-    if (status != 0) throw std::runtime_error("a Gloo rank failed");
-  }
+  });
 }
 
 }  // namespace

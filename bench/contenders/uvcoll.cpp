@@ -8,6 +8,7 @@
 namespace {
 
 using namespace harness;
+using uvcoll::benchmark::shared_memory_of;
 
 std::vector<TimedCall> calls_for(uvcoll::Comm& comm, Workload& work) {
   std::vector calls{uvcoll_call(comm, work)};
@@ -23,7 +24,9 @@ void run_round(const Round& round) {
   uvcoll::Options options = uvcoll::Options::from_env();
   options.run_timeout = {};  // bench/compare keeps the time limit.
   const auto body = [&round](uvcoll::Comm& comm) {
-    run_rank(round, comm.rank(), [&comm](Workload& work) { return calls_for(comm, work); });
+    run_rank(
+        round, comm.rank(), [&comm](Workload& work) { return calls_for(comm, work); },
+        shared_memory_of(comm));
   };
   uvcoll::spawn(round.world, body, options);
 }

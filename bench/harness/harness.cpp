@@ -136,9 +136,10 @@ std::vector<std::string> split_list(const std::string& text) {
 }
 
 Round parse_round(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 8) {
+  if (arguments.size() != 9) {
     throw std::invalid_argument(
-        "bench/compare runs this, with DIRECTORY RANKS MEASURE BUDGET_MS CALLS COLLECTIVES SIZES");
+        "bench/compare runs this, with DIRECTORY RANKS MEASURE BUDGET_MS CALLS COLLECTIVES SIZES "
+        "MEMORY");
   }
   Round round;
   round.directory = arguments[1];
@@ -156,17 +157,21 @@ Round parse_round(const std::vector<std::string>& arguments) {
     }
   }
   for (const std::string& size : split_list(arguments[7])) round.sizes.push_back(std::stoull(size));
+  round.shared_memory = arguments[8] == "shared";
   return round;
 }
 
 }  // namespace
 
-void run_rank(const Round& round, int rank, const CallsFor& calls_for) {
+void run_rank(const Round& round, int rank, const CallsFor& calls_for,
+              std::pmr::memory_resource* shared_memory) {
+  if (round.shared_memory && shared_memory == nullptr) return;
   bind_to_core(rank);
   Meter meter(round, rank);
   for (const Collective collective : round.collectives) {
     for (const std::size_t size : round.sizes) {
-      Workload work(case_of(collective, size, round.world), rank, round.world);
+      Workload work(case_of(collective, size, round.world), rank, round.world,
+                    round.shared_memory ? shared_memory : nullptr);
       for (const TimedCall& call : calls_for(work)) {
         if (!(call.wait ? round.nonblocking_calls : round.blocking_calls)) continue;
         const double value = meter.measure(work, call);

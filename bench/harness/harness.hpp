@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <memory_resource>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,8 @@ struct Round {
   double budget_us = 0;
   bool blocking_calls = true;
   bool nonblocking_calls = true;
+  /// Whether the buffers are to be in memory that the other ranks can reach.
+  bool shared_memory = false;
   std::vector<Collective> collectives;
   std::vector<std::size_t> sizes;
 };
@@ -38,7 +41,9 @@ struct Round {
 using CallsFor = std::function<std::vector<TimedCall>(Workload&)>;
 
 /// Runs on every rank, once the contender is set up. Rank 0 prints a line of JSON for each figure.
-void run_rank(const Round& round, int rank, const CallsFor& calls_for);
+/// A contender that has no `shared_memory` prints none in a round that asks for it.
+void run_rank(const Round& round, int rank, const CallsFor& calls_for,
+              std::pmr::memory_resource* shared_memory = nullptr);
 
 /// Reads the round from the arguments, calls `run`, and turns an exception into an exit status.
 int run_main(int argc, char** argv, const std::function<void(const Round&)>& run) noexcept;

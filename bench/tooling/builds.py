@@ -18,6 +18,10 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+
+
 def add_build_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--build-dir", type=Path, default=SOURCE_DIR / "build-bench",
                         metavar="DIR", help="where to build (build-bench)")

@@ -1,82 +1,64 @@
-"""The contenders, each a library with its settings, and how to start each at its best."""
+"""A contender is a library with its settings."""
 
-import shutil
+import itertools
 from dataclasses import dataclass, field
 from typing import Callable, Optional, Sequence
 
-from .builds import Build, core_count
-
-PEERS = ("openmpi", "mpich", "gloo")
+MPIS = ("openmpi", "openmpi5", "intelmpi", "mpich")
+PEERS = (*MPIS, "gloo")
 BASELINE = "baseline"
+BARE = "bare"
+MEMORIES = ORDINARY, SHARED = "ordinary", "shared"
+WAITS = ("adaptive", "spin", "sleep")
 
-# NOLOCAL makes MPICH treat each rank as another host, or it would use its own shared memory.
-_MPICH_OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
+# The command that starts this many ranks, without the harness's arguments.
+Command = Callable[[int], list[str]]
 
 
 @dataclass(frozen=True)
 class Contender:
     name: str
     library: str
-    # The command that starts this many ranks, without the harness's arguments.
-    command: Callable[[int], list[str]]
+    command: Command
     environment: dict[str, str] = field(default_factory=dict)
     traced: bool = False
+    # Where its buffers lie.
+    memory: str = ORDINARY
+    # It sits out the jobs that are larger.
+    most_ranks: Optional[int] = None
+    # Whether this is a peer with other than its own choice of algorithms.
+    tuned: bool = False
+    # The one collective that the tuning changes, and only in its blocking form.
+    only: Optional[str] = None
+
+    def runs(self, ranks: int) -> bool:
+        return self.most_ranks is None or ranks <= self.most_ranks
+
+
+def _name(*words: str) -> str:
+    return " ".join(word for word in words if word not in ("automatic", "adaptive", ORDINARY))
 
 
 def our_contenders(
-    command: Callable[[int], list[str]], algorithms: Sequence[str], transports: Sequence[str]
+    command: Command, algorithms: Sequence[str], transports: Sequence[str], waits: Sequence[str],
+    memories: Sequence[str],
 ) -> list[Contender]:
-    """uvcoll once for each pair of an algorithm and a transport."""
+    """uvcoll once for each combination. With no `waits`, the environment's choice holds."""
     return [
         Contender(
-            " ".join(word for word in ("uvcoll", algorithm, transport) if word != "automatic"),
+            _name("uvcoll", algorithm, transport, wait, memory),
             "uvcoll",
             command,
-            {"UVCOLL_ALGORITHM": algorithm, "UVCOLL_TRANSPORT": transport},
+            {"UVCOLL_ALGORITHM": algorithm, "UVCOLL_TRANSPORT": transport}
+            | ({"UVCOLL_WAIT": wait} if waits else {}),
+            memory=memory,
         )
-        for algorithm in algorithms
-        for transport in transports
+        for algorithm, transport, wait, memory
+        in itertools.product(algorithms, transports, waits or WAITS[:1], memories)
     ]
 
 
-def _open_mpi(launcher: str, program: str, tcp: bool) -> Contender:
-    def command(ranks: int) -> list[str]:
-        settings = {
-            "pml": "ob1",
-            "btl": "self,tcp" if tcp else "self,vader",
-            "btl_tcp_if_include": "lo",
-            "plm": "isolated",
-            "oob_tcp_if_include": "lo",
-            "mpi_yield_when_idle": "1" if ranks > core_count() else "0",
-        }
-        flags = [word for pair in settings.items() for word in ("--mca", *pair)]
-        # The harness pins every contender's ranks in the same way.
-        flags += ["--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
-        return [launcher, *flags, "-n", str(ranks), program]
-
-    return Contender("Open MPI tcp" if tcp else "Open MPI", "openmpi", command)
-
-
-def _mpich(launcher: str, program: str, tcp: bool) -> Contender:
-    flags = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
-    return Contender(
-        "MPICH tcp" if tcp else "MPICH",
-        "mpich",
-        lambda ranks: [launcher, *flags, "-n", str(ranks), program],
-        _MPICH_OVER_TCP if tcp else {"UCX_TLS": "self,sm"},
-    )
-
-
-def peer_contender(build: Build, kind: str, library: str, tcp: bool) -> Optional[Contender]:
-    """Its "contender" or "job" program; None if the peer or its launcher is not installed."""
-    if not (build.programs_dir / "bench" / f"{kind}_{library}").exists():
-        return None
-    program = build.program(f"{kind}_{library}")
-    if library == "gloo":
-        return Contender("Gloo", "gloo", lambda ranks: [program])
-    # Plain "mpirun" could be either one's.
-    if library == "openmpi":
-        launcher = shutil.which("mpirun.openmpi") or shutil.which("orterun")
-        return _open_mpi(launcher, program, tcp) if launcher else None
-    launcher = shutil.which("mpiexec.mpich") or shutil.which("mpiexec.hydra")
-    return _mpich(launcher, program, tcp) if launcher else None
+def bare_contenders(program: str, memories: Sequence[str]) -> list[Contender]:
+    """The loops for ordinary buffers always run, since they suit shared ones too."""
+    return [Contender(_name(BARE, memory), BARE, lambda ranks: [program], memory=memory)
+            for memory in dict.fromkeys([ORDINARY, *memories])]

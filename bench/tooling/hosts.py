@@ -5,6 +5,7 @@ in it, and each of those is killed when this one ends.
 """
 
 import os
+import shutil
 import subprocess
 from contextlib import ExitStack
 from typing import Optional, Sequence
@@ -69,6 +70,15 @@ class Switch(Namespace):
                 f"link set {port} master {bridge} up")
         host.ip(*(f"address add {address} dev {interface}" for address in addresses),
                 f"link set {interface} up")
+
+
+def loopback_only() -> list[str]:
+    """The words that run a command in a network with only loopback; none if that cannot be."""
+    words = ["unshare", "--net", *([] if _IS_ROOT else ["--map-root-user"]), "sh", "-c",
+             'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
+    works = shutil.which("unshare") and not subprocess.run(
+        [*words, "true"], capture_output=True).returncode
+    return words if works else []
 
 
 def address_of(host: int) -> str:

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Callable, Iterator
 
-from .contenders import PEERS, Contender
+from .builds import memory_bytes
+from .contenders import MPIS, PEERS, Contender
 from .hosts import address_of, limited_hosts
 from .processes import BenchError, Process, finish, started
 from .rounds import Plan
@@ -147,7 +148,7 @@ def in_flight(setup: Setup) -> Values:
 
 
 def memory(setup: Setup) -> Values:
-    if setup.size * setup.ranks > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 2:
+    if setup.size * setup.ranks > memory_bytes() // 2:
         raise BenchError("the arrays would take over half of this host's memory; lower --sizes")
     peak = max(setup.values_from("memory", setup.size))
     yield "a rank's peak resident memory beyond the array", "MiB", peak / (1 << 20)
@@ -229,20 +230,20 @@ class Measure:
     # Empty if it has no array.
     sizes: str = ""
     transports: tuple[str, ...] = ("automatic",)
-    has_peers: bool = False
+    peers: tuple[str, ...] = ()
     program: str = "job_uvcoll"
     # Further readings, which follow from those of all the contenders.
     derive: Callable[[Readings], Readings] = lambda readings: {}
 
 
 JOB_MEASURES = {
-    "kill": Measure(kill, rounds=21, sizes="1K", has_peers=True),
-    "start": Measure(start, rounds=21, has_peers=True),
+    "kill": Measure(kill, rounds=21, sizes="1K", peers=MPIS),
+    "start": Measure(start, rounds=21, peers=MPIS),
     "mismatch": Measure(mismatch, rounds=9),
     "in_flight": Measure(in_flight, rounds=5),
     "memory": Measure(memory, rounds=1, sizes="1G", transports=("pipe", "shm")),
     "links": Measure(links, rounds=3, sizes="64M"),
-    "connect": Measure(connect, rounds=21, has_peers=True, program="job_connect",
+    "connect": Measure(connect, rounds=21, peers=MPIS, program="job_connect",
                        derive=shares_of_mpi_init),
     "reconnect": Measure(reconnect, rounds=1, program="job_connect"),
 }

@@ -2,13 +2,13 @@
 
 import itertools
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any, Callable, Iterable, Sequence
 
 from .builds import core_count
-from .contenders import BASELINE, PEERS
+from .contenders import BARE, BASELINE, ORDINARY, PEERS
 from .jobs import Reading
 from .rounds import Call, Case, Plan
 from .units import format_figure, format_size
@@ -50,7 +50,22 @@ def _ratios(figures: Figures, against: Callable[[Call, Call], bool]) -> Ratios:
 
 
 def _is_baseline_of(ours: Call, other: Call) -> bool:
-    return other == Call(f"{ours.contender} {BASELINE}", BASELINE, ours.call)
+    return other == replace(ours, contender=f"{ours.contender} {BASELINE}", library=BASELINE)
+
+
+def _is_from(*libraries: str) -> Callable[[Call, Call], bool]:
+    """A call on shared buffers counts only against another."""
+    return lambda ours, other: (
+        other.library in libraries and other.memory in (ORDINARY, ours.memory))
+
+
+def _fastest_bare_loops(cases: Sequence[Case], figures: Figures) -> Figures:
+    """The table has room only for each bare contender's winners."""
+    winners = {}
+    for (case, call), rounds in sorted(figures.items(), key=lambda item: -min(item[1])):
+        if call.library == BARE and case in cases:
+            winners[case, call.contender] = (case, call), rounds
+    return dict(winners[key] for key in sorted(winners, key=lambda key: (key[1], key[0].size)))
 
 
 def processor() -> str:
@@ -68,7 +83,9 @@ def _align(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _table(cases: Sequence[Case], figures: Figures, peers: Ratios, baseline: Ratios) -> str:
+def _table(
+    cases: Sequence[Case], figures: Figures, peers: Ratios, baseline: Ratios, bare: Ratios
+) -> str:
     def row(label: str, cells: Iterable[tuple[Case, str]] = ()) -> list[str]:
         by_case = dict(cells)
         return [label, *(by_case.get(case, "") for case in cases)]
@@ -87,16 +104,19 @@ def _table(cases: Sequence[Case], figures: Figures, peers: Ratios, baseline: Rat
     shared = f" on {core_count()} cores" if cases[0].ranks > core_count() else ""
     title = f"{cases[0].collective}, {cases[0].ranks} ranks{shared}"
     rows = [row(title, ((case, format_size(case.size)) for case in cases if case.size))]
+    shown = {key: rounds for key, rounds in figures.items() if key[1].library != BARE}
     rows += rows_by_call({key: f"{format_figure(min(rounds))} ({format_figure(max(rounds))})"
-                          for key, rounds in figures.items()})
+                          for key, rounds in (shown | _fastest_bare_loops(cases, figures)).items()})
     if against_peers := ratio_rows("Times as fast", peers):
         rows.append(row("Fastest peer", ((case, r.peer) for (case, _), r in peers.items())))
-    return _align(rows + against_peers + ratio_rows("Times as fast as the baseline", baseline))
+    rows += against_peers + ratio_rows("Times as fast as the baseline", baseline)
+    return _align(rows + ratio_rows("Times as fast as the bare loop", bare))
 
 
 def of_calls(plan: Plan, figures: Figures) -> Report:
     latencies = figures if plan.measure == "latency" else {}
-    peers = _ratios(latencies, lambda ours, other: other.library in PEERS)
+    peers = _ratios(latencies, _is_from(*PEERS))
+    bare = _ratios(latencies, _is_from(BARE))
     baseline = _ratios(latencies, _is_baseline_of)
     parts = [
         f"{processor()}, {core_count()} cores. Float32; {_MEANINGS[plan.measure]}.\n"
@@ -105,7 +125,8 @@ def of_calls(plan: Plan, figures: Figures) -> Report:
     cases = dict.fromkeys(case for case, _ in figures)
     for shown in itertools.product(dict.fromkeys(case.collective for case in cases), plan.ranks):
         columns = [case for case in cases if (case.collective, case.ranks) == shown]
-        parts.append(_table(columns, figures, peers, baseline))
+        if columns:
+            parts.append(_table(columns, figures, peers, baseline, bare))
 
     def records(ratios: Ratios) -> list[dict[str, Any]]:
         return [asdict(case) | asdict(call) | asdict(r) for (case, call), r in ratios.items()]
@@ -119,6 +140,7 @@ def of_calls(plan: Plan, figures: Figures) -> Report:
         ],
         "ratios": records(peers),
         "baseline_ratios": records(baseline),
+        "bare_ratios": records(bare),
     }
 
 

@@ -11,6 +11,8 @@ from .processes import BenchError, finish, started
 
 Key = TypeVar("Key")
 
+MANY_RANKS = 16
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -23,6 +25,12 @@ class Plan:
     budget_ms: int
     timeout_s: int
     link_megabits: int
+    # Whether many ranks leave out the large sizes, which would take minutes and gigabytes.
+    trims_sizes: bool = False
+
+    def sizes_for(self, ranks: int) -> list[int]:
+        trimmed = self.trims_sizes and ranks >= MANY_RANKS
+        return [size for size in self.sizes if not trimmed or size <= 1 << 20]
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Call:
     contender: str
     library: str
     call: str
+    memory: str
 
 
 def time_calls(
@@ -47,16 +56,20 @@ def time_calls(
 ) -> Iterator[tuple[tuple[Case, Call], float]]:
     """One round of a program in contenders/. Lower is better for every measure."""
     calls = plan.peer_calls if contender.library in PEERS else "all"
+    calls = "blocking" if contender.only else calls
     with tempfile.TemporaryDirectory(prefix="uvcoll-compare-") as directory:
         words = [directory, str(ranks), plan.measure, str(plan.budget_ms), calls]
-        words += [",".join(plan.collectives), ",".join(map(str, plan.sizes))]
+        words += [contender.only or ",".join(plan.collectives)]
+        words += [",".join(map(str, plan.sizes_for(ranks)))]
+        words += [contender.memory]
         trace = {"UVCOLL_TRACE": f"{directory}/trace.json" if contender.traced else ""}
         with started(contender.command(ranks) + words, contender.environment | trace) as process:
             output = finish(process, f"{contender.name} with {ranks} ranks", plan.timeout_s)[0]
     # Some peers print their warnings on standard output.
     for row in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
         case = Case(row["collective"], ranks, row["size"], row["bytes"], row["bus_factor"])
-        yield (case, Call(contender.name, contender.library, row["call"])), row["value"]
+        call = Call(contender.name, contender.library, row["call"], contender.memory)
+        yield (case, call), row["value"]
 
 
 def run_rounds(
@@ -75,7 +88,7 @@ def run_rounds(
         first = number % len(contenders)
         for ranks in plan.ranks:
             for contender in [*contenders[first:], *contenders[:first]]:
-                if (contender.name, ranks) in failures:
+                if (contender.name, ranks) in failures or not contender.runs(ranks):
                     continue
                 try:
                     for key, value in run_round(plan, contender, ranks):

@@ -264,6 +264,11 @@ std::vector<Flag> bench_flags(BenchArguments& given) {
       choice_flag("--mode", given.mode),
       choice_flag("--algorithm", given.algorithm),
       choice_flag("--transport", given.transport),
+      {"--memory", "NAME", "ordinary (the default), or shared for buffers from Comm::memory",
+       [&](auto flag, auto text) {
+         const std::vector<std::string_view> kinds{"ordinary", "shared"};
+         method.shared_memory = kinds[detail::parse_choice(flag, text, kinds)] == "shared";
+       }},
       switch_flag("--overlap", "Time post and get with a sleep between them", given.sweep.overlap,
                   true),
       switch_flag("--bind", "Pin ranks to the allowed cores, round robin (the default with -n)",

@@ -44,11 +44,13 @@ double over_ranks(Comm& comm, double time, Average average) {
 }  // namespace
 
 Timing measure(Comm& comm, const benchmark::Case& what, const Method& method, bool overlap) {
+  auto* memory = method.shared_memory ? benchmark::shared_memory_of(comm) : nullptr;
   std::vector<benchmark::Workload> workloads;
   std::vector<benchmark::TimedCall> calls;
   workloads.reserve(static_cast<std::size_t>(method.aggregated));  // The calls refer to them.
   while (std::ssize(calls) != method.aggregated) {
-    calls.push_back(uvcoll_call(comm, workloads.emplace_back(what, comm.rank(), comm.world())));
+    calls.push_back(
+        uvcoll_call(comm, workloads.emplace_back(what, comm.rank(), comm.world(), memory)));
   }
 
   CommBarrier barrier(comm);

@@ -23,6 +23,8 @@ struct Method {
   /// Iterations to check: the last timed one, and then untimed ones.
   int checks = 1;
   Average average = Average::max;
+  /// Whether the buffers come from `Comm::memory`.
+  bool shared_memory = false;
 };
 
 struct Timing {

@@ -1,12 +1,12 @@
 #include "cli/benchmark/workload.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <new>
 #include <utility>
 
 namespace uvcoll::benchmark {
 namespace {
+
+constexpr std::size_t page = 4096;
 
 /// How many chunks of `count` elements a rank's input and output hold.
 std::pair<std::size_t, std::size_t> chunks_in_and_out(const Workload& work) {
@@ -26,8 +26,12 @@ std::pair<std::size_t, std::size_t> chunks_in_and_out(const Workload& work) {
 
 }  // namespace
 
-Workload::Workload(const Case& what, int own_rank, int ranks)
-    : Case(what), rank(own_rank), world(ranks), input_(Pattern::input(type, op, rank, world)) {
+Workload::Workload(const Case& what, int own_rank, int ranks, std::pmr::memory_resource* memory)
+    : Case(what),
+      rank(own_rank),
+      world(ranks),
+      memory_(memory != nullptr ? memory : std::pmr::new_delete_resource()),
+      input_(Pattern::input(type, op, rank, world)) {
   const std::size_t chunk = count * size_of(type);
   const auto [inputs, outputs] = chunks_in_and_out(*this);
   if (in_place) {
@@ -42,12 +46,14 @@ Workload::Workload(const Case& what, int own_rank, int ranks)
   if (!out_bytes.empty()) expected_ = expected_output();
 }
 
+void Workload::Deallocate::operator()(std::byte* buffer) const {
+  memory->deallocate(buffer, bytes, page);
+}
+
 std::span<std::byte> Workload::allocate(std::size_t size) {
-  constexpr std::size_t page = 4096;
-  void* memory = std::aligned_alloc(page, (size / page + 1) * page);
-  if (memory == nullptr) throw std::bad_alloc();
-  const std::span buffer(static_cast<std::byte*>(memory_.emplace_back(memory, std::free).get()),
-                         size);
+  const std::size_t bytes = (size / page + 1) * page;
+  const std::span buffer(static_cast<std::byte*>(memory_->allocate(bytes, page)), size);
+  buffers_.emplace_back(buffer.data(), Deallocate{memory_, bytes});
   std::ranges::fill(buffer, std::byte{0xff});  // Or the first call would pay for the page faults.
   return buffer;
 }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <uvcoll/bounds.hpp>
@@ -15,7 +16,8 @@ namespace uvcoll::benchmark {
 /// One rank's part in a case: its buffers, their contents, and the right result.
 class Workload : public Case {
  public:
-  Workload(const Case& what, int own_rank, int ranks);
+  /// The buffers come from `memory`, or from the heap if that is null.
+  Workload(const Case& what, int own_rank, int ranks, std::pmr::memory_resource* memory);
 
   int rank;
   int world;
@@ -62,10 +64,16 @@ class Workload : public Case {
     Pattern pattern;
     std::size_t first = 0;
   };
+  struct Deallocate {
+    std::pmr::memory_resource* memory;
+    std::size_t bytes;
+    void operator()(std::byte* buffer) const;
+  };
   std::span<std::byte> allocate(std::size_t size);
   [[nodiscard]] std::vector<ExpectedChunk> expected_output() const;
 
-  std::vector<std::unique_ptr<void, void (*)(void*)>> memory_;
+  std::pmr::memory_resource* memory_;
+  std::vector<std::unique_ptr<std::byte, Deallocate>> buffers_;
   Pattern input_;
   std::vector<ExpectedChunk> expected_;
   std::size_t shift_ = 0;

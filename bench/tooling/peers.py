@@ -1,0 +1,138 @@
+"""How to start each peer at its best. bench/README.md gives the reasons for the settings."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .builds import Build, core_count
+from .contenders import Command, Contender
+from .hosts import loopback_only
+
+# NOLOCAL makes MPICH treat each rank as another host, or it would use its own shared memory.
+_MPICH_OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
+_INTEL_OVER_TCP = {"I_MPI_FABRICS": "ofi", "I_MPI_OFI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+
+# The all-reduces that beat the library's own choice somewhere, by their numbers in its settings.
+_OPEN_MPI_ALGORITHMS = {"linear": 1, "Rabenseifner": 6}
+_INTEL_ALGORITHMS = {"Rabenseifner": 2, "ring": 8, "shm knomial": 11}
+
+
+@dataclass(frozen=True)
+class Setting:
+    build: Build
+    # Which of the peers' programs to run: "contender" or "job".
+    kind: str
+    tcp: bool
+
+    def path(self, name: str) -> Path:
+        return self.build.programs_dir / "bench" / name
+
+    def name(self, peer: str) -> str:
+        return f"{peer} tcp" if self.tcp else peer
+
+
+def _variant(peer: Contender, name: str, environment: dict[str, str]) -> Contender:
+    return replace(peer, name=f"{peer.name} {name}", environment=peer.environment | environment,
+                   tuned=True)
+
+
+def _mpirun(launcher: list[str], program: str, btl: str) -> Command:
+    def command(ranks: int) -> list[str]:
+        settings = {
+            "pml": "ob1",
+            "btl": f"self,{btl}",
+            "btl_tcp_if_include": "lo",
+            "mpi_yield_when_idle": "1" if ranks > core_count() else "0",
+        }
+        flags = [word for pair in settings.items() for word in ("--mca", *pair)]
+        # The harness pins every contender's ranks in the same way.
+        flags += ["--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
+        return [*launcher, *flags, "-n", str(ranks), program]
+
+    return command
+
+
+def _open_mpi(setting: Setting, program: str) -> list[Contender]:
+    # Plain "mpirun" could be MPICH's.
+    if not (mpirun := shutil.which("mpirun.openmpi") or shutil.which("orterun")):
+        return []
+    launcher = [mpirun, "--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo"]
+    command = _mpirun(launcher, program, "tcp" if setting.tcp else "vader")
+    return [Contender(setting.name("Open MPI"), "openmpi", command)]
+
+
+def _open_mpi_5(setting: Setting, program: str) -> list[Contender]:
+    # Its launcher keeps to loopback only where there is no other interface.
+    mpirun = setting.path("openmpi5/bin/mpirun").resolve()
+    if not mpirun.exists() or not (alone := loopback_only()):
+        return []
+    command = _mpirun([*alone, str(mpirun)], program, "tcp" if setting.tcp else "sm")
+    peer = Contender(setting.name("Open MPI 5"), "openmpi5", command)
+    found = [peer]
+    if not setting.tcp:
+        # These collectives spin for long before they yield.
+        found.append(replace(_variant(peer, "sm", {"OMPI_MCA_coll_sm_priority": "100"}),
+                             most_ranks=core_count()))
+    for name, number in _OPEN_MPI_ALGORITHMS.items():
+        forced = {"OMPI_MCA_coll_tuned_use_dynamic_rules": "1",
+                  "OMPI_MCA_coll_tuned_allreduce_algorithm": str(number)}
+        found.append(replace(_variant(peer, name, forced), only="all_reduce"))
+    return found
+
+
+def _hydra(mpiexec: str, program: str, ranks: int, *flags: str) -> list[str]:
+    on_loopback = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
+    return [mpiexec, *on_loopback, *flags, "-n", str(ranks), program]
+
+
+def _intel_mpi(setting: Setting, program: str) -> list[Contender]:
+    root = setting.path("intelmpi").resolve()
+    if not (mpiexec := root / "bin" / "mpiexec.hydra").exists():
+        return []
+
+    def command(ranks: int) -> list[str]:
+        yields = "-genv I_MPI_THREAD_YIELD 2 -genv I_MPI_SPIN_COUNT 1" * (ranks > core_count())
+        return _hydra(str(mpiexec), program, ranks, "-iface", "lo", *yields.split())
+
+    environment = {"I_MPI_ROOT": str(root), "I_MPI_FABRICS": "shm", "I_MPI_PIN": "0"}
+    if setting.tcp:
+        environment |= _INTEL_OVER_TCP | {"FI_PROVIDER_PATH": str(root / "lib")}
+    peer = Contender(setting.name("Intel MPI"), "intelmpi", command, environment)
+    return [peer] + [
+        replace(_variant(peer, name, {"I_MPI_ADJUST_ALLREDUCE": str(number)}), only="all_reduce")
+        for name, number in _INTEL_ALGORITHMS.items()
+    ]
+
+
+def _mpich(setting: Setting, program: str) -> list[Contender]:
+    if not (mpiexec := shutil.which("mpiexec.mpich") or shutil.which("mpiexec.hydra")):
+        return []
+    launcher = mpiexec
+    environment = _MPICH_OVER_TCP if setting.tcp else {"UCX_TLS": "self,sm"}
+    # It only spins, so on a shared core each step takes a time slice for every rank.
+    return [Contender(setting.name("MPICH"), "mpich",
+                      lambda ranks: _hydra(launcher, program, ranks), environment,
+                      most_ranks=4 * core_count())]
+
+
+def _gloo(setting: Setting, program: str) -> list[Contender]:
+    # It connects every two ranks, for each of its calls.
+    return [Contender("Gloo", "gloo", lambda ranks: [program], most_ranks=8 * core_count())]
+
+
+_FINDERS = {"openmpi": _open_mpi, "openmpi5": _open_mpi_5, "intelmpi": _intel_mpi,
+            "mpich": _mpich, "gloo": _gloo}
+
+
+def contenders_of(library: str, setting: Setting) -> list[Contender]:
+    """The peer and its tuned variants; none if it or its launcher is not installed."""
+    program = setting.path(f"{setting.kind}_{library}")
+    return _FINDERS[library](setting, str(program)) if program.exists() else []
+
+
+def why_missing(library: str) -> str:
+    if library == "openmpi5" and not loopback_only():
+        return "which needs iproute2 and a network namespace"
+    if library in ("openmpi5", "intelmpi"):
+        return "which is not installed; see scripts/install-peers"
+    return "which is not installed"
