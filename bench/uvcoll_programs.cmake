@@ -1,6 +1,7 @@
 # The harness and the programs that use uvcoll, for this tree's library or for a baseline.
 
-add_library(uvcoll_harness STATIC ${CMAKE_CURRENT_LIST_DIR}/harness/harness.cpp)
+add_library(uvcoll_harness STATIC ${CMAKE_CURRENT_LIST_DIR}/harness/harness.cpp
+                                  ${CMAKE_CURRENT_LIST_DIR}/harness/meter.cpp)
 # Not bench/ itself, where the script `compare` would hide the header <compare>.
 target_include_directories(uvcoll_harness PUBLIC ${CMAKE_CURRENT_LIST_DIR}/harness)
 target_link_libraries(uvcoll_harness PUBLIC uvcoll_benchmark uvcoll::uvcoll)

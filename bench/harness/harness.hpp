@@ -25,7 +25,7 @@ struct Round {
   int world = 0;
   /// Whether ranks outnumber cores.
   bool oversubscribed = false;
-  /// "latency", "overlap" or "idle".
+  /// "latency", "overlap", "idle", "late" or "shared_core".
   std::string measure;
   /// Roughly how long to spend on each figure.
   double budget_us = 0;
@@ -35,6 +35,9 @@ struct Round {
   bool shared_memory = false;
   std::vector<Collective> collectives;
   std::vector<std::size_t> sizes;
+  /// How long one rank works before it joins a call; just 0 for the measures that have no such
+  /// rank.
+  std::vector<int> latenesses_us;
 };
 
 /// A contender's calls for a float32 sum; none if it lacks that collective.

@@ -11,7 +11,7 @@ from .builds import core_count
 from .contenders import BARE, BASELINE, ORDINARY, PEERS
 from .jobs import Reading
 from .rounds import Call, Case, Plan
-from .units import format_figure, format_size
+from .units import format_figure, format_microseconds, format_size
 
 Figures = dict[tuple[Case, Call], list[float]]
 # The text, and the JSON's fields.
@@ -21,7 +21,10 @@ _MEANINGS = {
     "latency": "microseconds, the slowest rank's median",
     "overlap": "post and wait around a 50 ms sleep, in % of the call alone",
     "idle": "% of a core that a rank uses while it waits for a late one",
+    "late": "microseconds from a late rank's arrival to the last result, by its lateness",
+    "shared_core": "a computation beside waiting ranks on its core, in % of its time alone",
 }
+_TIMES = ("latency", "late")
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,11 @@ def _fastest_bare_loops(cases: Sequence[Case], figures: Figures) -> Figures:
     return dict(winners[key] for key in sorted(winners, key=lambda key: (key[1], key[0].size)))
 
 
+def _heading(case: Case) -> str:
+    size = format_size(case.size) if case.size else ""
+    return f"{size} {format_microseconds(case.late_us)}" if case.late_us else size
+
+
 def processor() -> str:
     for line in Path("/proc/cpuinfo").read_text().splitlines():
         if line.startswith("model name"):
@@ -103,7 +111,7 @@ def _table(
 
     shared = f" on {core_count()} cores" if cases[0].ranks > core_count() else ""
     title = f"{cases[0].collective}, {cases[0].ranks} ranks{shared}"
-    rows = [row(title, ((case, format_size(case.size)) for case in cases if case.size))]
+    rows = [row(title, ((case, _heading(case)) for case in cases))]
     shown = {key: rounds for key, rounds in figures.items() if key[1].library != BARE}
     rows += rows_by_call({key: f"{format_figure(min(rounds))} ({format_figure(max(rounds))})"
                           for key, rounds in (shown | _fastest_bare_loops(cases, figures)).items()})
@@ -114,7 +122,7 @@ def _table(
 
 
 def of_calls(plan: Plan, figures: Figures) -> Report:
-    latencies = figures if plan.measure == "latency" else {}
+    latencies = figures if plan.measure in _TIMES else {}
     peers = _ratios(latencies, _is_from(*PEERS))
     bare = _ratios(latencies, _is_from(BARE))
     baseline = _ratios(latencies, _is_baseline_of)
@@ -132,7 +140,7 @@ def of_calls(plan: Plan, figures: Figures) -> Report:
         return [asdict(case) | asdict(call) | asdict(r) for (case, call), r in ratios.items()]
 
     return "\n\n".join(parts), {
-        "unit": "us" if plan.measure == "latency" else "percent",
+        "unit": "us" if plan.measure in _TIMES else "percent",
         "figures": [
             asdict(case) | asdict(call) | {"rounds": rounds}
             | {"best": min(rounds), "median": median(rounds), "worst": max(rounds)}

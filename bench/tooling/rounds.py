@@ -25,6 +25,7 @@ class Plan:
     budget_ms: int
     timeout_s: int
     link_megabits: int
+    latenesses_us: Sequence[int] = (0,)
     # Whether many ranks leave out the large sizes, which would take minutes and gigabytes.
     trims_sizes: bool = False
 
@@ -41,6 +42,7 @@ class Case:
     # The size after rounding to whole elements and equal chunks.
     bytes: int
     bus_factor: float
+    late_us: int
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,14 @@ def time_calls(
         words = [directory, str(ranks), plan.measure, str(plan.budget_ms), calls]
         words += [contender.only or ",".join(plan.collectives)]
         words += [",".join(map(str, plan.sizes_for(ranks)))]
-        words += [contender.memory]
+        words += [contender.memory, ",".join(map(str, plan.latenesses_us))]
         trace = {"UVCOLL_TRACE": f"{directory}/trace.json" if contender.traced else ""}
         with started(contender.command(ranks) + words, contender.environment | trace) as process:
             output = finish(process, f"{contender.name} with {ranks} ranks", plan.timeout_s)[0]
     # Some peers print their warnings on standard output.
     for row in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
-        case = Case(row["collective"], ranks, row["size"], row["bytes"], row["bus_factor"])
+        case = Case(row["collective"], ranks, row["size"], row["bytes"], row["bus_factor"],
+                    row["late_us"])
         call = Call(contender.name, contender.library, row["call"], contender.memory)
         yield (case, call), row["value"]
 

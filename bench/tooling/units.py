@@ -1,4 +1,4 @@
-"""Sizes and figures as people write them."""
+"""Sizes, times and figures as people write them."""
 
 import re
 
@@ -20,6 +20,18 @@ def format_size(size: int) -> str:
         size //= 1024
         unit += 1
     return f"{size:,} {_UNITS[unit]}"
+
+
+def parse_microseconds(text: str) -> int:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(us|ms|s)", text.strip().lower())
+    time = round(float(match[1]) * 1000 ** ("us", "ms", "s").index(match[2])) if match else 0
+    if not 0 < time <= 60_000_000:
+        raise ValueError(f"{text!r} is not a time from 1us to 60s, such as 200us or 2ms")
+    return time
+
+
+def format_microseconds(time: int) -> str:
+    return f"{time:,} us" if time % 1000 else f"{time // 1000:,} ms"
 
 
 def format_figure(value: float) -> str:
