@@ -73,6 +73,17 @@ TimedCall split(Workload& work) {
       }};
 }
 
+TimedCall split_barrier_close(Workload& work) {
+  return {"MPI_Comm_split + MPI_Barrier + MPI_Comm_free", [&work] {
+            MPI_Comm group = MPI_COMM_NULL;
+            MPI_Comm_split(MPI_COMM_WORLD, 0, -work.rank, &group);
+            MPI_Comm_rank(group, &work.split_rank);
+            MPI_Comm_size(group, &work.split_world);
+            MPI_Barrier(group);
+            MPI_Comm_free(&group);
+          }};
+}
+
 void add(void* in, void* in_out, int* count, MPI_Datatype* /*type*/) {
   const auto* addends = static_cast<const float*>(in);
   auto* sums = static_cast<float*>(in_out);
@@ -124,6 +135,7 @@ std::vector<TimedCall> calls_for(Workload& work, MPI_Op custom_sum, std::vector<
       return both<MPI_Allreduce, MPI_Iallreduce>("allreduce", MPI_IN_PLACE, out, n, type,
                                                  custom_sum);
     case Collective::split: return {split(work)};
+    case Collective::split_barrier_close: return {split_barrier_close(work)};
   }
   return {};
 }

@@ -15,7 +15,8 @@ using benchmark::Collective;
 int iterations_for(const Sweep& sweep, const Case& what, int world) {
   if (sweep.iterations) return *sweep.iterations;
   if (sweep.overlap) return 10;
-  if (what.collective == Collective::split) return 100;
+  if (what.collective == Collective::split || what.collective == Collective::split_barrier_close)
+    return 100;
   constexpr std::size_t bytes_per_row = std::size_t{128} << 20U;
   const std::size_t bytes = std::max<std::size_t>(what.bytes(world), 1);
   return static_cast<int>(std::clamp<std::size_t>(bytes_per_row / bytes, 20, 1000));

@@ -43,7 +43,7 @@ class BenchTest(unittest.TestCase):
                     self.assertLessEqual(timing["median_us"], timing["p99_us"])
 
     def test_calls_without_a_payload_have_one_row(self) -> None:
-        for collective, wrong in (("barrier", None), ("split", 0)):
+        for collective, wrong in (("barrier", None), ("split", 0), ("split_barrier_close", 0)):
             with self.subTest(collective):
                 (row,) = run_json(f"bench {collective} -n 3 {QUICK}")["rows"]
                 self.assertEqual((row["size"], row["out_of_place"]["wrong"]), (0, wrong))

@@ -23,7 +23,7 @@ class CompareTest(unittest.TestCase):
         report = json.loads(output_of(compare("--collectives all --sizes 1K --rounds 2 --json")))
         ours = [figure for figure in report["figures"] if figure["library"] == "uvcoll"]
         peers = [figure for figure in report["figures"] if figure["library"] != "uvcoll"]
-        self.assertEqual(len({figure["collective"] for figure in ours}), 14)
+        self.assertEqual(len({figure["collective"] for figure in ours}), 15)
         self.assertEqual({len(figure["rounds"]) for figure in report["figures"]}, {2})
 
         expected = {}

@@ -21,10 +21,11 @@ enum class Collective : std::uint8_t {
   scatter,
   all_to_all,
   exclusive_scan,
-  sendrecv,           ///< To the right, from the left.
-  all_reduce_many,    ///< Over a list of buffers.
-  all_reduce_custom,  ///< With a sum of the caller's own.
-  split,              ///< Even ranks from odd, each in reverse order.
+  sendrecv,             ///< To the right, from the left.
+  all_reduce_many,      ///< Over a list of buffers.
+  all_reduce_custom,    ///< With a sum of the caller's own.
+  split,                ///< Even ranks from odd, each in reverse order.
+  split_barrier_close,  ///< The whole life of a group of all ranks, in reverse order.
 };
 
 /// What a size covers: nothing, `count` elements, or `count` elements for each rank.
@@ -57,6 +58,7 @@ inline constexpr auto collectives = std::to_array<Traits>({
     {.name = "all_reduce_many", .ring_passes = 2, .takes_op = true, .out_of_place = false},
     {.name = "all_reduce_custom", .ring_passes = 2, .out_of_place = false},
     {.name = "split", .payload = Payload::none, .in_place = false},
+    {.name = "split_barrier_close", .payload = Payload::none, .in_place = false},
 });
 
 /// One collective at one size, the same on every rank.

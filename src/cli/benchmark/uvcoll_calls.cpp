@@ -31,6 +31,18 @@ TimedCall split_call(Comm& comm, Workload& work) {
           }};
 }
 
+TimedCall split_barrier_close_call(Comm& comm, Workload& work) {
+  const auto future = std::make_shared<Future<Comm>>();
+  return {"split + barrier + close", [&, future] { *future = comm.split(0, -work.rank); },
+          [&work, future] {
+            Comm group = future->get();
+            work.split_rank = group.rank();
+            work.split_world = group.world();
+            group.barrier().get();
+            group.close().get();
+          }};
+}
+
 template <class T>
 TimedCall sendrecv_call(Comm& comm, const Workload& work) {
   const auto sent = std::make_shared<Future<void>>();
@@ -107,6 +119,7 @@ TimedCall typed_call(Comm& comm, Workload& work) {
       });
     case Collective::all_reduce_custom: return custom_sum_call<T>(comm, work);
     case Collective::split: return split_call(comm, work);
+    case Collective::split_barrier_close: return split_barrier_close_call(comm, work);
   }
   return post_and_get("all_reduce_into", [=, &comm] { return comm.all_reduce_into(in, out, op); });
 }

@@ -86,6 +86,9 @@ std::optional<std::size_t> Workload::count_wrong(bool check_input) const {
     const int members = (world + 1 - rank % 2) / 2;
     return split_world == members && split_rank == members - 1 - rank / 2 ? 0 : 1;
   }
+  if (collective == Collective::split_barrier_close) {
+    return split_world == world && split_rank == world - 1 - rank ? 0 : 1;
+  }
   const std::size_t chunk = count * size_of(type);
   if (out_bytes.size() != expected_.size() * chunk) return count;
   std::size_t wrong = check_input && !in_place ? input_.count_wrong(in_bytes, shift_) : 0;
