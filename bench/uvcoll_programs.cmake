@@ -19,3 +19,4 @@ endfunction()
 uvcoll_add_bench_program(contender_uvcoll contenders/uvcoll.cpp uvcoll_harness)
 # A job has no harness to add to its start-up or its memory.
 uvcoll_add_bench_program(job_uvcoll jobs/uvcoll.cpp uvcoll::uvcoll)
+target_include_directories(job_uvcoll PRIVATE ${CMAKE_CURRENT_LIST_DIR}/../src)

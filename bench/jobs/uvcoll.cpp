@@ -10,6 +10,8 @@
 #include <uvcoll/uvcoll.hpp>
 #include <vector>
 
+#include "cli/benchmark/affinity.hpp"
+#include "costs.hpp"
 #include "process_status.hpp"
 #include "report.hpp"
 #include "run_main.hpp"
@@ -71,6 +73,8 @@ void warm_up_and_reduce(Comm& comm, std::size_t bytes) {
 }
 
 void run_job(const std::string& name, std::size_t amount) {
+  jobs::prepare_for_inspection();
+  if (name == "alone") return jobs::reduce_small_and_large(nullptr);
   Comm comm = uvcoll::init();
   if (name == "barrier") {
     comm.barrier().get();
@@ -86,6 +90,16 @@ void run_job(const std::string& name, std::size_t amount) {
     report_peak_memory(comm, amount);
   } else if (name == "timeline") {
     warm_up_and_reduce(comm, amount);
+  } else if (name == "joined") {
+    jobs::reduce_small_and_large(&comm);
+  } else if (name == "small_calls") {
+    uvcoll::benchmark::bind_to_core(comm.rank());
+    report(jobs::small_call_us(comm));
+  } else if (name == "idle_groups") {
+    jobs::keep_idle_groups(comm, amount);
+  } else if (name == "waiting_groups") {
+    uvcoll::benchmark::bind_to_core(comm.rank());
+    jobs::reduce_beside_receives(comm, amount);
   } else {
     throw std::invalid_argument("unknown job: " + name);
   }

@@ -3,20 +3,20 @@
 import json
 import os
 import secrets
-import select
 import signal
 import socket
-import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Callable, Iterator
 
+from . import costs
 from .builds import memory_bytes
 from .contenders import MPIS, PEERS, Contender
 from .hosts import address_of, limited_hosts
-from .processes import BenchError, Process, finish, started
+from .job_setup import Reading, Readings, Setup, Values, time_of_exit, values_in
+from .processes import BenchError, started
 from .rounds import Plan
 
 FEW_CALLS, MANY_CALLS = 10_000, 100_000
@@ -27,117 +27,31 @@ HOLDINGS = (("descriptors", "count", 0), ("threads", "count", 0), ("mappings", "
             ("resident memory", "KiB", 256), ("heap", "KiB", 24))
 MPI_INIT, AND_A_CALL = "MPI_Init", " and a first all-reduce"
 
-# What was measured, its unit, and its value.
-Values = Iterator[tuple[str, str, float]]
-
-
-@dataclass(frozen=True)
-class Setup:
-    contender: Contender
-    ranks: int
-    size: int
-    megabits: int
-    timeout_s: int
-
-    def command(self, job: str, amount: int = 0) -> list[str]:
-        return [*self.contender.command(self.ranks), job, str(amount)]
-
-    def finish(self, job: Process, succeeds: bool = True) -> tuple[str, str]:
-        name = f"{self.contender.name} with {self.ranks} ranks"
-        return finish(job, name, self.timeout_s, succeeds)
-
-    def values_from(self, job: str, amount: int) -> list[float]:
-        with started(self.command(job, amount), self.contender.environment) as process:
-            return _values_in(self.finish(process)[0])
-
-    def rows_with_board(self, job: str, amount: int = 0) -> list[list[float]]:
-        """Of a job whose ranks meet at a board: see jobs/board.hpp."""
-        with tempfile.TemporaryDirectory(prefix="uvcoll-compare-") as directory:
-            environment = self.contender.environment | {
-                "BOARD_FILE": f"{directory}/board",
-                "BOARD_RANKS": str(self.ranks),
-                "UVCOLL_TOKEN": secrets.token_hex(32),
-            }
-            with started(self.command(job, amount), environment) as process:
-                return _rows_in(self.finish(process)[0])
-
-
-@dataclass(frozen=True)
-class Reading:
-    ranks: int
-    size: int
-    contender: str
-    quantity: str
-    unit: str
-
-
-# Each reading's value in every round.
-Readings = dict[Reading, list[float]]
-
-
-def _rows_in(output: str) -> list[list[float]]:
-    lines = (line.split()[1:] for line in output.splitlines() if line.startswith("value "))
-    return [[float(word) for word in words] for words in lines]
-
-
-def _values_in(output: str) -> list[float]:
-    return [row[0] for row in _rows_in(output)]
-
-
-def _time_of_exit(job: Process, timeout_s: int) -> float:
-    """`Popen.wait` polls when it has a time limit, which would add milliseconds."""
-    handle = os.pidfd_open(job.pid)
-    try:
-        if not select.select([handle], [], [], timeout_s)[0]:
-            raise BenchError(f"{job.args!r} outlasted --timeout {timeout_s}")
-        return time.monotonic()
-    finally:
-        os.close(handle)
-
-
-def _await_looping_ranks(setup: Setup, job: Process) -> list[int]:
-    """Their process ids."""
-    assert job.stdout
-    output = ""
-    while not output.endswith("\n") or len(_values_in(output)) < setup.ranks:
-        readable = select.select([job.stdout], [], [], setup.timeout_s)[0]
-        piece = os.read(job.stdout.fileno(), 4096) if readable else b""
-        if not piece:
-            job.terminate()
-            errors = setup.finish(job, succeeds=False)[1]
-            raise BenchError(f"{setup.contender.name} did not start its ranks:\n{errors}")
-        output += piece.decode(errors="replace")
-    return [int(value) for value in _values_in(output)]
-
 
 def kill(setup: Setup) -> Values:
     with started(setup.command("loop", setup.size), setup.contender.environment) as job:
-        victim = max(_await_looping_ranks(setup, job))
+        victim = max(setup.await_ranks(job))
         time.sleep(0.05)  # Past the start-up, in the steady loop.
         killed = time.monotonic()
         os.kill(victim, signal.SIGKILL)
-        gone = _time_of_exit(job, setup.timeout_s)
+        gone = time_of_exit(job, setup.timeout_s)
         setup.finish(job, succeeds=False)
     yield "SIGKILL to the launcher's exit", "ms", (gone - killed) * 1e3
 
 
 def start(setup: Setup) -> Values:
-    began = time.monotonic()
-    with started(setup.command("barrier"), setup.contender.environment) as job:
-        gone = _time_of_exit(job, setup.timeout_s)
-        setup.finish(job)
-    yield "start, barrier and exit", "ms", (gone - began) * 1e3
+    yield "start, barrier and exit", "ms", setup.time_whole("barrier") * 1e3
 
 
 def mismatch(setup: Setup) -> Values:
     for argument, call in (("lengths", "all_reduce"), ("roots", "broadcast")):
         what = f"{call} {argument} differ"
         with started(setup.command(argument), setup.contender.environment) as job:
-            gone = _time_of_exit(job, setup.timeout_s)
+            gone = time_of_exit(job, setup.timeout_s)
             output, errors = setup.finish(job, succeeds=False)
         if "different calls" not in errors:
             raise BenchError(f"{what}, but the job reported:\n{errors}")
-        yield f"{what}: post to the launcher's exit", "ms", (gone - _values_in(output)[0]) * 1e3
+        yield f"{what}: post to the launcher's exit", "ms", (gone - values_in(output)[0]) * 1e3
 
 
 def in_flight(setup: Setup) -> Values:
@@ -227,6 +141,7 @@ def reconnect(setup: Setup) -> Values:
 class Measure:
     run: Callable[[Setup], Values]
     rounds: int
+    ranks: tuple[int, ...] = (4,)
     # Empty if it has no array.
     sizes: str = ""
     transports: tuple[str, ...] = ("automatic",)
@@ -246,12 +161,14 @@ JOB_MEASURES = {
     "connect": Measure(connect, rounds=21, peers=MPIS, program="job_connect",
                        derive=shares_of_mpi_init),
     "reconnect": Measure(reconnect, rounds=1, program="job_connect"),
+    "groups": Measure(costs.groups, rounds=1, ranks=(2,), transports=("pipe", "shm", "tcp")),
+    "growth": Measure(costs.growth, rounds=3, ranks=(26, 256), derive=costs.over_fewest_ranks),
 }
 
 
 def measure_jobs(plan: Plan, contender: Contender, ranks: int) -> Iterator[tuple[Reading, float]]:
     """One round of the plan's measure."""
     for size in plan.sizes or [0]:
-        setup = Setup(contender, ranks, size, plan.link_megabits, plan.timeout_s)
+        setup = Setup(contender, ranks, size, plan.link_megabits, plan.timeout_s, plan.groups)
         for quantity, unit, value in JOB_MEASURES[plan.measure].run(setup):
             yield Reading(ranks, size, contender.name, quantity, unit), value

@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterable, Sequence
 
 from .builds import core_count
 from .contenders import BARE, BASELINE, ORDINARY, PEERS
-from .jobs import Reading
+from .job_setup import Reading
 from .rounds import Call, Case, Plan
 from .units import format_figure, format_microseconds, format_size
 

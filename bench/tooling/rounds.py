@@ -4,7 +4,7 @@ import json
 import sys
 import tempfile
 from dataclasses import dataclass
-from typing import Callable, Iterator, Sequence, TypeVar
+from typing import Callable, Iterator, Optional, Sequence, TypeVar
 
 from .contenders import PEERS, Contender
 from .processes import BenchError, finish, started
@@ -25,6 +25,7 @@ class Plan:
     budget_ms: int
     timeout_s: int
     link_megabits: int
+    groups: Optional[int] = None
     latenesses_us: Sequence[int] = (0,)
     # Whether many ranks leave out the large sizes, which would take minutes and gigabytes.
     trims_sizes: bool = False
