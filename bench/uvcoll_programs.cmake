@@ -1,7 +1,9 @@
 # The harness and the programs that use uvcoll, for this tree's library or for a baseline.
 
-add_library(uvcoll_harness STATIC ${CMAKE_CURRENT_LIST_DIR}/harness/harness.cpp
-                                  ${CMAKE_CURRENT_LIST_DIR}/harness/meter.cpp)
+set(harness_sources fork_ranks.cpp harness.cpp meter.cpp)
+list(TRANSFORM harness_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/harness/)
+add_library(uvcoll_harness STATIC ${harness_sources})
+set_target_properties(uvcoll_harness PROPERTIES UNITY_BUILD ON)  # Parsing is most of their time.
 # Not bench/ itself, where the script `compare` would hide the header <compare>.
 target_include_directories(uvcoll_harness PUBLIC ${CMAKE_CURRENT_LIST_DIR}/harness)
 target_link_libraries(uvcoll_harness PUBLIC uvcoll_benchmark uvcoll::uvcoll)

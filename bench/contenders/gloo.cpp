@@ -1,4 +1,4 @@
-// Gloo's calls over loopback TCP. Gloo has no launcher, so this forks the ranks.
+// Gloo's calls over TCP. Gloo has no launcher, so this forks the ranks.
 
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
@@ -43,7 +43,7 @@ class Contender {
  public:
   Contender(const Round& round, int rank)
       : oversubscribed_(round.oversubscribed),
-        device_(loopback_device()),
+        device_(tcp_device()),
         factory_(connect(round, rank)),
         context_(factory_.makeContext(device_)) {}
 
@@ -78,9 +78,14 @@ class Contender {
  private:
   /// Gloo's I/O thread spins on a lock that the caller holds, so if its wake-up preempts the caller
   /// a whole time slice is lost. It inherits `SCHED_BATCH`, whose wake-ups preempt nobody.
-  static std::shared_ptr<gloo::transport::Device> loopback_device() {
+  static std::shared_ptr<gloo::transport::Device> tcp_device() {
     gloo::transport::tcp::attr address;
-    address.hostname = "127.0.0.1";
+    if (on_several_hosts()) {
+      address.iface = "eth0";
+      address.ai_family = AF_INET;
+    } else {
+      address.hostname = "127.0.0.1";
+    }
     const sched_param no_priority{};
     sched_setscheduler(0, SCHED_BATCH, &no_priority);
     auto device = gloo::transport::tcp::CreateDevice(address);

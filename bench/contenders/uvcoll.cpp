@@ -1,8 +1,12 @@
 // The calls of `uvcoll bench`, with the options in the environment.
 
+#include <cstdlib>
+#include <string>
+#include <uvcoll/init.hpp>
 #include <uvcoll/spawn.hpp>
 
 #include "cli/benchmark/uvcoll_calls.hpp"
+#include "fork_ranks.hpp"
 #include "harness.hpp"
 
 namespace {
@@ -28,7 +32,19 @@ void run_round(const Round& round) {
         round, comm.rank(), [&comm](Workload& work) { return calls_for(comm, work); },
         shared_memory_of(comm));
   };
-  uvcoll::spawn(round.world, body, options);
+  if (!on_several_hosts()) {
+    uvcoll::spawn(round.world, body, options);
+    return;
+  }
+  fork_ranks(round.world, [&](int rank) {
+    // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread yet.
+    setenv("RANK", std::to_string(rank).c_str(), 1);
+    setenv("WORLD_SIZE", std::to_string(round.world).c_str(), 1);
+    // NOLINTEND(concurrency-mt-unsafe)
+    uvcoll::Comm comm = uvcoll::init(options);
+    body(comm);
+    comm.close().get();
+  });
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ constexpr std::chrono::milliseconds idle_wait{500};
 
 constexpr std::size_t fewest_warmup_calls = 2;
 constexpr std::size_t fewest_timed_calls = 7;
+constexpr double fewest_late_calls = 15;
 constexpr std::size_t most_calls = 20000;
 /// How many budgets a slow call may spend on reaching its fewest calls.
 constexpr double most_overrun = 8;
@@ -129,7 +130,7 @@ double Meter::median_of(const Sampler& sample, double budget_us, std::size_t few
 }
 
 double Meter::warm_median_of(const Sampler& sample, double late_us) {
-  const double budget_us = std::max(round_.budget_us, late_us * fewest_timed_calls);
+  const double budget_us = std::max(round_.budget_us, late_us * fewest_late_calls);
   median_of(sample, budget_us / 4, fewest_warmup_calls);
   return median_of(sample, budget_us, fewest_timed_calls);
 }

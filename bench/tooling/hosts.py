@@ -5,6 +5,7 @@ in it, and each of those is killed when this one ends.
 """
 
 import os
+import secrets
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -85,11 +86,16 @@ def address_of(host: int) -> str:
     return f"10.0.{(host + 1) // 256}.{(host + 1) % 256}"
 
 
-def limited_hosts(cleanup: ExitStack, count: int, megabits: int) -> list[Namespace]:
+def rendezvous_on_first_host() -> dict[str, str]:
+    """What `uvcoll::init` needs, besides RANK and WORLD_SIZE."""
+    return {"MASTER_ADDR": address_of(0), "MASTER_PORT": "29500", "UVCOLL_IFACE": "eth0",
+            "UVCOLL_TOKEN": secrets.token_hex(32)}
+
+
+def limited_hosts(cleanup: ExitStack, switch: Switch, count: int, megabits: int) -> list[Namespace]:
     """Each host sends, and receives, at most `megabits` a second on its eth0."""
     # The bucket holds 2 ms of traffic, and never less than the largest offloaded packet.
     limit = f"root tbf rate {megabits}mbit burst {max(megabits * 250, 1 << 17)} latency 50ms"
-    switch = Switch(cleanup)
     switch.add_bridge("switch")
     hosts = [Namespace(cleanup, switch) for _ in range(count)]
     for number, host in enumerate(hosts):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import signal
 import socket
 import time
@@ -14,7 +13,7 @@ from typing import Callable, Iterator
 from . import costs
 from .builds import memory_bytes
 from .contenders import MPIS, PEERS, Contender
-from .hosts import address_of, limited_hosts
+from .hosts import Switch, limited_hosts, rendezvous_on_first_host
 from .job_setup import Reading, Readings, Setup, Values, time_of_exit, values_in
 from .processes import BenchError, started
 from .rounds import Plan
@@ -71,15 +70,10 @@ def memory(setup: Setup) -> Values:
 def links(setup: Setup) -> Values:
     command = setup.contender.command(setup.ranks)
     command += ["-b", str(setup.size), "-e", str(setup.size), "-w", "1", "--iters", "3", "--json"]
-    environment = setup.contender.environment | {
-        "WORLD_SIZE": str(setup.ranks),
-        "MASTER_ADDR": address_of(0),
-        "MASTER_PORT": "29500",
-        "UVCOLL_IFACE": "eth0",
-        "UVCOLL_TOKEN": secrets.token_hex(32),
-    }
+    environment = setup.contender.environment | rendezvous_on_first_host()
+    environment["WORLD_SIZE"] = str(setup.ranks)
     with ExitStack() as stack:
-        hosts = limited_hosts(stack, setup.ranks, setup.megabits)
+        hosts = limited_hosts(stack, Switch(stack), setup.ranks, setup.megabits)
         ranks = [
             stack.enter_context(started(host.command(command), environment | {"RANK": str(rank)}))
             for rank, host in enumerate(hosts)

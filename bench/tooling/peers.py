@@ -3,10 +3,14 @@
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Optional
 
 from .builds import Build, core_count
 from .contenders import Command, Contender
-from .hosts import loopback_only
+from .hosts import address_of, loopback_only
+from .network import Network
+
+ON_HOSTS = ("openmpi", "openmpi5", "gloo")
 
 # NOLOCAL makes MPICH treat each rank as another host, or it would use its own shared memory.
 _MPICH_OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
@@ -23,6 +27,7 @@ class Setting:
     # Which of the peers' programs to run: "contender" or "job".
     kind: str
     tcp: bool
+    network: Optional[Network]
 
     def path(self, name: str) -> Path:
         return self.build.programs_dir / "bench" / name
@@ -36,18 +41,27 @@ def _variant(peer: Contender, name: str, environment: dict[str, str]) -> Contend
                    tuned=True)
 
 
-def _mpirun(launcher: list[str], program: str, btl: str) -> Command:
+def _mpirun(setting: Setting, launcher: list[str], program: str, shared_memory: str) -> Command:
+    network = setting.network
+    transports = ["tcp"] if setting.tcp else [shared_memory, "tcp"] if network else [shared_memory]
+
     def command(ranks: int) -> list[str]:
         settings = {
             "pml": "ob1",
-            "btl": f"self,{btl}",
-            "btl_tcp_if_include": "lo",
+            "btl": ",".join(["self", *transports]),
+            "btl_tcp_if_include": "eth0" if network else "lo",
             "mpi_yield_when_idle": "1" if ranks > core_count() else "0",
         }
         flags = [word for pair in settings.items() for word in ("--mca", *pair)]
         # The harness pins every contender's ranks in the same way.
-        flags += ["--bind-to", "none", "--oversubscribe", "--allow-run-as-root"]
-        return [*launcher, *flags, "-n", str(ranks), program]
+        flags += ["--bind-to", "none", "--oversubscribe", "--allow-run-as-root", "-n", str(ranks)]
+        if not network:
+            return [*launcher, *flags, program]
+        count = len(network.hosts)
+        places = ",".join(f"{address_of(host)}:{ranks // count}" for host in range(count))
+        # Linux may schedule by session, and a rank cannot then yield to one in another.
+        flags += ["--host", places, "--leave-session-attached"]
+        return network.hosts[0].command([*launcher, *flags, program])
 
     return command
 
@@ -57,7 +71,9 @@ def _open_mpi(setting: Setting, program: str) -> list[Contender]:
     if not (mpirun := shutil.which("mpirun.openmpi") or shutil.which("orterun")):
         return []
     launcher = [mpirun, "--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo"]
-    command = _mpirun(launcher, program, "tcp" if setting.tcp else "vader")
+    if setting.network:
+        launcher = [mpirun, "--mca", "plm_rsh_agent", str(setting.network.remote_shell)]
+    command = _mpirun(setting, launcher, program, "vader")
     return [Contender(setting.name("Open MPI"), "openmpi", command)]
 
 
@@ -66,16 +82,23 @@ def _open_mpi_5(setting: Setting, program: str) -> list[Contender]:
     mpirun = setting.path("openmpi5/bin/mpirun").resolve()
     if not mpirun.exists() or not (alone := loopback_only()):
         return []
-    command = _mpirun([*alone, str(mpirun)], program, "tcp" if setting.tcp else "sm")
+    launcher = [*alone, str(mpirun)]
+    if setting.network:
+        launcher = [str(mpirun), "--prtemca", "plm_ssh_agent", str(setting.network.remote_shell)]
+    command = _mpirun(setting, launcher, program, "sm")
     peer = Contender(setting.name("Open MPI 5"), "openmpi5", command)
     found = [peer]
-    if not setting.tcp:
+    # Between hosts it would choose han, which works in two levels and ignores a forced algorithm.
+    flat = {"OMPI_MCA_coll": "^han"}
+    if setting.network:
+        found.append(_variant(peer, "flat", flat))
+    elif not setting.tcp:
         # These collectives spin for long before they yield.
         found.append(replace(_variant(peer, "sm", {"OMPI_MCA_coll_sm_priority": "100"}),
                              most_ranks=core_count()))
-    for name, number in _OPEN_MPI_ALGORITHMS.items():
-        forced = {"OMPI_MCA_coll_tuned_use_dynamic_rules": "1",
-                  "OMPI_MCA_coll_tuned_allreduce_algorithm": str(number)}
+    for name, number in (_OPEN_MPI_ALGORITHMS | ({"ring": 4} if setting.network else {})).items():
+        forced = flat | {"OMPI_MCA_coll_tuned_use_dynamic_rules": "1",
+                         "OMPI_MCA_coll_tuned_allreduce_algorithm": str(number)}
         found.append(replace(_variant(peer, name, forced), only="all_reduce"))
     return found
 
@@ -116,6 +139,8 @@ def _mpich(setting: Setting, program: str) -> list[Contender]:
 
 
 def _gloo(setting: Setting, program: str) -> list[Contender]:
+    if setting.network:
+        return [setting.network.spread(Contender("Gloo", "gloo", lambda ranks: [program]))]
     # It connects every two ranks, for each of its calls.
     return [Contender("Gloo", "gloo", lambda ranks: [program], most_ranks=8 * core_count())]
 

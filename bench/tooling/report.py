@@ -5,11 +5,12 @@ import platform
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import median
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Callable, Iterable, Optional, Sequence
 
 from .builds import core_count
 from .contenders import BARE, BASELINE, ORDINARY, PEERS
 from .job_setup import Reading
+from .network import Links
 from .rounds import Call, Case, Plan
 from .units import format_figure, format_microseconds, format_size
 
@@ -121,7 +122,7 @@ def _table(
     return _align(rows + ratio_rows("Times as fast as the bare loop", bare))
 
 
-def of_calls(plan: Plan, figures: Figures) -> Report:
+def of_calls(plan: Plan, figures: Figures, links: Optional[Links]) -> Report:
     latencies = figures if plan.measure in _TIMES else {}
     peers = _ratios(latencies, _is_from(*PEERS))
     bare = _ratios(latencies, _is_from(BARE))
@@ -129,6 +130,7 @@ def of_calls(plan: Plan, figures: Figures) -> Report:
     parts = [
         f"{processor()}, {core_count()} cores. Float32; {_MEANINGS[plan.measure]}.\n"
         f"Each cell is the best (worst) of {plan.rounds} interleaved rounds."
+        + (f"\n{links}." if links else "")
     ]
     cases = dict.fromkeys(case for case, _ in figures)
     for shown in itertools.product(dict.fromkeys(case.collective for case in cases), plan.ranks):
@@ -141,6 +143,7 @@ def of_calls(plan: Plan, figures: Figures) -> Report:
 
     return "\n\n".join(parts), {
         "unit": "us" if plan.measure in _TIMES else "percent",
+        "network": links and asdict(links),
         "figures": [
             asdict(case) | asdict(call) | {"rounds": rounds}
             | {"best": min(rounds), "median": median(rounds), "worst": max(rounds)}

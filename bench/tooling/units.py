@@ -24,7 +24,7 @@ def format_size(size: int) -> str:
 
 def parse_microseconds(text: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(us|ms|s)", text.strip().lower())
-    time = round(float(match[1]) * 1000 ** ("us", "ms", "s").index(match[2])) if match else 0
+    time = round(float(match[1]) * {"us": 1, "ms": 1e3, "s": 1e6}[match[2]]) if match else 0
     if not 0 < time <= 60_000_000:
         raise ValueError(f"{text!r} is not a time from 1us to 60s, such as 200us or 2ms")
     return time
