@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
 from .builds import Build
+from .contenders import PEERS
 from .processes import BenchError
 
 Document = dict[str, Any]
@@ -18,6 +19,7 @@ class Point:
     # How far the noise reaches: a comparison's median round, or else the time again.
     typical_us: float
     bus_factor: float
+    processor: str = ""
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,12 @@ class Panel:
     collective: str
     ranks: int
     cores: int
+    network: str = ""
 
     @property
     def title(self) -> str:
         shared = f" on {self.cores} cores" if self.ranks > self.cores else ""
-        return f"{self.collective}, {self.ranks} ranks{shared}"
+        return f"{self.collective}, {self.ranks} ranks{shared}{self.network}"
 
 
 Curve = dict[int, Point]
@@ -62,12 +65,23 @@ def _add_bus_factors(document: Document, build: Callable[[], Build]) -> None:
             figure["bus_factor"] = ask(figure["collective"], figure["ranks"])
 
 
+def _curve_name(figure: Document, document: Document) -> str:
+    """A peer's tuned variants, whose names are longer, join its own curve."""
+    if figure["library"] not in PEERS:
+        return str(figure["contender"])
+    return min((str(other["contender"]) for other in document["figures"]
+                if other["library"] == figure["library"]), key=len)
+
+
 def _compare_points(document: Document) -> Iterator[tuple[Panel, str, int, Point]]:
+    links = document.get("network")
+    network = f", {links['hosts']} hosts {links['measured_delay_us']:.0f} µs apart" if links else ""
     for figure in document["figures"] if document["measure"] == "latency" else []:
         if figure["bytes"]:
-            panel = Panel(figure["collective"], figure["ranks"], document["cores"])
-            point = Point(figure["best"], figure["median"], figure["bus_factor"])
-            yield panel, figure["contender"], figure["bytes"], point
+            panel = Panel(figure["collective"], figure["ranks"], document["cores"], network)
+            point = Point(figure["best"], figure["median"], figure["bus_factor"],
+                          document["processor"])
+            yield panel, _curve_name(figure, document), figure["bytes"], point
 
 
 def _bench_points(document: Document) -> Iterator[tuple[Panel, str, int, Point]]:

@@ -9,6 +9,7 @@ from typing import Any, Iterable, Sequence
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
+from .contenders import BARE
 from .curves import Curve, Panel, Panels, load
 from .processes import BenchError
 from .units import format_size
@@ -22,15 +23,20 @@ _DANGER = "#D55E00"
 Style = dict[str, Any]
 
 
+def _is_bare(name: str) -> bool:
+    return name.startswith(BARE)
+
+
 def _styles(names: Iterable[str]) -> dict[str, Style]:
     """One look for each name in every panel, with the default uvcoll in front."""
-    ordered = sorted(dict.fromkeys(names), key=lambda name: name != "uvcoll")
+    ordered = sorted(dict.fromkeys(names), key=lambda name: (name != "uvcoll", _is_bare(name)))
     return {
         name: {
             "color": colour,
             "marker": marker,
             "markersize": 4,
             "linewidth": 2.4 if name == "uvcoll" else 1.4,
+            "linestyle": ":" if _is_bare(name) else "-",
             "zorder": 3 if name == "uvcoll" else 2,
             "label": name,
         }
@@ -109,6 +115,13 @@ def _draw_slowdown(axes: Any, curves: dict[str, Curve], styles: dict[str, Style]
     axes.set_ylim(bottom=0.95)
 
 
+def _name_processors(figure: Any, panels: Panels) -> None:
+    found = {point.processor for curves in panels.values() for curve in curves.values()
+             for point in curve.values()}
+    if names := sorted(found - {""}):
+        figure.suptitle("; ".join(names), fontsize=11, parse_math=False)
+
+
 def peers(panels: Panels) -> Any:
     """latency and bus bandwidth by size, from bench/compare or uvcoll bench"""
     styles = _styles(name for curves in panels.values() for name in curves)
@@ -117,6 +130,7 @@ def peers(panels: Panels) -> Any:
         _draw_latency(left, panel, curves, styles)
         _draw_bandwidth(right, panel, curves, styles)
         _legend(right)  # A slow peer's latency would run through it on the left.
+    _name_processors(figure, panels)
     return figure
 
 
@@ -134,6 +148,7 @@ def algorithms(panels: Panels) -> Any:
         _draw_latency(left, panel, curves, styles)
         _draw_slowdown(right, curves, styles)
         _legend(left)
+    _name_processors(figure, panels)
     return figure
 
 
