@@ -48,6 +48,10 @@ class BenchTest(unittest.TestCase):
                 (row,) = run_json(f"bench {collective} -n 3 {QUICK}")["rows"]
                 self.assertEqual((row["size"], row["out_of_place"]["wrong"]), (0, wrong))
 
+    def test_buffers_may_be_in_shared_memory(self) -> None:
+        report = run_json(f"bench -n 2 --memory shared -b 64K -e 64K {QUICK}")
+        self.assertEqual((report["memory"], report["wrong"]), ("shared", 0))
+
     def test_all_means_every_type_and_op_that_go_together(self) -> None:
         floats, integers = 4, 8
         for collective, float_ops in (("all_reduce", 5), ("exclusive_scan", 4)):

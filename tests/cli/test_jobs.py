@@ -32,6 +32,8 @@ class JobsTest(unittest.TestCase):
             "mismatch": ["ms", "ms"],
             "in_flight": ["ms", "ms", "times"],
             "memory --sizes 8M": ["MiB", "MiB"],
+            "groups --groups 3 --transport shm": ["KiB", "count", "us", "us", "times"],
+            "growth -n 2,3": ["us", "ms", "MiB", "MiB", "MiB", "MiB"] * 2 + ["times"] * 4,
         }.items():
             with self.subTest(arguments):
                 ours = [r for r in readings_of(arguments) if r["contender"].startswith("uvcoll")]
@@ -50,10 +52,20 @@ class JobsTest(unittest.TestCase):
         medians = {reading["quantity"]: reading["median"] for reading in readings_of("reconnect")}
         self.assertEqual(medians["all flat"], 1, medians)
 
-    def test_the_share_of_a_link_follows_from_the_bandwidth(self) -> None:
+    def require_namespaces(self) -> None:
         probe = "unshare --net --map-root-user sh -c 'PATH=$PATH:/usr/sbin tc qdisc show'"
         if subprocess.run(probe, shell=True, capture_output=True).returncode != 0:
             self.skipTest("needs network namespaces and iproute2")
+
+    def test_hosts_are_at_least_their_delay_apart(self) -> None:
+        self.require_namespaces()
+        flags = "--hosts 2 -n 4 --delay 1ms --sizes 8 --rounds 1 --budget 1 --no-tuning --json"
+        report = json.loads(output_of(tool("bench/compare", f"{flags} --peers openmpi")))
+        self.assertGreaterEqual(report["network"]["measured_delay_us"], 1000)
+        self.assertGreaterEqual(min(figure["best"] for figure in report["figures"]), 1000)
+
+    def test_the_share_of_a_link_follows_from_the_bandwidth(self) -> None:
+        self.require_namespaces()
         bandwidth, share = readings_of("links --sizes 1M --link-rate 500")
         self.assertAlmostEqual(share["median"], 100 * bandwidth["median"] / 500)
 
