@@ -8,6 +8,7 @@ MPIS = ("openmpi", "openmpi5", "intelmpi", "mpich")
 PEERS = (*MPIS, "gloo")
 BASELINE = "baseline"
 BARE = "bare"
+PLAIN = "plain"
 MEMORIES = ORDINARY, SHARED = "ordinary", "shared"
 WAITS = ("adaptive", "spin", "sleep")
 
@@ -26,8 +27,8 @@ class Contender:
     memory: str = ORDINARY
     # It sits out the jobs that are larger.
     most_ranks: Optional[int] = None
-    # Whether this is a peer with other than its own choice of algorithms.
-    tuned: bool = False
+    # Which algorithms a peer is told to use; PLAIN for its own choice.
+    variant: str = PLAIN
     # The one collective that the tuning changes, and only in its blocking form.
     only: Optional[str] = None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Optional
 
 from .builds import Build, core_count
-from .contenders import Command, Contender
+from .contenders import PLAIN, Command, Contender
 from .hosts import address_of, loopback_only
 from .network import Network
 
@@ -18,7 +18,8 @@ _INTEL_OVER_TCP = {"I_MPI_FABRICS": "ofi", "I_MPI_OFI_PROVIDER": "tcp", "FI_TCP_
 
 # The all-reduces that beat the library's own choice somewhere, by their numbers in its settings.
 _OPEN_MPI_ALGORITHMS = {"linear": 1, "Rabenseifner": 6}
-_INTEL_ALGORITHMS = {"Rabenseifner": 2, "ring": 8, "shm knomial": 11}
+_INTEL_ALGORITHMS = {"Rabenseifner": 2, "ring": 8, "knomial": 11}
+VARIANTS = (PLAIN, "sm", "flat", "linear", "rabenseifner", "ring", "knomial")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Setting:
 
 def _variant(peer: Contender, name: str, environment: dict[str, str]) -> Contender:
     return replace(peer, name=f"{peer.name} {name}", environment=peer.environment | environment,
-                   tuned=True)
+                   variant=name.lower())
 
 
 def _mpirun(setting: Setting, launcher: list[str], program: str, shared_memory: str) -> Command:

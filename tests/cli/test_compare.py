@@ -20,7 +20,7 @@ def compare(arguments: str, build_dir: str = BUILD_DIR) -> Result:
 
 class CompareTest(unittest.TestCase):
     def test_every_collective_runs_and_ratios_are_against_the_fastest_peer(self) -> None:
-        flags = "--collectives all --sizes 1K --rounds 2 --no-tuning --json"
+        flags = "--collectives all --sizes 1K --rounds 2 --variants plain --json"
         report = json.loads(output_of(compare(flags)))
         ours = [figure for figure in report["figures"] if figure["library"] == "uvcoll"]
         peers = [figure for figure in report["figures"] if figure["library"] != "uvcoll"]

@@ -59,7 +59,7 @@ class JobsTest(unittest.TestCase):
 
     def test_hosts_are_at_least_their_delay_apart(self) -> None:
         self.require_namespaces()
-        flags = "--hosts 2 -n 4 --delay 1ms --sizes 8 --rounds 1 --budget 1 --no-tuning --json"
+        flags = "--hosts 2 -n 4 --delay 1ms --sizes 8 --rounds 1 --budget 1 --json"
         report = json.loads(output_of(tool("bench/compare", f"{flags} --peers openmpi")))
         self.assertGreaterEqual(report["network"]["measured_delay_us"], 1000)
         self.assertGreaterEqual(min(figure["best"] for figure in report["figures"]), 1000)
