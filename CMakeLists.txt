@@ -25,6 +25,8 @@ endif()
 if(UVCOLL_SANITIZE)
   add_compile_options(-fsanitize=${UVCOLL_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  # ThreadSanitizer ignores fences. Ours only order reads of memory that other processes write.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${UVCOLL_SANITIZE})
 endif()
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <memory_resource>
 #include <ranges>
 #include <span>
 #include <string_view>
@@ -46,6 +47,11 @@ class UVCOLL_PUBLIC Comm {
   [[nodiscard]] Bounds chunk(std::size_t n) const;
   /// The payload that this group's calls have sent from this rank, once per receiver.
   [[nodiscard]] std::uint64_t bytes_sent() const;
+
+  /// Memory that the job's other ranks on this host can read where it lies, which spares borrowing
+  /// collectives a copy. Any thread may allocate, and no other rank takes part. The pointer stays
+  /// valid for the life of the process, and an allocation until it is freed.
+  [[nodiscard]] std::pmr::memory_resource* memory();
 
   // Owning calls: they take a vector and yield a new one.
 

@@ -28,9 +28,17 @@ enum class Progress : std::uint8_t {
   caller,  ///< Nobody: calls advance inside waits and `Comm::poll`.
 };
 
+/// How a thread waits for other ranks. Ranks may differ in it.
+enum class Wait : std::uint8_t {
+  adaptive,  ///< Awake for some milliseconds while it has a core to itself, and then asleep.
+  spin,      ///< Never asleep.
+  sleep,     ///< Asleep at once.
+};
+
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Mode mode) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Algorithm algorithm) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Transport transport) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Wait wait) noexcept;
 
 /// Every rank of a job must use the same `mode`, `algorithm` and `transport`.
 struct UVCOLL_PUBLIC Options {
@@ -54,6 +62,7 @@ struct UVCOLL_PUBLIC Options {
   std::chrono::milliseconds host_timeout = std::chrono::seconds(30);
   /// How long to wait for the other ranks, at a rendezvous or another launcher; zero for no limit.
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
+  Wait wait = Wait::adaptive;
 
   /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
   [[nodiscard]] static Options from_env();

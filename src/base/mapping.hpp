@@ -10,13 +10,14 @@
 
 namespace uvcoll::detail {
 
-/// A whole file, mapped to be shared with another process. A forked child gets zeros instead.
+/// Part of a file, mapped to be shared with another process. A forked child gets zeros instead.
 class Mapping {
  public:
-  Mapping(const Descriptor& file, std::size_t size) {
+  Mapping(const Descriptor& file, std::size_t size, std::size_t offset = 0) {
     const ForkLock lock;
     // Not populated: many links carry only headers, and mapping the rest would slow every start.
-    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                         static_cast<off_t>(offset));
     if (start == MAP_FAILED) throw_errno("map shared memory");
     bytes_ = {static_cast<std::byte*>(start), size};
   }

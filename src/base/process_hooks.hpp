@@ -67,13 +67,13 @@ unsigned fork_count() noexcept;
 /// Never destroys `value`, which may be half changed. Leak checkers can still reach it.
 template <class T>
 void leak(T value) {
-  struct Node {
+  struct Leaked {
     T value;
-    Node* next;
+    Leaked* next;
   };
-  static constinit std::atomic<Node*> first = nullptr;
-  auto* node = new Node{std::move(value), nullptr};
-  node->next = first.exchange(node);
+  static constinit std::atomic<Leaked*> first = nullptr;
+  auto* leaked = new Leaked{std::move(value), nullptr};
+  leaked->next = first.exchange(leaked);
 }
 
 // Exit, and unloading.

@@ -5,10 +5,8 @@
 namespace uvcoll::detail {
 
 void CachedPlan::replace(const Call& call, PlanInput wanted, Tuning tuning) {
-  const Selection chosen =
-      select_planner(call.kind, call.element, wanted.chunks.total(), wanted.world, tuning);
-  wanted.slice = chosen.slice;
-  use(*chosen.planner, call, wanted);
+  const Planner& chosen = select_planner(call.kind, call.element, tuning, wanted);
+  use(chosen, call, wanted);
 }
 
 void CachedPlan::use(const Planner& chosen, const Call& call, const PlanInput& given) {
@@ -25,7 +23,7 @@ void CachedPlan::use(const Planner& chosen, const Call& call, const PlanInput& g
 
 void CachedPlan::plan_stage(std::size_t stage) {
   input.stage = stage;
-  plan.clear();
+  plan.clear(input.node());
   planner->plan(plan, input);
 }
 

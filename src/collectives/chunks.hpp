@@ -7,6 +7,17 @@
 
 namespace uvcoll::detail {
 
+/// What `a` and `b` have in common; if nothing, an empty place within `a`.
+inline Bounds overlap(Bounds a, Bounds b) noexcept {
+  const std::size_t begin = std::clamp(b.begin, a.begin, a.end);
+  return {begin, std::clamp(b.end, begin, a.end)};
+}
+
+/// `part`, counted from the beginning of `whole`.
+inline Bounds within(Bounds whole, Bounds part) noexcept {
+  return {part.begin - whole.begin, part.end - whole.begin};
+}
+
 /// How an array is cut into one chunk per rank.
 class Chunks {
  public:
@@ -30,6 +41,14 @@ class Chunks {
   }
 
   Bounds operator[](int j) const noexcept { return {offset(j), offset(j + 1)}; }
+
+  /// The chunk that holds an element, in the even cut.
+  [[nodiscard]] int holding(std::size_t element) const noexcept {
+    const std::size_t shorter = total_ / parts_;
+    const std::size_t extra = total_ % parts_;
+    return static_cast<int>(element < extra * (shorter + 1) ? element / (shorter + 1)
+                                                            : (element - extra) / shorter);
+  }
 
   [[nodiscard]] std::size_t longest() const noexcept {
     if (even()) return offset(1);

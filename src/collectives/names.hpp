@@ -28,6 +28,9 @@ template <>
 [[gnu::visibility("hidden")]] inline constexpr auto names<Transport> =
     name_list("automatic", "pipe", "shm", "tcp");
 template <>
+[[gnu::visibility("hidden")]] inline constexpr auto names<Wait> =
+    name_list("adaptive", "spin", "sleep");
+template <>
 [[gnu::visibility("hidden")]] inline constexpr auto names<Kind> = name_list(
     "all_reduce", "reduce_scatter", "all_gather", "broadcast", "barrier", "reduce", "gather",
     "scatter", "all_to_all", "exclusive_scan", "split", "close", "send", "recv");

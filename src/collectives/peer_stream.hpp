@@ -14,6 +14,7 @@ namespace uvcoll::detail {
 struct PeerWait {
   int peer;
   WaitFor what;
+  bool on_board = false;
 };
 
 /// One rank's links to the others of its group: a stream of bytes each way for each peer.

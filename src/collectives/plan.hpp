@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -8,15 +9,23 @@
 #include <uvcoll/bounds.hpp>
 #include <vector>
 
+#include "collectives/nodes.hpp"
+
 namespace uvcoll::detail {
 
-enum class Buffer : std::uint8_t { in, out, scratch };
+/// `partial` is scratch for sums that are not rounded yet: it holds 16-bit floats as `float`.
+enum class Buffer : std::uint8_t { in, out, scratch, partial };
 
 /// A run of elements in one of a call's buffers.
 struct Region {
   Buffer buffer = Buffer::in;
   std::size_t begin = 0;
   std::size_t count = 0;
+
+  /// `part` is counted from this region's beginning.
+  Region operator[](Bounds part) const noexcept {
+    return {buffer, begin + part.begin, part.size()};
+  }
 };
 
 inline Region in(Bounds bounds) { return {Buffer::in, bounds.begin, bounds.size()}; }
@@ -25,20 +34,22 @@ inline Region scratch(std::size_t begin, std::size_t count) {
   return {Buffer::scratch, begin, count};
 }
 
-/// An input of a fold: local memory, or what a peer sends.
+/// An input of a fold: this rank's memory, or what a peer sends.
 struct Operand {
-  static constexpr int local = -1;
+  enum class Source : std::uint8_t { local, stream, board };
 
   Operand(Region given) : region(given) {}  // NOLINT(*-explicit-*): plans read better without.
-  explicit Operand(int sender) : peer(sender) {}
+  Operand(int sender, Region within) : source(Source::stream), peer(sender), region(within) {}
 
-  [[nodiscard]] bool remote() const noexcept { return peer != local; }
-
-  int peer = local;
+  Source source = Source::local;
+  int peer = 0;
   Region region;
 };
 
-inline Operand from(int peer) { return Operand(peer); }
+/// What `peer` sends. Of what comes from the same node, the first `skipped` may be left out.
+inline Operand from(int peer, std::size_t skipped = 0) { return {peer, {Buffer::in, skipped}}; }
+/// The same, where it sends from `Buffer::partial`.
+inline Operand partial_from(int peer) { return {peer, {Buffer::partial}}; }
 
 /// Whether a fold adds the last contribution, which is when a mean is divided.
 enum class Sum : bool { partial, complete };
@@ -46,6 +57,9 @@ enum class Sum : bool { partial, complete };
 inline Sum complete_if(bool last) { return last ? Sum::complete : Sum::partial; }
 
 struct Send {
+  /// For `peer`: all the others of the sender's node.
+  static constexpr int whole_node = -1;
+
   int peer;
   Region region;
 };
@@ -53,61 +67,107 @@ struct Send {
 /// Reduces its operands from left to right. With one operand it is a copy, and with none it
 /// writes the op's identity.
 struct Fold {
+  static constexpr std::size_t as_listed = SIZE_MAX;
+
   Region into;
   Sum sum;
   Bounds operands;
+  /// Unless `as_listed`, the operands are all the ranks', and are added in the ring order of the
+  /// elements from this one of the array on.
+  std::size_t position = as_listed;
+  bool reads_stream = false;
+  bool reads_board = false;
+  bool has_partial = false;
 };
 
 /// What one rank does in one stage of a call: rounds of sends and folds.
 ///
-/// A round's transfers are posted together, and it ends when all have. So within a round each
-/// peer is sent to and received from at most once, and nothing that is written is also sent.
-/// Each send is matched by exactly one operand of the same length, unless it is empty and not the
-/// call's first to that peer: ranks with shorter chunks may have fewer stages.
+/// A round's transfers start together, and it ends when all have. So nothing that is written in a
+/// round is also sent in it.
+///
+/// Between nodes, data goes through streams. Within a round each such peer is sent to and received
+/// from at most once. Each send is matched by exactly one operand of the same length, unless it is
+/// empty and not the call's first to that peer: ranks with shorter chunks may have fewer stages.
+///
+/// Within a node, a round's sends are posted on the sender's board, and any number of folds may
+/// read them in the round of the same number. They are one send to the whole node, or at most one
+/// to each peer. What is posted may be read where it lies, so it is not written again until a word
+/// from its readers has come back, unless the plan `overwrites_posts`.
 class Plan {
  public:
   struct Round {
     std::span<const Send> sends;
+    std::span<const Send> posts;
     std::span<const Fold> folds;
   };
 
-  void clear() noexcept {
+  /// Starts afresh, for a rank of `node`.
+  void clear(Node node) noexcept {
+    node_ = node;
     starts_.clear();
     sends_.clear();
+    posts_.clear();
     folds_.clear();
     operands_.clear();
-    scratch_count_ = 0;
+    counts_ = {};
+    most_operands_ = 0;
+    overwrites_posts = false;
   }
 
-  void next_round() { starts_.push_back({sends_.size(), folds_.size()}); }
+  void next_round() { starts_.push_back({sends_.size(), posts_.size(), folds_.size()}); }
 
-  void send(int peer, Region region) { sends_.push_back({peer, region}); }
+  void send(int peer, Region region) {
+    (node_.has(peer) ? posts_ : sends_).push_back({peer, region});
+  }
+
+  void send_to_node(Region region) {
+    if (node_.size() > 1) posts_.push_back({Send::whole_node, region});
+  }
 
   void fold(Region into, std::initializer_list<Operand> operands, Sum sum = Sum::partial) {
     folds_.push_back({into, sum, {operands_.size(), operands_.size()}});
+    folds_.back().has_partial = into.buffer == Buffer::partial;
     for (const Operand& operand : operands) add_operand(operand);
-    if (into.buffer == Buffer::scratch) {
-      scratch_count_ = std::max(scratch_count_, into.begin + into.count);
-    }
+    std::size_t& count = counts_[static_cast<std::size_t>(into.buffer)];
+    count = std::max(count, into.begin + into.count);
   }
 
-  /// Extends the latest fold.
-  void add_operand(const Operand& operand) {
+  /// Starts a whole sum, of the elements from `position` on. Add an operand for each rank.
+  void fold_in_ring_order(Region into, std::size_t position) {
+    fold(into, {}, Sum::complete);
+    folds_.back().position = position;
+  }
+
+  /// Extends the latest fold. Only its first operand may be partial.
+  void add_operand(Operand operand) {
+    using enum Operand::Source;
+    if (operand.source == stream && node_.has(operand.peer)) operand.source = board;
     operands_.push_back(operand);
-    ++folds_.back().operands.end;
+    Fold& latest = folds_.back();
+    ++latest.operands.end;
+    most_operands_ = std::max(most_operands_, latest.operands.size());
+    latest.reads_stream |= operand.source == stream;
+    latest.reads_board |= operand.source == board;
+    latest.has_partial |= operand.region.buffer == Buffer::partial;
   }
 
   void receive(int peer, Region into) { fold(into, {from(peer)}); }
   void copy(Region source, Region into) { fold(into, {source}); }
 
   [[nodiscard]] std::size_t rounds() const noexcept { return starts_.size(); }
-  [[nodiscard]] std::size_t scratch_count() const noexcept { return scratch_count_; }
+  [[nodiscard]] bool uses_board() const noexcept { return node_.size() > 1; }
+  [[nodiscard]] std::size_t most_operands() const noexcept { return most_operands_; }
+  /// How many elements of `buffer` are written.
+  [[nodiscard]] std::size_t count_of(Buffer buffer) const noexcept {
+    return counts_[static_cast<std::size_t>(buffer)];
+  }
 
   [[nodiscard]] Round round(std::size_t index) const noexcept {
     const Start begin = starts_[index];
-    const Start end =
-        index + 1 == rounds() ? Start{sends_.size(), folds_.size()} : starts_[index + 1];
+    const Start end = index + 1 == rounds() ? Start{sends_.size(), posts_.size(), folds_.size()}
+                                            : starts_[index + 1];
     return {std::span(sends_).subspan(begin.send, end.send - begin.send),
+            std::span(posts_).subspan(begin.post, end.post - begin.post),
             std::span(folds_).subspan(begin.fold, end.fold - begin.fold)};
   }
 
@@ -115,17 +175,23 @@ class Plan {
     return std::span(operands_).subspan(fold.operands.begin, fold.operands.size());
   }
 
+  bool overwrites_posts = false;
+
  private:
   struct Start {
     std::size_t send;
+    std::size_t post;
     std::size_t fold;
   };
 
+  Node node_;
   std::vector<Start> starts_;
   std::vector<Send> sends_;
+  std::vector<Send> posts_;
   std::vector<Fold> folds_;
   std::vector<Operand> operands_;
-  std::size_t scratch_count_ = 0;
+  std::array<std::size_t, 4> counts_{};  // By `Buffer`.
+  std::size_t most_operands_ = 0;
 };
 
 }  // namespace uvcoll::detail

@@ -6,6 +6,7 @@
 #include <uvcoll/bounds.hpp>
 
 #include "collectives/chunks.hpp"
+#include "collectives/nodes.hpp"
 
 namespace uvcoll::detail {
 
@@ -24,12 +25,29 @@ struct PlanInput {
   bool in_place = false;
   std::size_t slice = unsliced;
   std::size_t stage = 0;
+  std::size_t grain = 1;  // The least work that is worth another rank's while.
+  Nodes nodes{world};
 
   [[nodiscard]] bool is_even() const noexcept { return chunks.even() && received.even(); }
 
   [[nodiscard]] int wrap(int r) const noexcept { return ((r % world) + world) % world; }
   [[nodiscard]] int right() const noexcept { return wrap(rank + 1); }
   [[nodiscard]] int left() const noexcept { return wrap(rank - 1); }
+
+  [[nodiscard]] int node_index() const noexcept { return nodes.index_of(rank); }
+  [[nodiscard]] Node node() const noexcept { return nodes[node_index()]; }
+  [[nodiscard]] bool leads() const noexcept { return rank == node().first; }
+
+  /// The chunks of the ranks of node i (mod their number).
+  [[nodiscard]] Bounds share_of(int i) const noexcept {
+    return {chunks.offset(nodes[i].first), chunks.offset(nodes[i].end)};
+  }
+
+  [[nodiscard]] std::size_t longest_share() const noexcept {
+    std::size_t longest = 0;
+    for (int i = 0; i != nodes.count(); ++i) longest = std::max(longest, share_of(i).size());
+    return longest;
+  }
 
   /// This stage's slice of `whole`.
   [[nodiscard]] Bounds slice_of(Bounds whole) const noexcept {

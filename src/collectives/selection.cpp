@@ -1,119 +1,231 @@
 #include "collectives/selection.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/bytes.hpp"
+#include "collectives/kernels/reduction.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
 // docs/algorithms.md says where these come from.
 
-/// Up to here, a link between every two ranks costs less than the steps that it saves.
+/// Up to here, every rank hearing from every other costs less than the step that it saves.
 constexpr int few_ranks = 8;
-/// The same for large arrays, where the alternative is a ring's many steps.
-constexpr int several_ranks = 16;
+constexpr int few_ranks_over_tcp = 3;
 /// Up to this many bytes received, fetching whole arrays beats a second round.
 constexpr std::size_t gathered_limit = 48 * KiB;
 constexpr std::size_t log_step_limit = 256 * KiB;
 constexpr std::size_t recursive_doubling_limit = 16 * KiB;
-constexpr std::size_t slice_bytes = 128 * KiB;
+/// A step between nodes takes about as long as this many bytes.
+constexpr std::size_t step_cost = 32 * KiB;
 
-constexpr std::size_t slice_bytes_for(Transport transport) {
+/// What a rank posts on its board at once.
+constexpr std::size_t post_bytes = 256 * KiB;
+/// Less, where the data flows one way, so that the readers can start early.
+constexpr std::size_t one_way_post_bytes = 32 * KiB;
+/// What a leader holds of its node's arrays at once.
+constexpr std::size_t transposed_bytes = 512 * KiB;
+constexpr std::size_t reducer_grain = 4 * KiB;
+constexpr std::size_t lane_grain = 64 * KiB;
+
+constexpr std::size_t stream_slice_for(Transport transport) {
   if (transport == Transport::tcp) return 512 * KiB;
-  return transport == Transport::pipe ? 256 * KiB : slice_bytes;
+  return transport == Transport::pipe ? 256 * KiB : 128 * KiB;
 }
+
+/// Sizes are in bytes.
+struct Choice {
+  // NOLINTNEXTLINE(*-explicit-*): most choices are just a planner.
+  Choice(const Planner& chosen, std::size_t slice_bytes = 0, std::size_t grain_bytes = 0)
+      : planner(&chosen), slice(slice_bytes), grain(grain_bytes) {}
+
+  const Planner* planner;
+  std::size_t slice;  // Zero for what suits the streams.
+  std::size_t grain;
+};
 
 struct Criteria {
   Algorithm algorithm;
   int world;
+  Nodes nodes;
   std::size_t bytes;
-  bool rounds_once;  // 16-bit floats, whose partial sums must not travel.
+  bool rounds_once;  // 16-bit floats, whose partial sums must not be rounded.
   bool slow_links;   // TCP: every message costs microseconds, and hosts share their bandwidth.
 
   [[nodiscard]] bool asks(Algorithm wanted) const { return algorithm == wanted; }
   [[nodiscard]] bool asks_log_steps() const {
     return asks(Algorithm::tree) || asks(Algorithm::halving_doubling);
   }
-  [[nodiscard]] bool has_many_ranks() const { return world > (slow_links ? 3 : few_ranks); }
+  [[nodiscard]] bool is_one_node() const { return nodes.count() == 1; }
+  [[nodiscard]] bool is_flat() const { return nodes.count() == world; }
+  [[nodiscard]] bool has_many_ranks() const {
+    return world > (slow_links ? few_ranks_over_tcp : few_ranks);
+  }
+  /// Whether it takes the algorithms that need only a few links for each rank.
+  [[nodiscard]] bool spares_links() const {
+    return asks(Algorithm::automatic) && !is_one_node() && has_many_ranks();
+  }
   [[nodiscard]] bool fetches_at_most(std::size_t limit) const {
     return bytes <= limit / static_cast<std::size_t>(world - 1);
   }
-  /// For large arrays, of the two algorithms that keep ring order.
+  /// For large arrays on few ranks, of the two algorithms that keep ring order.
   [[nodiscard]] bool wants_ring() const {
-    return asks(Algorithm::ring) ||
-           (asks(Algorithm::automatic) && (world > several_ranks || slow_links) && !rounds_once);
+    return asks(Algorithm::ring) || (asks(Algorithm::automatic) && slow_links && !rounds_once);
   }
+
+  [[nodiscard]] std::size_t node_size() const { return static_cast<std::size_t>(nodes.largest()); }
+  /// The slice for a rank that posts one for each of its node.
+  [[nodiscard]] std::size_t part_bytes() const {
+    return is_flat() ? 0 : std::max(post_bytes / node_size(), 256UL);
+  }
+  [[nodiscard]] std::size_t on_board(std::size_t slice) const { return is_flat() ? 0 : slice; }
 };
 
-const Planner& for_all_reduce(const Criteria& criteria) {
+/// The ways to add up arrays across many nodes.
+struct Ways {
+  const Planner* gathering;  // Or null.
+  const Planner& transposing;
+  const Planner& ring;
+  const Planner& node_ring;
+  std::size_t laps;  // Of the ring.
+};
+
+/// By the steps and bytes on a node's link, which docs/algorithms.md states.
+Choice cheapest(const Criteria& criteria, const Ways& ways) {
+  const auto h = static_cast<std::size_t>(criteria.nodes.count());
+  const auto lg = static_cast<std::size_t>(std::bit_width(h - 1));
+  const std::size_t n = criteria.bytes;
+  const std::size_t m = criteria.node_size();
+  const std::size_t window = std::max(transposed_bytes / m, KiB);
+  const std::size_t windows = (n / window) + 1;
+  const std::size_t gathering = (lg * step_cost) + ((h - 1) * m * n);
+  const std::size_t transposing = (windows * 2 * lg * step_cost) + (m * n * lg / 2) + n;
+  const std::size_t ring = (ways.laps * (h - 1) * (step_cost + (n / h))) +
+                           (criteria.is_flat() ? 0 : step_cost + (n / h));
+
+  if (ways.gathering != nullptr && criteria.fetches_at_most(4 * log_step_limit) &&
+      gathering <= std::min(transposing, ring)) {
+    return *ways.gathering;
+  }
+  if (transposing < ring) return {ways.transposing, window};
+  if (criteria.is_flat() && !criteria.rounds_once) return ways.ring;
+  return {ways.node_ring, post_bytes, lane_grain};
+}
+
+Choice for_all_reduce(const Criteria& criteria) {
   if (criteria.asks(Algorithm::ring)) return ring::all_reduce;
   if (criteria.asks(Algorithm::tree)) return tree::all_reduce;
   if (criteria.asks(Algorithm::halving_doubling)) {
     return criteria.bytes <= recursive_doubling_limit ? halving_doubling::recursive_doubling
                                                       : halving_doubling::all_reduce;
   }
-  if (criteria.world == 2 && criteria.slow_links && criteria.bytes <= log_step_limit) {
-    return halving_doubling::recursive_doubling;
+  if (criteria.spares_links()) {
+    return cheapest(criteria, {&leaders::gathering_all_reduce, leaders::transposing_all_reduce,
+                               ring::all_reduce, node_ring::all_reduce, 2});
   }
-  if (criteria.has_many_ranks()) {
-    if (criteria.fetches_at_most(log_step_limit)) return gathered::log_step_all_reduce;
-  } else if (criteria.fetches_at_most(gathered_limit)) {
-    // Two ranks have only one order, since every op commutes exactly.
-    return criteria.world == 2 ? halving_doubling::recursive_doubling : gathered::all_reduce;
+  const bool pair_over_tcp = criteria.world == 2 && criteria.slow_links;
+  if (!criteria.has_many_ranks() &&
+      criteria.fetches_at_most(pair_over_tcp ? log_step_limit : gathered_limit)) {
+    return gathered::all_reduce;
   }
-  return criteria.wants_ring() ? ring::all_reduce : direct::all_reduce;
+  if (criteria.is_one_node()) return {reducers::all_reduce, post_bytes, reducer_grain};
+  if (criteria.fetches_at_most(log_step_limit) && criteria.has_many_ranks()) {
+    return leaders::gathering_all_reduce;
+  }
+  if (criteria.wants_ring()) return ring::all_reduce;
+  return {direct::all_reduce, criteria.part_bytes()};
 }
 
-const Planner& for_all_gather(const Criteria& criteria) {
+Choice for_reduce_scatter(const Criteria& criteria) {
+  if (criteria.spares_links()) {
+    return cheapest(criteria,
+                    {&leaders::gathering_reduce_scatter, leaders::transposing_reduce_scatter,
+                     ring::reduce_scatter, node_ring::reduce_scatter, 1});
+  }
+  if (criteria.wants_ring()) return ring::reduce_scatter;
+  if (criteria.is_one_node() && criteria.has_many_ranks() && criteria.bytes <= reducer_grain) {
+    return leaders::gathering_reduce_scatter;
+  }
+  return {direct::reduce_scatter, criteria.part_bytes()};
+}
+
+Choice for_all_gather(const Criteria& criteria) {
   if (criteria.asks(Algorithm::ring)) return ring::all_gather;
+  const auto nodes = static_cast<std::size_t>(criteria.nodes.count());
+  // On one node, a leader spares the others only the cache misses for many tiny pieces.
+  const std::size_t limit = criteria.is_one_node() ? 256 * static_cast<std::size_t>(criteria.world)
+                                                   : std::clamp(nodes * KiB, log_step_limit, MiB);
   const bool log_steps = criteria.asks_log_steps() ||
                          (criteria.asks(Algorithm::automatic) && criteria.has_many_ranks());
-  if (log_steps && criteria.bytes <= log_step_limit) return dissemination::all_gather;
-  return criteria.wants_ring() ? ring::all_gather : direct::all_gather;
+  if (log_steps && criteria.bytes <= limit) return dissemination::all_gather;
+  if (criteria.spares_links() && !criteria.is_flat()) {
+    return {node_ring::all_gather, post_bytes, lane_grain};
+  }
+  if (criteria.spares_links() || criteria.wants_ring()) return ring::all_gather;
+  return {direct::all_gather, criteria.on_board(post_bytes / 2)};
 }
 
-const Planner& for_broadcast(const Criteria& criteria) {
+Choice for_broadcast(const Criteria& criteria) {
+  const std::size_t slice =
+      criteria.on_board(criteria.is_one_node() ? one_way_post_bytes : post_bytes);
   if (criteria.asks(Algorithm::ring)) return ring::broadcast;
-  if (criteria.asks(Algorithm::direct)) return direct::broadcast;
   if (criteria.asks_log_steps()) return tree::broadcast;
-  if (!criteria.has_many_ranks() && criteria.fetches_at_most(log_step_limit)) {
-    return direct::broadcast;
+  if (criteria.asks(Algorithm::direct) || criteria.is_one_node() ||
+      (!criteria.has_many_ranks() && criteria.fetches_at_most(log_step_limit))) {
+    return {direct::broadcast, slice};
   }
   // A chain sends the least, and wins once there are enough slices to fill it.
-  const bool fills_chain = criteria.bytes / slice_bytes >= static_cast<std::size_t>(criteria.world);
-  return fills_chain ? ring::broadcast : tree::broadcast;
+  const bool fills_chain =
+      criteria.bytes / (128 * KiB) >= static_cast<std::size_t>(criteria.nodes.count());
+  return {fills_chain ? ring::broadcast : tree::broadcast, slice};
 }
 
-const Planner& for_reduce(const Criteria& criteria) {
+Choice for_reduce(const Criteria& criteria) {
   if (criteria.asks(Algorithm::ring)) return ring::reduce;
-  if (criteria.asks_log_steps() || criteria.world == 2) return tree::reduce;
-  if (criteria.fetches_at_most(log_step_limit)) return gathered::reduce;
-  return criteria.wants_ring() ? ring::reduce : direct::reduce;
+  if (criteria.asks_log_steps()) return tree::reduce;
+  if (criteria.world == 2 || criteria.fetches_at_most(log_step_limit)) {
+    return {gathered::reduce, criteria.on_board(one_way_post_bytes)};
+  }
+  if (criteria.spares_links()) {
+    return cheapest(criteria,
+                    {nullptr, leaders::transposing_reduce, ring::reduce, node_ring::reduce, 1});
+  }
+  if (criteria.is_one_node()) return {reducers::reduce, post_bytes, reducer_grain};
+  if (criteria.wants_ring()) return ring::reduce;
+  return {direct::reduce, criteria.part_bytes()};
 }
 
-const Planner& for_exclusive_scan(const Criteria& criteria) {
-  const bool small = !criteria.has_many_ranks() && criteria.fetches_at_most(gathered_limit);
-  const bool direct = criteria.asks(Algorithm::direct) ||
-                      (criteria.asks(Algorithm::automatic) && (small || criteria.rounds_once));
-  return direct ? direct::exclusive_scan : ring::exclusive_scan;
+Choice for_exclusive_scan(const Criteria& criteria) {
+  if (!criteria.asks(Algorithm::automatic) && !criteria.asks(Algorithm::direct)) {
+    return ring::exclusive_scan;
+  }
+  const bool direct = criteria.is_one_node()
+                          ? criteria.world <= 4 || criteria.fetches_at_most(log_step_limit)
+                          : !criteria.has_many_ranks() && criteria.fetches_at_most(gathered_limit);
+  if (direct || criteria.asks(Algorithm::direct)) {
+    return {direct::exclusive_scan, criteria.on_board(one_way_post_bytes)};
+  }
+  return criteria.rounds_once ? ring::exclusive_scan_rounding_once : ring::exclusive_scan;
 }
 
-const Planner& choose(Kind kind, const Criteria& criteria) {
+Choice choose(Kind kind, const Criteria& criteria) {
   if (criteria.world == 1)
     return kind == Kind::exclusive_scan ? direct::exclusive_scan : direct::single_rank;
+  // Ranks know only their own counts in these, so the choice cannot go by size.
+  const std::size_t one_way = std::min(criteria.part_bytes(), one_way_post_bytes);
   switch (kind) {
     case Kind::all_reduce: return for_all_reduce(criteria);
-    case Kind::reduce_scatter:
-      return criteria.wants_ring() ? ring::reduce_scatter : direct::reduce_scatter;
+    case Kind::reduce_scatter: return for_reduce_scatter(criteria);
     case Kind::all_gather:
     case Kind::split: return for_all_gather(criteria);
     case Kind::broadcast: return for_broadcast(criteria);
     case Kind::reduce: return for_reduce(criteria);
     case Kind::exclusive_scan: return for_exclusive_scan(criteria);
-    case Kind::gather: return direct::gather;
-    case Kind::scatter: return direct::scatter;
-    case Kind::all_to_all: return direct::all_to_all;
+    case Kind::gather: return {direct::gather, criteria.on_board(one_way_post_bytes)};
+    case Kind::scatter: return {direct::scatter, one_way};
+    case Kind::all_to_all: return {direct::all_to_all, criteria.part_bytes()};
     default:
       return !criteria.has_many_ranks() && criteria.asks(Algorithm::automatic)
                  ? direct::barrier
@@ -123,19 +235,22 @@ const Planner& choose(Kind kind, const Criteria& criteria) {
 
 }  // namespace
 
-Selection select_planner(Kind kind, Element element, std::size_t count, int world, Tuning tuning) {
+const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input) {
   const bool demo_mode = tuning.mode != Mode::concurrent;
   const Algorithm algorithm =
       demo_mode && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
-  const bool rounds_once = element.type == DType::float16 || element.type == DType::bfloat16;
-  const Criteria criteria{algorithm, world, count * element.bytes, rounds_once,
-                          tuning.transport == Transport::tcp};
-  const Planner& planner = choose(kind, criteria);
+  const Choice choice =
+      choose(kind, {algorithm, input.world, input.nodes, input.chunks.total() * element.bytes,
+                    is_16_bit_float(element.type), tuning.transport == Transport::tcp});
 
+  const auto elements = [&](std::size_t bytes) { return std::max(bytes / element.bytes, 1UL); };
+  const std::size_t slice = choice.slice != 0 ? choice.slice : stream_slice_for(tuning.transport);
   // Slices would keep `send_first` from ever filling a pipe.
-  if (demo_mode || planner.slices == Planner::Slices::nothing) return {&planner, unsliced};
-  const std::size_t bytes = slice_bytes_for(tuning.transport);
-  return {&planner, std::max<std::size_t>(1, bytes / element.bytes)};
+  const bool whole = demo_mode || choice.planner->slices == Planner::Slices::nothing;
+  input.slice = whole ? unsliced : elements(slice);
+  input.grain = elements(choice.grain);
+  if (!choice.planner->takes_nodes) input.nodes = Nodes(input.world);
+  return *choice.planner;
 }
 
 }  // namespace uvcoll::detail

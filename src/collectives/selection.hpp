@@ -8,13 +8,8 @@
 
 namespace uvcoll::detail {
 
-struct Selection {
-  const Planner* planner;
-  std::size_t slice;  // In elements.
-};
-
-/// Chooses how to run a collective over `count` elements. It depends on nothing that could differ
-/// between ranks, such as the number of cores.
-Selection select_planner(Kind kind, Element element, std::size_t count, int world, Tuning tuning);
+/// Chooses how to run a collective, and sets the slice, grain and nodes of its `input`. It depends
+/// on nothing that could differ between ranks, such as the number of cores.
+const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input);
 
 }  // namespace uvcoll::detail

@@ -38,6 +38,8 @@ class Activity {
   virtual Step advance() = 0;
   /// Adds what the latest `advance` stopped at.
   virtual void add_waits(std::vector<LinkWait>& waits) const = 0;
+  /// Asks to be woken for what of that is not a link. Look once more before sleeping.
+  virtual void arm() {}
   /// Finishes every request with `failure`.
   virtual void abandon(const SharedFailure& failure) = 0;
 
@@ -57,7 +59,11 @@ class Activity {
   [[nodiscard]] const GroupMembers& members() const noexcept { return members_; }
 
   Stall stall;
-  bool listed = false;  // Whether it is among the engine's busy activities.
+
+  // For `BusyList`.
+  static constexpr std::size_t unlisted = SIZE_MAX;
+  std::size_t place = unlisted;
+  int idle_turns = 0;
 
  protected:
   GroupMembers& members_;

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 namespace uvcoll::detail {
 namespace {
 
@@ -66,14 +64,16 @@ std::uint64_t CallQueue::progress() const { return runner_.execution().progress(
 
 void CallQueue::add_waits(std::vector<LinkWait>& waits) const {
   if (!pending()) return;
-  for (const PeerWait& wait : runner_.execution().waits()) {
-    waits.push_back({members_.link(Lane::collectives, wait.peer), wait.what});
-  }
+  runner_.execution().for_each_wait([&](const PeerWait& wait) {
+    const Lane lane = wait.on_board ? Lane::board : Lane::collectives;
+    waits.push_back({members_.link(lane, wait.peer), wait.what});
+  });
 }
 
 bool CallQueue::waits_on(int peer) const {
-  return std::ranges::any_of(runner_.execution().waits(),
-                             [peer](const PeerWait& wait) { return wait.peer == peer; });
+  bool found = false;
+  runner_.execution().for_each_wait([&](const PeerWait& wait) { found |= wait.peer == peer; });
+  return found;
 }
 
 std::string CallQueue::describe() const {
@@ -167,6 +167,7 @@ void CallQueue::on_stalled() {
     if (in_close() && members_.unflushed_outboxes == 0) {
       // Others may be waiting for this rank's part of the barrier, and not know why it never comes.
       context_.network.send_notice(Network::supervisor, encode_notice(Departed{other}));
+      closed_alone_ = true;
       finish_call();
       return;
     }

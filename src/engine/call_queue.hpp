@@ -33,6 +33,8 @@ class CallQueue final : public Activity {
 
   [[nodiscard]] bool has_unfinished() const noexcept { return !queue_.empty(); }
   [[nodiscard]] bool closed() const noexcept { return closed_; }
+  /// Once it has closed: whether every rank took part in that.
+  [[nodiscard]] bool all_have_closed() const noexcept { return !closed_alone_; }
   [[nodiscard]] std::uint64_t bytes_sent() const { return runner_.execution().bytes_sent(); }
 
   /// Fills in the part about collectives, for a rank that is in call `sequence`.
@@ -42,6 +44,9 @@ class CallQueue final : public Activity {
 
   Step advance() override;
   void add_waits(std::vector<LinkWait>& waits) const override;
+  void arm() override {
+    if (pending()) runner_.arm();
+  }
   void abandon(const SharedFailure& failure) override;
   [[nodiscard]] bool pending() const override { return stage_ == Stage::running; }
   [[nodiscard]] std::uint64_t progress() const override;
@@ -71,6 +76,7 @@ class CallQueue final : public Activity {
   Signature current_;  // Or the last one.
   Stage stage_ = Stage::between_calls;
   bool closed_ = false;
+  bool closed_alone_ = false;
 
   /// A peer that has finished the current call so long ago that it cannot say what it was.
   struct {

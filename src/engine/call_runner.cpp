@@ -34,14 +34,17 @@ std::uint32_t layout_of(const std::vector<std::size_t>& offsets, int world) {
 CallRunner::CallRunner(EngineContext& context, const GroupMembers& members)
     : context_(context),
       members_(members),
-      execution_(*this, members.world(), context.tuning.mode) {}
+      tuning_(context.tuning),
+      execution_(*this, members.world(), context.tuning.mode, members.board) {
+  if (members.spans_hosts) tuning_.transport = Transport::tcp;  // The slowest link decides.
+}
 
 StreamWriter& CallRunner::writer(int peer) {
-  return context_.network.writer(members_.link(Lane::collectives, peer));
+  return context_.streams.writer(members_.id, members_.link(Lane::collectives, peer));
 }
 
 StreamReader* CallRunner::reader(int peer) {
-  return context_.network.reader(members_.link(Lane::collectives, peer));
+  return context_.streams.reader(members_.id, members_.link(Lane::collectives, peer));
 }
 
 Signature CallRunner::signature_of(const Request& request, std::uint64_t sequence) const {
@@ -203,8 +206,15 @@ Chunks CallRunner::chunks_of_payload() const {
 void CallRunner::run(const Call& call, Chunks chunks, Chunks received, bool is_payload) {
   CachedPlan& cached = plans_[is_payload ? 1 : 0][static_cast<std::size_t>(call.kind)];
   const bool in_place = call.in.data == call.out.data;
-  cached.prepare(call, {members_.rank, members_.world(), call.peer, chunks, received, in_place},
-                 context_.tuning);
+  cached.prepare(call,
+                 {.rank = members_.rank,
+                  .world = members_.world(),
+                  .root = call.peer,
+                  .chunks = chunks,
+                  .received = received,
+                  .in_place = in_place,
+                  .nodes = members_.nodes()},
+                 tuning_);
   cached.is_payload = is_payload;
   execution_.start(signature_, cached, static_cast<const std::byte*>(call.in.data),
                    static_cast<std::byte*>(call.out.data));

@@ -29,6 +29,7 @@ class CallRunner : Links {
   void start(Request& request, const Signature& signature);
   /// True once the call has finished.
   bool advance();
+  void arm() { execution_.arm(); }
 
   [[nodiscard]] const Execution& execution() const noexcept { return execution_; }
 
@@ -57,6 +58,7 @@ class CallRunner : Links {
 
   EngineContext& context_;
   const GroupMembers& members_;
+  Tuning tuning_;  // For choosing plans.
   Execution execution_;
   /// By kind, for lengths and for payloads, so that alternating calls keep their plans.
   std::array<std::array<CachedPlan, names<Kind>.size()>, 2> plans_;

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <memory_resource>
+#include <optional>
 #include <set>
 #include <utility>
 
+#include "collectives/board/boards.hpp"
 #include "collectives/signature.hpp"
 #include "engine/messages/recycler.hpp"
+#include "engine/multiplexer.hpp"
 #include "engine/request.hpp"
 #include "transport/network.hpp"
 
@@ -21,6 +24,8 @@ struct EngineContext {
   Network& network;
   int rank;
   Tuning tuning;
+  Multiplexer streams{network};
+  std::optional<Boards> boards{};  // If this rank shares memory.
   RequestQueue finished{};
   std::set<int> departed{};
   /// Recycles what messages need, so that a steady stream of them allocates nothing.

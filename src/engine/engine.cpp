@@ -15,13 +15,56 @@ Engine::Engine(Network& network, int rank, int world, const Options& options, Wa
                    // A rank that is not reading needs no second question.
                    if (!context_.network.backed_up(peer)) send_notice(peer, query);
                  },
-                 std::move(warn)}) {}
+                 std::move(warn)}) {
+  SharedMemory* const memory = network.shared_memory();
+  if (memory != nullptr && network.share_memory(rank, rank)) context_.boards.emplace(*memory);
+}
 
-std::shared_ptr<Group> Engine::open_group(GroupId id, std::vector<int> members) {
+BoardAddress Engine::reserve_board() {
+  return context_.boards && has_groups() ? context_.boards->reserve() : BoardAddress();
+}
+
+std::shared_ptr<Group> Engine::open_group(GroupId id, std::vector<int> members,
+                                          std::span<const BoardAddress> boards) {
   const auto rank = static_cast<int>(std::ranges::find(members, context_.rank) - members.begin());
-  auto group = std::make_shared<Group>(context_, GroupMembers{id, std::move(members), rank});
-  if (!failure_) groups_.emplace(id, group);
+  GroupMembers made{id, std::move(members), rank};
+  // The other modes are there to show what happens on a link that fills up.
+  if (id != GroupMembers::whole_job && context_.tuning.mode == Mode::concurrent) {
+    made.carrier = Multiplexer::shared;
+  }
+  if (!failure_) guarded([&] { find_nodes(made, boards); });
+  auto group = std::make_shared<Group>(context_, std::move(made));
+  if (!failure_) {
+    groups_.emplace(id, group);
+    context_.streams.open(id);
+  }
   return group;
+}
+
+void Engine::find_nodes(GroupMembers& members, std::span<const BoardAddress> boards) {
+  const Network& network = context_.network;
+  for (int r = 0; r != members.world(); ++r) {
+    members.spans_hosts = members.spans_hosts || network.is_remote(members.job_rank(r));
+    if (r == 0 || !network.share_memory(members.job_rank(r - 1), members.job_rank(r))) {
+      members.node_firsts.push_back(r);
+    }
+  }
+  members.node_firsts.push_back(members.world());
+  if (!context_.boards) return;
+
+  const Node node = members.nodes()[members.nodes().index_of(members.rank)];
+  std::vector<Board::Member> neighbours;
+  for (int r = node.first; r != node.end; ++r) {
+    const int job_rank = members.job_rank(r);
+    neighbours.push_back({boards.empty() ? BoardAddress{context_.boards->memory().home_of(job_rank)}
+                                         : boards[static_cast<std::size_t>(r)],
+                          job_rank});
+  }
+  if (node.size() == 1) {
+    context_.boards->give_back(neighbours.front().board);
+  } else {
+    members.board = &context_.boards->open(node, members.rank, neighbours);
+  }
 }
 
 std::vector<std::shared_ptr<Group>> Engine::open_groups() const {
@@ -40,61 +83,49 @@ std::uint64_t Engine::post(Group& group, Request& request) {
     context_.finish(request, failure_);
   } else if (is_message(kind)) {
     PeerMessages& messages = group.messages(request.call.peer);
-    mark_busy(messages);
+    busy_.add(messages);
     guarded([&] { messages.post(request); });
   } else {
-    mark_busy(group.collectives());
+    busy_.add(group.collectives());
     return group.collectives().post(request);
   }
   return 0;
 }
 
-void Engine::mark_busy(Activity& activity) {
-  latest_ = &activity;
-  if (activity.listed) return;
-  busy_.push_back(&activity);
-  activity.listed = true;
-  activity.stall.progress.reset();
-}
-
-bool Engine::advance() {
+bool Engine::advance(Sweep sweep) {
+  const std::uint64_t before = context_.streams.progress();
   bool moved = false;
   guarded([&] {
-    for (std::size_t i = 0; i < busy_.size();) {
-      Activity& activity = *busy_[i];
-      const Activity::Step step = activity.advance();
-      moved = moved || step.moved || !step.busy;
-      if (step.busy) {
-        ++i;
-        continue;
-      }
-      activity.listed = false;
-      busy_[i] = busy_.back();
-      busy_.pop_back();
-      if (activity.members().closing) remove_closed_group(activity.members());
-    }
+    moved = busy_.advance(sweep, [this](const Activity& done) {
+      if (done.members().closing) remove_closed_group(done.members());
+    });
   });
-  return moved || !finished().empty();
+  return moved || !finished().empty() || context_.streams.progress() != before;
 }
 
 void Engine::remove_closed_group(const GroupMembers& members) {
   const auto group = groups_.find(members.id);
-  if (!group->second->collectives().closed()) return;
+  const CallQueue& collectives = group->second->collectives();
+  if (!collectives.closed()) return;
   // What is left are messages that no receive will ever be posted for.
-  std::erase_if(busy_, [&](const Activity* other) { return &other->members() == &members; });
-  if (latest_ != nullptr && &latest_->members() == &members) latest_ = nullptr;
-  context_.network.release(members.id);
+  busy_.remove_all_of(members);
+  context_.streams.release(members.id, collectives.all_have_closed());
+  if (members.board != nullptr && collectives.all_have_closed()) members.board->retire();
   groups_.erase(group);
 }
 
 void Engine::add_waits(std::vector<LinkWait>& waits) const {
-  for (const Activity* activity : busy_) activity->add_waits(waits);
+  for (const Activity* activity : busy_.all()) activity->add_waits(waits);
+}
+
+void Engine::arm() {
+  for (Activity* activity : busy_.all()) activity->arm();
 }
 
 void Engine::tick(Duration elapsed) {
   advance();
   guarded([&] {
-    watchdog_.tick(busy_, elapsed);
+    watchdog_.tick(busy_.all(), elapsed);
     handle_own_notices();
   });
 }
@@ -125,7 +156,7 @@ void Engine::handle_own_notices() {
 void Engine::handle(int from, Notice notice) {
   if (const auto* query = std::get_if<Query>(&notice)) {
     advance();  // An answer of "blocked" must be up to date.
-    watchdog_.on_query(from, *query, busy_);
+    watchdog_.on_query(from, *query, busy_.all());
     if (failure_ && from != Network::supervisor) {
       send_notice(from, *failure_);
     } else {
@@ -136,20 +167,29 @@ void Engine::handle(int from, Notice notice) {
     if (const auto group = groups_.find(status->query.group); group != groups_.end()) {
       group->second->on_status(from, *status);
     }
-    watchdog_.on_status(from, std::move(*status), busy_);
+    watchdog_.on_status(from, std::move(*status), busy_.all());
   } else if (auto* failure = std::get_if<Failure>(&notice)) {
     // Passed on even so: the supervisor must have the cause before this rank exits because of it.
     from == Network::supervisor ? abandon(std::move(*failure)) : fail(std::move(*failure));
   } else if (const auto* departed = std::get_if<Departed>(&notice)) {
     note_departure(departed->rank);
+  } else if (const auto* credit = std::get_if<Credit>(&notice)) {
+    context_.streams.on_credit(from, credit->group, credit->bytes);
+    // Or this rank would seem to have stopped reading its notices.
+    if (credit->bytes != 0) send_notice(from, Credit{credit->group, 0});
   }
 }
 
 Status Engine::status_for(int asker, const Query& query) const {
   Status status{.query = query, .doing = {}, .waits_for = {}, .group = {}};
+  if (const auto group = groups_.find(query.group); group != groups_.end()) {
+    status.group = group->second->report(asker, query.sequence);
+  }
+  if (query.round == 0) return status;  // The rest is for a table of all ranks.
+
   std::vector<LinkWait> waits;
   int others = 0;
-  for (const Activity* activity : busy_) {
+  for (const Activity* activity : busy_.all()) {
     if (!activity->pending()) continue;
     activity->add_waits(waits);
     status.stalled = status.stalled || (activity->stall.length != Duration::zero() &&
@@ -166,15 +206,13 @@ Status Engine::status_for(int asker, const Query& query) const {
   } else if (groups_.empty()) {
     status.doing = "has closed";
   } else if (status.doing.empty()) {
-    status.doing = latest_ ? "in no call; its last was " + latest_->describe() : "in no call";
+    const Activity* latest = busy_.latest();
+    status.doing = latest ? "in no call; its last was " + latest->describe() : "in no call";
   }
 
   std::set<int> awaited;
   for (const LinkWait& wait : waits) awaited.insert(wait.link.peer);
   status.waits_for.assign(awaited.begin(), awaited.end());
-  if (const auto group = groups_.find(query.group); group != groups_.end()) {
-    status.group = group->second->report(asker, query.sequence);
-  }
   return status;
 }
 
@@ -204,8 +242,7 @@ void Engine::abandon(SharedFailure failure) {
   if (failure_) return;
   failure_ = std::move(failure);
   context_.network.cancel_zero_copy();
-  for (Activity* activity : std::exchange(busy_, {})) activity->abandon(failure_);
-  latest_ = nullptr;
+  for (Activity* activity : busy_.take_all()) activity->abandon(failure_);
   groups_.clear();
 }
 

@@ -4,10 +4,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <uvcoll/options.hpp>
 #include <vector>
 
+#include "engine/busy_list.hpp"
 #include "engine/diagnosis/watchdog.hpp"
 #include "engine/group.hpp"
 #include "engine/notices.hpp"
@@ -22,8 +24,11 @@ class Engine {
 
   Engine(Network& network, int rank, int world, const Options& options, Warn warn);
 
-  /// `members` are job-wide ranks, this one among them.
-  std::shared_ptr<Group> open_group(GroupId id, std::vector<int> members);
+  /// This rank's board for a group that is to come, which a split tells the other members.
+  BoardAddress reserve_board();
+  /// `members` are job-wide ranks, this one among them. The whole job needs no `boards`.
+  std::shared_ptr<Group> open_group(GroupId id, std::vector<int> members,
+                                    std::span<const BoardAddress> boards = {});
   [[nodiscard]] std::vector<std::shared_ptr<Group>> open_groups() const;
   [[nodiscard]] bool has_groups() const noexcept { return !groups_.empty(); }
 
@@ -33,10 +38,12 @@ class Engine {
   RequestQueue& finished() noexcept { return context_.finished; }
 
   /// Does a bounded amount of work without waiting, and says whether anything moved.
-  bool advance();
+  bool advance(Sweep sweep = Sweep::all);
   [[nodiscard]] bool busy() const noexcept { return !busy_.empty(); }
   /// What the latest `advance` stopped at, if it moved nothing.
   void add_waits(std::vector<LinkWait>& waits) const;
+  /// Has peers wake this rank for the boards among those. Look once more before sleeping.
+  void arm();
 
   void receive(int from, Bytes notice);
   /// That rank has gone without failing, which matters only if it is needed.
@@ -63,7 +70,7 @@ class Engine {
 
  private:
   void fail_with_current_exception() noexcept;
-  void mark_busy(Activity& activity);
+  void find_nodes(GroupMembers& members, std::span<const BoardAddress> boards);
   void remove_closed_group(const GroupMembers& members);
   void send_notice(int rank, Notice notice);
   void handle(int from, Notice notice);
@@ -73,8 +80,7 @@ class Engine {
   EngineContext context_;
   int world_;
   std::map<GroupId, std::shared_ptr<Group>> groups_;
-  std::vector<Activity*> busy_;
-  const Activity* latest_ = nullptr;
+  BusyList busy_;
   Watchdog watchdog_;
   std::vector<Notice> own_notices_;
   SharedFailure failure_;

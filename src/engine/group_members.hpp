@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "collectives/board/board.hpp"
 #include "transport/network.hpp"
 
 namespace uvcoll::detail {
@@ -15,7 +16,10 @@ struct GroupMembers {
   [[nodiscard]] int job_rank(int member) const {
     return job_ranks[static_cast<std::size_t>(member)];
   }
-  [[nodiscard]] LinkId link(Lane lane, int member) const { return {id, lane, job_rank(member)}; }
+  [[nodiscard]] LinkId link(Lane lane, int member) const {
+    return {carrier, lane, job_rank(member)};
+  }
+  [[nodiscard]] Nodes nodes() const noexcept { return Nodes(node_firsts); }
 
   /// " in the group of rank 0, rank 2", or nothing for the whole job.
   [[nodiscard]] std::string where() const {
@@ -26,7 +30,11 @@ struct GroupMembers {
 
   GroupId id;
   std::vector<int> job_ranks;
-  int rank;  // This rank, among them.
+  int rank;              // This rank, among them.
+  GroupId carrier = id;  // Whose links it uses.
+  std::vector<int> node_firsts{};
+  bool spans_hosts = false;
+  Board* board = nullptr;  // If this rank's node has others.
   bool closing = false;
   std::size_t messages_in_flight = 0;  // Sends and receives that have not finished.
   std::size_t unflushed_outboxes = 0;  // Peers to whom finished sends are still on their way.

@@ -15,6 +15,7 @@ auto fields(Query& q) { return std::tie(q.round, q.group, q.sequence, q.for_warn
 auto fields(Failure& f) { return std::tie(f.type, f.rank, f.message); }
 auto fields(Joined& /*joined*/) { return std::tie(); }
 auto fields(Departed& d) { return std::tie(d.rank); }
+auto fields(Credit& c) { return std::tie(c.group, c.bytes); }
 auto fields(Status& s) {
   GroupStatus& g = s.group;
   return std::tuple_cat(

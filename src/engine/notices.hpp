@@ -57,7 +57,13 @@ struct Departed {
   int rank = 0;
 };
 
-using Notice = std::variant<Query, Status, Failure, Joined, Departed>;
+/// The sender has read this many more bytes of a group's collectives, from a shared link.
+struct Credit {
+  GroupId group = 0;
+  std::uint64_t bytes = 0;
+};
+
+using Notice = std::variant<Query, Status, Failure, Joined, Departed, Credit>;
 
 Encoded encode_notice(const Notice& notice);
 

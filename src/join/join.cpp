@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <exception>
+#include <optional>
+#include <set>
 #include <uvcoll/errors.hpp>
 
+#include "join/memory_handover.hpp"
 #include "join/texts.hpp"
 #include "transport/tcp/tcp_socket.hpp"
 
@@ -36,6 +39,23 @@ PeerAddress address_to_give(const JoiningRank& self, const Descriptor& network_l
   return {self.host, self.host_name, own_port(network_listener), std::move(addresses)};
 }
 
+std::vector<int> ranks_on(HostId host, const std::vector<Introduction>& ranks) {
+  std::vector<int> found;
+  for (const Introduction& rank : ranks) {
+    if (rank.host == host) found.push_back(rank.rank);
+  }
+  return found;
+}
+
+/// Only the rank that made a host's memory has said so.
+void note_shared_memory(std::vector<PeerAddress>& directory) {
+  std::set<HostId> sharing;
+  for (PeerAddress& rank : directory) {
+    if (rank.shares_memory) sharing.insert(rank.host);
+    rank.shares_memory = sharing.contains(rank.host);
+  }
+}
+
 }  // namespace
 
 RankSetup join(const JoiningRank& self, const Exchange& exchange) {
@@ -44,12 +64,16 @@ RankSetup join(const JoiningRank& self, const Exchange& exchange) {
 
   std::vector<Introduction> ranks;
   RankSetup setup{.job = 0};
+  std::optional<MemoryHandover> handover;
   std::exception_ptr failure;
   std::string mine;
   try {
     ranks = read_introductions(first_round, own);
     setup = open_listeners(self, ranks);
-    mine = write_address(self.rank, setup.job, address_to_give(self, setup.network_listener));
+    PeerAddress address = address_to_give(self, setup.network_listener);
+    address.shares_memory =
+        handover.emplace(self, setup.job, ranks_on(self.host, ranks)).has_memory();
+    mine = write_address(self.rank, setup.job, address);
   } catch (const Error& error) {
     failure = std::current_exception();
     mine = write_failure(self.rank, error.what());
@@ -58,6 +82,10 @@ RankSetup join(const JoiningRank& self, const Exchange& exchange) {
   if (failure) std::rethrow_exception(failure);
 
   std::vector<PeerAddress> directory = read_addresses(second_round, setup.job, ranks, self.rank);
+  note_shared_memory(directory);
+  if (handover && directory[static_cast<std::size_t>(self.rank)].shares_memory) {
+    setup.host_memory = handover->finish();
+  }
   if (setup.network_listener) setup.directory = std::move(directory);
   return setup;
 }

@@ -52,6 +52,7 @@ void check_options(const Options& options) {
   check_named("mode", options.mode);
   check_named("algorithm", options.algorithm);
   check_named("transport", options.transport);
+  check_named("wait", options.wait);
   check_not_negative("op_timeout", options.op_timeout);
   check_not_negative("run_timeout", options.run_timeout);
   check_not_negative("stall_warning", options.stall_warning);
@@ -80,6 +81,7 @@ Options Options::from_env() {
   override_from("UVCOLL_STALL_WARNING", options.stall_warning, parse_duration);
   override_from("UVCOLL_HOST_TIMEOUT", options.host_timeout, parse_duration);
   override_from("UVCOLL_JOIN_TIMEOUT", options.join_timeout, parse_duration);
+  override_from("UVCOLL_WAIT", options.wait, parse_name<Wait>);
   return options;
 }
 

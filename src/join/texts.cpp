@@ -163,9 +163,9 @@ std::vector<Introduction> read_introductions(const Texts& texts, const Introduct
 }
 
 std::string write_address(int rank, JobId job, const PeerAddress& address) {
-  std::string text =
-      fmt::format("{},{},{}", head_of(rank, "at"),
-                  to_field(address.host_name.substr(0, longest_host_name)), address.port);
+  std::string text = fmt::format("{},{},{},{:d}", head_of(rank, "at"),
+                                 to_field(address.host_name.substr(0, longest_host_name)),
+                                 address.port, address.shares_memory);
   const std::size_t count = std::min(address.addresses.size(), most_addresses);
   for (const IpAddress& ip : std::span(address.addresses).first(count)) text += ',' + ip.text();
   return fmt::format("{},{:016x}", text, job);
@@ -187,8 +187,11 @@ std::vector<PeerAddress> read_addresses(const Texts& texts, JobId job,
       throw PeerError(text.rank, fmt::format("rank {} could not join: {}", text.rank,
                                              without_secrets(from_field(text.take()))));
     }
-    PeerAddress address{
-        ranks[place].host, from_field(text.take()), text.take_number<std::uint16_t>(), {}};
+    PeerAddress address{ranks[place].host,
+                        from_field(text.take()),
+                        text.take_number<std::uint16_t>(),
+                        {},
+                        text.take_number<int>() != 0};
     while (text.fields_left() > 1) {
       address.addresses.push_back(text.required(IpAddress::parse(std::string(text.take()))));
     }

@@ -6,8 +6,8 @@
 
 namespace uvcoll::detail {
 
-/// A supervised job's sockets, until its ranks have them. All ranks listen from the outset, so they
-/// may reach each other in any order and need no rendezvous.
+/// A supervised job's sockets and shared memory, until its ranks have them. All ranks listen from
+/// the outset, so they may reach each other in any order and need no rendezvous.
 class JobSockets {
  public:
   struct Ends {
@@ -24,6 +24,8 @@ class JobSockets {
   JobId job_ = new_job_id();
   Secret secret_ = Secret::random();
   std::vector<Descriptor> listeners_;
+  SharedDescriptor memory_;
+  int to_come_;
 };
 
 }  // namespace uvcoll::detail

@@ -70,12 +70,14 @@ std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& 
     const int listener = setup.listener.get();
     const int supervisor = setup.supervisor.get();
     const int report_pipe = report.write_end.get();
-    const pid_t child = fork_keeping({listener, supervisor, report_pipe});
+    const int memory = setup.host_memory ? setup.host_memory->get() : -1;
+    const pid_t child = fork_keeping({listener, supervisor, report_pipe, memory});
     if (child < 0) throw_errno(fmt::format("fork rank {} of {}", setup.rank, world));
     if (child == 0) {
       die_with_parent(parent);
       setup.listener = Descriptor(listener);
       setup.supervisor = Descriptor(supervisor);
+      if (memory >= 0) setup.host_memory = share(Descriptor(memory));
       be_rank(std::move(setup), Descriptor(report_pipe), body, options, diagnostics);
     }
     starter.add(Process(child, false), std::move(report.read_end));

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
+#include <uvcoll/options.hpp>
+
 #include "base/clock.hpp"
 
 namespace uvcoll::detail {
@@ -13,38 +17,63 @@ inline void relax() noexcept {
 #endif
 }
 
-/// How a thread waits for a peer before it sleeps. Waking costs tens of microseconds, so it first
-/// spins, and then yields. On a shared core it spins only briefly, and only if that can help.
+/// How a thread waits for a peer before it sleeps, since waking costs tens of microseconds.
+///
+/// With a core to itself it spins, and yields now and then to find out whether that is still so.
+/// On a shared core it yields at once, unless a brief spin is likely to be enough.
 class Backoff {
  public:
-  explicit Backoff(bool over_quota) noexcept : most_yields_(over_quota ? 20 : 600) {}
+  struct Policy {
+    Wait wait;
+    bool over_quota;  // Spinning would use up the time that others need for their work.
+    bool crowded;     // A peer on another core is unlikely to be running.
+  };
 
-  /// Passes a moment. False once it is time to sleep. `peers_run_elsewhere()` says whether those
-  /// who are awaited can get on without this core.
+  enum class Next : std::uint8_t {
+    look,
+    attend,  // Look, and also see to whatever else a long wait must not leave undone.
+    sleep,
+  };
+
+  explicit Backoff(const Policy& policy) noexcept : policy_(policy) {}
+
+  /// Passes a moment. `peers_run_elsewhere()` says whether those who are awaited can get on
+  /// without this core.
   template <class Guess>
-  bool pause(Guess peers_run_elsewhere) {
-    if (shares_core ? spins_ < most_spins_when_sharing && peers_run_elsewhere()
-                    : spins_ < most_spins) {
+  Next pause(Guess peers_run_elsewhere) {
+    if (policy_.wait == Wait::sleep) return Next::sleep;
+    if (!shares_core) {
+      if (++spins_ % spins_per_look_at_clock == 0) return spin_on();
+    } else if (spins_ < most_spins_when_sharing && !policy_.crowded &&
+               (spins_ != 0 || peers_run_elsewhere())) {
       ++spins_;
-      relax();
-      return true;
+    } else {
+      return share_core();
     }
-    return yield();
+    relax();
+    return Next::look;
   }
 
-  void renew() noexcept { spins_ = yields_ = 0; }
+  void renew() noexcept {
+    spins_ = yields_ = 0;
+    began_ = {};
+  }
 
  private:
-  static constexpr int most_spins = 100;
-  static constexpr int most_spins_when_sharing = 24;  // About what a switch of threads costs.
+  static constexpr unsigned spins_per_look_at_clock = 64;
+  static constexpr unsigned most_spins_when_sharing = 24;  // About what a switch of threads costs.
   static inline thread_local constinit bool shares_core = false;
 
-  bool yield() noexcept;
+  Next spin_on() noexcept;
+  Next share_core() noexcept;
+  Clock::duration waited() noexcept;
+  bool is_time_to_attend(Clock::duration waited) noexcept;
 
-  int most_yields_;
-  int spins_ = 0;
-  int yields_ = 0;
-  Clock::time_point first_yield_;
+  const Policy& policy_;
+  unsigned spins_ = 0;
+  unsigned yields_ = 0;
+  Clock::time_point began_;
+  Clock::duration attends_at_{};
 };
 
 }  // namespace uvcoll::detail

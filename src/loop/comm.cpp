@@ -22,13 +22,16 @@ struct SplitEntry {
   int key;
   int rank;
   int job_rank;
+  detail::BoardAddress board{};
 };
 
 /// Makes the group when it is taken. A continuation could too, but would wake the loop's thread.
 class SplitResult final : public detail::Result<Comm> {
  public:
   SplitResult(std::shared_ptr<detail::Runtime> runtime, SplitEntry entry)
-      : child_(detail::GroupHandle::for_split(std::move(runtime))), own_(entry) {}
+      : child_(detail::GroupHandle::for_split(std::move(runtime))), own_(entry) {
+    own_.board = child_->reserve_board();
+  }
 
   /// The other members will close the group, so it must exist here even if nobody takes it.
   ~SplitResult() override {
@@ -61,9 +64,14 @@ class SplitResult final : public detail::Result<Comm> {
     std::ranges::sort(entries_, {},
                       [](const SplitEntry& entry) { return std::pair(entry.key, entry.rank); });
     std::vector<int> members;
+    std::vector<detail::BoardAddress> boards;
     members.reserve(entries_.size());
-    for (const SplitEntry& entry : entries_) members.push_back(entry.job_rank);
-    child_->open(id_, std::move(members));
+    boards.reserve(entries_.size());
+    for (const SplitEntry& entry : entries_) {
+      members.push_back(entry.job_rank);
+      boards.push_back(entry.board);
+    }
+    child_->open(id_, std::move(members), boards);
   }
 
   std::unique_ptr<detail::GroupHandle> child_;
@@ -93,6 +101,8 @@ std::uint64_t Comm::bytes_sent() const {
   const detail::Lock lock = handle().runtime()->lock();
   return handle().group().bytes_sent();
 }
+
+std::pmr::memory_resource* Comm::memory() { return handle().runtime()->heap(); }
 
 detail::Pending Comm::submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage) {
   return handle().post(call, std::move(storage)).pending;

@@ -2,8 +2,6 @@
 
 #include <climits>
 
-#include "base/futex.hpp"
-
 namespace uvcoll::detail {
 namespace {
 
@@ -13,6 +11,10 @@ void run_continuation(FutureState& state) {
   // With no continuation the future was dropped, and what it held is destroyed here.
   Pending settled(&state);
   if (continuation) continuation->run(std::move(settled));
+}
+
+Clock::duration time_until(Deadline deadline) {
+  return deadline ? *deadline - Clock::now() : forever;
 }
 
 }  // namespace
@@ -82,14 +84,27 @@ void Completions::give_up_turn() noexcept {
   wake_sleepers();
 }
 
-void Completions::sleep(Lock& lock, Deadline deadline) {
-  const std::uint32_t seen = wake_ups_;
+template <class Sleep>
+void Completions::sleep_unlocked(Lock& lock, const Sleep& sleep) {
   ++sleepers_;
   asleep_ = true;
   lock.unlock();
-  futex_wait(&wake_ups_, seen, deadline ? *deadline - Clock::now() : forever);
+  sleep();
   lock.lock();
   asleep_ = --sleepers_ != 0 && asleep_;
+}
+
+void Completions::sleep(Lock& lock, Deadline deadline) {
+  sleep_unlocked(lock, [this, deadline, seen = wake_ups_.load()] {
+    futex_wait(&wake_ups_, seen, time_until(deadline));
+  });
+}
+
+void Completions::sleep(Lock& lock, Deadline deadline, const SharedFutex& futex) {
+  shared_wake_ups_ = futex.word.get();
+  ++shared_sleepers_;
+  sleep_unlocked(lock, [&] { futex.wait(time_until(deadline)); });
+  --shared_sleepers_;
 }
 
 void Completions::wake_threads() noexcept {
@@ -100,6 +115,7 @@ void Completions::wake_threads() noexcept {
 void Completions::interrupt_sleepers() noexcept {
   ++wake_ups_;
   futex_wake(&wake_ups_, INT_MAX);
+  if (shared_sleepers_ != 0) SharedFutex::wake(*shared_wake_ups_.load());
 }
 
 }  // namespace uvcoll::detail

@@ -8,6 +8,7 @@
 
 #include "base/clock.hpp"
 #include "base/fair_mutex.hpp"
+#include "base/futex.hpp"
 #include "loop/event_loop.hpp"
 #include "loop/future_state.hpp"
 
@@ -49,6 +50,8 @@ class Completions {
 
   /// Sleeps until something is settled, or for no reason.
   void sleep(Lock& lock, Deadline deadline);
+  /// The same on `futex`, which other processes may wake too.
+  void sleep(Lock& lock, Deadline deadline, const SharedFutex& futex);
   [[nodiscard]] bool has_sleepers() const noexcept { return sleepers_ != 0; }
   void wake_sleepers() noexcept {
     if (asleep_) wake_threads();
@@ -64,6 +67,8 @@ class Completions {
   [[nodiscard]] bool runs_elsewhere() const noexcept { return runner_ != 0 && !runs_here(); }
   template <class Action>
   void take_turn(Lock& lock, const Action& action);
+  template <class Sleep>
+  void sleep_unlocked(Lock& lock, const Sleep& sleep);
   void wake_threads() noexcept;
 
   RequestQueue due_;
@@ -75,6 +80,8 @@ class Completions {
   bool asleep_ = false;  // Some of them have not been woken yet.
   EventLoop* sleeping_loop_ = nullptr;
   std::atomic<std::uint32_t> wake_ups_ = 0;
+  std::atomic<int> shared_sleepers_ = 0;
+  std::atomic<std::atomic<std::uint32_t>*> shared_wake_ups_ = nullptr;  // While there are any.
 };
 
 }  // namespace uvcoll::detail

@@ -39,11 +39,18 @@ GroupHandle::~GroupHandle() {
   swap_spare_list(nullptr);
 }
 
-void GroupHandle::open(GroupId id, std::vector<int> job_ranks) {
+BoardAddress GroupHandle::reserve_board() {
+  const Lock lock = runtime_->lock();
+  return runtime_->state.engine.reserve_board();
+}
+
+void GroupHandle::open(GroupId id, std::vector<int> job_ranks,
+                       std::span<const BoardAddress> boards) {
   runtime_->log(LogLevel::debug, "opened a group of " + list_ranks(job_ranks));
   RankState& state = runtime_->state;
   Lock lock = runtime_->lock();
-  group_ = state.engine.open_group(id, std::move(job_ranks));
+  group_ = state.engine.open_group(id, std::move(job_ranks), boards);
+  state.collect();
   --state.groups_to_come;
   if (state.trace) group_->collectives().trace_on(state.trace->open_track(group_->members()));
   state.log_warnings(lock);
@@ -89,7 +96,7 @@ GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage>
   const std::uint64_t sequence = runtime.state.post(group, future);
   // Whoever runs a continuation drives on afterwards. And a wait inside one then fails every time,
   // not only when a peer happens to be late.
-  if (!ContinuationScope::active()) runtime.state.engine.advance();
+  if (!ContinuationScope::active()) runtime.state.engine.advance(Sweep::lively);
   runtime.state.collect();
   runtime.driver.after_post(bytes);
   lock.unlock();

@@ -32,7 +32,8 @@ class GroupHandle {
   GroupHandle& operator=(const GroupHandle&) = delete;
   ~GroupHandle();
 
-  void open(GroupId id, std::vector<int> job_ranks);
+  BoardAddress reserve_board();
+  void open(GroupId id, std::vector<int> job_ranks, std::span<const BoardAddress> boards = {});
   /// Checks a call, queues it and starts it. Throws a `UsageError` before anything is sent.
   Posted post(const Call& call, std::unique_ptr<Storage> storage);
 

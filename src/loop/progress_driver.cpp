@@ -14,8 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto poll_every = 2ms;
-constexpr auto calls_are_recent_for = 20ms;
+constexpr auto shortest_poll_period = 2ms;
+constexpr auto longest_poll_period = 250ms;
+constexpr int polls_after_last_call = 10;
 constexpr auto retry_sending_every = 10ms;
 constexpr auto longest_last_flush = 1s;
 
@@ -31,8 +32,12 @@ constexpr int full_overlap_credit = 3;
 }  // namespace
 
 ProgressDriver::ProgressDriver(RankState& state)
-    : state_(state), completions_(state.executor.completions) {
-  interests_.reserve(8 * static_cast<std::size_t>(state.world));
+    : state_(state),
+      completions_(state.executor.completions),
+      // The loops of a crowd would otherwise take its cores with their looking in.
+      poll_period_(std::clamp(state.crowding.ranks_per_core * shortest_poll_period / 2,
+                              shortest_poll_period, longest_poll_period)) {
+  interests_.reserve(64);
 }
 
 void ProgressDriver::start(const Options& options, const std::shared_ptr<void>& owner) {
@@ -136,7 +141,11 @@ void ProgressDriver::request_progress() {
   if (app_loop_ && loop_ && !halted_ && (has_work || !state_.executor.imports.empty())) {
     app_loop_->call_in(0ms);
   }
-  if (has_work || state_.network.wants_watching() || state_.over()) wake();
+  has_work || state_.over() ? wake() : keep_watch();
+}
+
+void ProgressDriver::keep_watch() {
+  if (state_.network.wants_watching() || (untimed_ && state_.engine.busy())) wake();
 }
 
 void ProgressDriver::wake() {
@@ -188,7 +197,7 @@ void ProgressDriver::run_for_app() try {
     app_loop_->disengage();
     return;
   }
-  const EventLoop::Timeout quiet = caller_may_run_loop() ? run_once(lock, 0ms) : poll_every;
+  const EventLoop::Timeout quiet = caller_may_run_loop() ? run_once(lock, 0ms) : poll_period_;
   if (state_.over() && caller_may_run_loop()) shut_down(lock, Clock::now());
   // One that found the loop taken must run it, since the application may not come back for long.
   if (!running_) completions_.wake_sleepers();
@@ -210,7 +219,7 @@ void ProgressDriver::work_in_background(Lock& lock) {
   const auto start = Clock::now();
   auto spin_until = start;
   while (!state_.waiter_drives() && state_.has_work() && !state_.over()) {
-    const bool moved = state_.step(lock);
+    const bool moved = state_.step(lock, Sweep::lively);
     const auto now = Clock::now();
     if (moved) {
       spin_until = now + background_spin;
@@ -241,6 +250,7 @@ EventLoop::Timeout ProgressDriver::sleep_in_loop(Lock& lock, EventLoop::Timeout 
   std::exception_ptr error;
 
   running_ = asleep_ = true;
+  untimed_ = !quiet;
   if (!has_thread_) completions_.set_sleeping_loop(&*loop_);
   lock.unlock();
   try {
@@ -250,7 +260,7 @@ EventLoop::Timeout ProgressDriver::sleep_in_loop(Lock& lock, EventLoop::Timeout 
   }
   lock.lock();
   completions_.set_sleeping_loop(nullptr);
-  running_ = false;
+  running_ = untimed_ = false;
   const bool woken = !std::exchange(asleep_, false);
   if (!has_thread_ && state_.over()) completions_.wake_sleepers();  // One may be in `stop`.
   if (halted_) return 0ms;
@@ -268,25 +278,21 @@ EventLoop::Timeout ProgressDriver::sleep_in_loop(Lock& lock, EventLoop::Timeout 
 
 EventLoop::Timeout ProgressDriver::prepare_sleep() {
   interests_.clear();
-  bool moved = false;
-  if (!state_.waiter_drives() && state_.engine.busy()) {
-    // Ask to be woken, then look once more: a peer may have written just before the request.
-    state_.network.arm(state_.waits(), interests_);
-    moved = state_.engine.advance();
-    state_.collect();
-  }
+  const bool moved =
+      !state_.waiter_drives() && state_.engine.busy() && state_.arm(Sleeper::loop, interests_);
   state_.network.watch(interests_);
   // Often enough that a rank which is killed loses only its last moments.
   if (state_.trace && !moved) state_.trace->flush();
 
   const auto now = Clock::now();
   if (std::exchange(uses_seen_, uses_) != uses_) last_use_seen_ = now;
-  polling_ = has_thread_ && now - last_use_seen_ < calls_are_recent_for;
+  polling_ = has_thread_ && now - last_use_seen_ < polls_after_last_call * poll_period_;
   if (moved) return 0ms;
-  if (polling_) return poll_every;
+  if (polling_) return poll_period_;
   if (state_.network.needs_timer()) return retry_sending_every;
   if (!state_.engine.busy()) return std::nullopt;
-  return std::max(1ms, std::chrono::ceil<Duration>(last_tick_ + Watchdog::period - now));
+  const auto next_tick = last_tick_ + std::max(Watchdog::period_for(state_.world), poll_period_);
+  return std::max(1ms, std::chrono::ceil<Duration>(next_tick - now));
 }
 
 bool ProgressDriver::tick_if_due() {

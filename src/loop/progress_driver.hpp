@@ -82,6 +82,8 @@ class ProgressDriver {
 
   /// What remains should be seen to now.
   void request_progress();
+  /// A waiter sees to the calls, but the loop must still keep time and read the control channels.
+  void keep_watch();
 
   /// Whether the calling thread may `run_once`: there is no thread for it, and nobody else is.
   [[nodiscard]] bool caller_may_run_loop() const noexcept { return !has_thread_ && loop_is_free(); }
@@ -116,6 +118,7 @@ class ProgressDriver {
 
   RankState& state_;
   Completions& completions_;
+  const Duration poll_period_;
   std::optional<EventLoop> loop_{std::in_place};
   std::optional<ApplicationLoop> app_loop_;
   Thread thread_;
@@ -129,7 +132,8 @@ class ProgressDriver {
   std::atomic<bool> stopped_ = false;
 
   bool running_ = false;
-  bool asleep_ = false;  // And not yet woken.
+  bool asleep_ = false;   // And not yet woken.
+  bool untimed_ = false;  // It sleeps with no thought of time.
   bool polling_ = false;
   std::uint64_t uses_ = 0;
   std::uint64_t uses_seen_ = 0;

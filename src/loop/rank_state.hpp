@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "loop/crowding.hpp"
 #include "loop/executor.hpp"
 #include "loop/trace.hpp"
 #include "transport/system_network.hpp"
@@ -39,13 +40,15 @@ struct RankState {
                  [this](int peer, const std::string& message) {
                    engine.fail({Failure::Type::peer, peer, message});
                  }}),
-        engine(network, rank, world, tuned, warn_later()) {
+        engine(network, rank, world, tuned, warn_later()),
+        crowding(Crowding::of(world, network.ranks_on_host())) {
     waits_.reserve(4 * static_cast<std::size_t>(world));
   }
 
-  /// Across hosts, algorithms are chosen for the slowest link.
+  /// Hosts may spell the default in either way.
   static Options tuned_for(const RankSetup& setup, Options options) {
-    if (!setup.directory.empty()) options.transport = Transport::tcp;
+    const bool same_plans = options.transport == Transport::shm || options.mode != Mode::concurrent;
+    if (!setup.directory.empty() && same_plans) options.transport = Transport::automatic;
     return options;
   }
 
@@ -71,8 +74,8 @@ struct RankState {
   }
 
   /// Advances calls, then runs continuations. True if anything happened.
-  bool step(Lock& lock) {
-    const bool moved = engine.advance();
+  bool step(Lock& lock, Sweep sweep = Sweep::all) {
+    const bool moved = engine.advance(sweep);
     collect();
     if (!executor.completions.can_run() || ContinuationScope::active()) return moved;
     executor.completions.run_due(lock);
@@ -84,6 +87,17 @@ struct RankState {
     waits_.clear();
     engine.add_waits(waits_);
     return waits_;
+  }
+
+  /// Asks to be woken when the calls can go on, and then looks once more, since a peer may have
+  /// written just before. True if something moved after all.
+  bool arm(Sleeper sleeper, Interests& interests) {
+    if (HostMemory* host = network.host_memory()) host->expect_wake(sleeper);
+    network.arm(waits(), interests);
+    engine.arm();
+    const bool moved = engine.advance();
+    collect();
+    return moved;
   }
 
   [[nodiscard]] bool has_work() const noexcept {
@@ -115,6 +129,7 @@ struct RankState {
   const Options tuned;
   SystemNetwork network;
   Engine engine;
+  const Crowding crowding;
   ReductionWatch reductions;
   std::size_t calls_in_flight = 0;
   int groups_to_come = 1;              // The whole job's at first, and then those of splits.

@@ -54,6 +54,14 @@ std::shared_ptr<Runtime> Runtime::only_one() {
   return jobs.size() == 1 ? std::static_pointer_cast<Runtime>(jobs.front()) : nullptr;
 }
 
+std::pmr::memory_resource* Runtime::heap() {
+  if (heap_ != nullptr) return heap_;
+  stay_loaded();  // The heap outlives the job. This takes the loader's lock, so not under ours.
+  if (!quietly([this](Lock&) { heap_ = state.network.heap(); }))
+    heap_ = SharedHeap::create(nullptr);
+  return heap_;
+}
+
 // Closing and failing.
 
 void Runtime::add_handle() {

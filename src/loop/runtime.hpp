@@ -33,6 +33,8 @@ class Runtime final : public Executor, public RunningJob {
   /// Closes `group`, if there is one. The last handle waits for every close, if it may.
   void remove_handle(std::shared_ptr<Group>& group) noexcept;
   void abort(std::string_view reason) noexcept;
+  /// For `Comm::memory`. It works in a forked child too.
+  std::pmr::memory_resource* heap();
   /// Closes every group. Throws if the job has failed.
   void finish();
 
@@ -85,6 +87,7 @@ class Runtime final : public Executor, public RunningJob {
 
   /// Made in advance, since `exit` may have interrupted `malloc`.
   const SharedFailure has_left_;
+  std::atomic<std::pmr::memory_resource*> heap_ = nullptr;
   int handles_ = 1;
   /// The last handle went where it could not wait for the close, and nobody waits for it yet.
   bool closes_later_ = false;

@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <uvcoll/errors.hpp>
 
-#include "base/cpu_quota.hpp"
-
 namespace uvcoll::detail {
 
 Waiter::Waiter(RankState& state, ProgressDriver& driver)
     : state_(state),
       driver_(driver),
-      over_quota_(state.world > 1 && exceeds_cpu_quota(state.world)) {}
+      policy_{state.tuned.wait, state.crowding.over_quota, state.crowding.ranks_per_core > 4} {}
 
 bool Waiter::poll(Lock& lock) {
   if (ContinuationScope::active()) return false;
@@ -30,6 +28,15 @@ bool Waiter::wait(Lock& lock, const FutureState& future, Deadline deadline) {
   return drive_until(lock, [&future] { return future.ready; }, deadline);
 }
 
+void Waiter::attend(Lock& lock) {
+  poll_sources(state_.executor, lock, std::nullopt);
+  if (driver_.caller_may_run_loop()) {
+    driver_.run_once(lock, Duration::zero());
+  } else {
+    driver_.request_progress();
+  }
+}
+
 void Waiter::sleep(Lock& lock, Deadline deadline) {
   if (!deadline && driver_.is_interrupted()) throw UsageError("a signal handler must not wait");
   if (!state_.waiter_drives() && driver_.caller_may_run_loop() && state_.engine.busy()) {
@@ -40,10 +47,28 @@ void Waiter::sleep(Lock& lock, Deadline deadline) {
   } else if (!state_.waiter_drives() && !driver_.runs_continuations() &&
              !ContinuationScope::active() && state_.executor.completions.can_run()) {
     return;  // It became due while the lock was released.
-  } else if (!deadline || Clock::now() < *deadline) {
+  } else if (deadline && Clock::now() >= *deadline) {
+    return;
+  } else if (HostMemory* host = state_.network.host_memory();
+             host != nullptr && !state_.waiter_drives() && state_.engine.busy()) {
+    sleep_for_peers(lock, *host, deadline);
+  } else {
     driver_.request_progress();
     state_.executor.completions.sleep(lock, deadline);
   }
+}
+
+/// A peer on this host wakes this very thread, which is twice as quick as going through the loop.
+void Waiter::sleep_for_peers(Lock& lock, HostMemory& host, Deadline deadline) {
+  const SharedFutex futex = host.futex();
+  const bool moved = state_.arm(Sleeper::waiter, interests_);
+  const bool needs_loop = !interests_.empty();  // Only that can sleep on descriptors.
+  interests_.clear();
+  if (!moved) {
+    needs_loop ? driver_.request_progress() : driver_.keep_watch();
+    state_.executor.completions.sleep(lock, deadline, futex);
+  }
+  if (HostMemory* still = state_.network.host_memory()) still->expect_wake(Sleeper::nobody);
 }
 
 }  // namespace uvcoll::detail

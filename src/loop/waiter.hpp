@@ -24,11 +24,14 @@ class Waiter {
   bool drive_until(Lock& lock, const Done& done, Deadline deadline = std::nullopt);
 
  private:
+  void attend(Lock& lock);
   void sleep(Lock& lock, Deadline deadline);
+  void sleep_for_peers(Lock& lock, HostMemory& host, Deadline deadline);
 
   RankState& state_;
   ProgressDriver& driver_;
-  const bool over_quota_;
+  const Backoff::Policy policy_;
+  Interests interests_;
 };
 
 template <class Done>
@@ -41,13 +44,15 @@ bool Waiter::drive_until(Lock& lock, const Done& done, Deadline deadline) {
   do {
     if (!state_.waiter_drives()) {
       state_.spinning_waiter = this_thread_id();
-      for (Backoff backoff(over_quota_); !done(); executor.mutex.give_way()) {
-        if (state_.step(lock)) {
+      for (Backoff backoff(policy_); !done(); executor.mutex.give_way()) {
+        if (state_.step(lock, Sweep::lively)) {
           backoff.renew();
-        } else if (!backoff.pause(peers_run_elsewhere)) {
+        } else if (const auto next = backoff.pause(peers_run_elsewhere);
+                   next == Backoff::Next::sleep) {
           break;
-        } else if (state_.network.wants_watching()) {
-          driver_.request_progress();
+        } else if (next == Backoff::Next::attend || state_.network.wants_watching()) {
+          if (!state_.engine.busy()) break;  // Then it is no peer that it waits for.
+          attend(lock);
         }
         if (done() || overdue()) break;
       }

@@ -24,9 +24,6 @@ class LinkReader : public StreamReader {
  public:
   /// Arranges for a wake-up once there is data. The caller must look once more before sleeping.
   virtual void arm(Interests& interests) = 0;
-
-  /// A guess; false if there is no telling.
-  [[nodiscard]] virtual bool is_written_from_another_core() const { return false; }
 };
 
 /// A new link: the writer's end, and what the reader needs to make its own.

@@ -5,13 +5,15 @@
 #include <cstdint>
 
 #include "base/byte_stream.hpp"
+#include "base/shared_memory.hpp"
 
 namespace uvcoll::detail {
 
 using GroupId = std::uint64_t;
 
-/// Messages have links of their own, so that neither they nor collectives hold up the other.
-enum class Lane : std::uint8_t { collectives, messages };
+/// Messages have links of their own, so that neither they nor collectives hold up the other. A
+/// `board` is no link, but can be waited for like one.
+enum class Lane : std::uint8_t { collectives, messages, board };
 
 struct LinkId {
   GroupId group;
@@ -20,6 +22,13 @@ struct LinkId {
 
   friend auto operator<=>(const LinkId&, const LinkId&) = default;
 };
+
+/// Takes a group's links out of a map.
+template <class ByLink>
+void erase_group(ByLink& entries, GroupId group) {
+  auto entry = entries.lower_bound({group, Lane::collectives, 0});
+  while (entry != entries.end() && entry->first.group == group) entry = entries.erase(entry);
+}
 
 struct LinkWait {
   LinkId link;
@@ -37,8 +46,14 @@ class Network {
   /// Null until the peer has made the link.
   virtual StreamReader* reader(const LinkId& link) = 0;
   virtual void release(GroupId group) = 0;
-  /// Stops every link from reading this rank's memory, for good: the job has failed.
+  /// Stops every peer from reading this rank's memory, for good: the job has failed.
   virtual void cancel_zero_copy() = 0;
+
+  /// Null if this rank shares none.
+  virtual SharedMemory* shared_memory() { return nullptr; }
+  /// Whether two ranks, on this host or another, pass their collectives through shared memory.
+  [[nodiscard]] virtual bool share_memory(int /*rank*/, int /*other*/) const { return false; }
+  [[nodiscard]] virtual bool is_remote(int /*rank*/) const { return false; }
 
   /// Sends a small notice, which is always read whatever the rank is doing. It arrives after every
   /// link that was made before it.
@@ -48,6 +63,8 @@ class Network {
 
   /// How long what a rank has written may take to show. Until then, silence proves nothing.
   [[nodiscard]] virtual std::chrono::milliseconds delivery_time() const { return {}; }
+  /// How much of a group's collectives may be unread, on a link that groups share.
+  [[nodiscard]] virtual std::size_t shared_link_window() const { return 8 * MiB; }
   /// Whether the link has failed in a way that its peer may not even know of.
   [[nodiscard]] virtual bool is_broken(const LinkWait& /*wait*/) const { return false; }
 

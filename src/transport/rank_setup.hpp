@@ -21,7 +21,8 @@ struct PeerAddress {
   HostId host = 0;
   std::string host_name;
   std::uint16_t port = 0;
-  IpAddresses addresses;  // The likeliest first.
+  IpAddresses addresses;       // The likeliest first.
+  bool shares_memory = false;  // With the other ranks of its host.
 };
 
 /// What a launcher or a rendezvous gives each rank. By default, a world of one. Every rank's
@@ -33,6 +34,7 @@ struct RankSetup {
   Descriptor listener{};
   Descriptor supervisor{};  // A socket to the launcher, if that is ours.
   Secret secret{};
+  SharedDescriptor host_memory{};  // Null where it was refused, or the rank is alone on its host.
 
   // Only for a job on several hosts.
   std::vector<PeerAddress> directory{};

@@ -47,27 +47,33 @@ Transport local_transport(const Options& options) {
   return options.mode == Mode::concurrent ? Transport::shm : Transport::pipe;
 }
 
-PipeSettings pipe_settings(const Options& options, int world) {
+std::vector<int> ranks_on_host_of(const RankSetup& setup) {
+  const auto host_of = [&](int rank) {
+    return setup.directory.empty() ? 0 : setup.directory[static_cast<std::size_t>(rank)].host;
+  };
+  std::vector<int> ranks;
+  for (int rank = 0; rank != setup.world; ++rank) {
+    if (host_of(rank) == host_of(setup.rank)) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+PipeSettings pipe_settings(const Options& options, std::size_t ranks) {
   // An ordinary user has 64 MiB for all pipes together, so a job keeps to half of that.
-  const auto ranks = static_cast<std::size_t>(world);
   const bool given = options.pipe_bytes != 0;
   return {given ? options.pipe_bytes : share_of(32 * MiB, ranks * (ranks - 1), 1 * MiB), given,
           options.zero_copy && options.mode == Mode::concurrent};
-}
-
-template <class ByLink>
-void erase_group(ByLink& entries, GroupId group) {
-  auto entry = entries.lower_bound({group, Lane::collectives, 0});
-  while (entry != entries.end() && entry->first.group == group) entry = entries.erase(entry);
 }
 
 }  // namespace
 
 SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hooks)
     : rank_(setup.rank),
+      ranks_on_host_(ranks_on_host_of(setup)),
       local_transport_(local_transport(options)),
-      ring_bytes_(share_of(4 * MiB, static_cast<std::size_t>(setup.world - 1), 512 * KiB)),
-      pipes_(pipe_settings(options, setup.world)),
+      uses_boards_(local_transport_ == Transport::shm && options.mode == Mode::concurrent),
+      ring_bytes_(share_of(4 * MiB, ranks_on_host() - 1, 512 * KiB)),
+      pipes_(pipe_settings(options, ranks_on_host())),
       hooks_(std::move(hooks)),
       tcp_(setup, options.host_timeout,
            {std::bind_front(&SystemNetwork::on_connected, this),
@@ -77,7 +83,28 @@ SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hook
                          const bool remote = tcp_.is_remote(rank);
                          if (remote) tcp_.dial(rank, Greeting::Purpose::control, 0);
                          return remote;
-                       }}) {}
+                       }}) {
+  if (setup.host_memory) host_.emplace(std::move(setup.host_memory), ranks_on_host_, rank_);
+}
+
+// The host's memory.
+
+bool SystemNetwork::share_memory(int rank, int other) const {
+  if (!uses_boards_) return false;
+  if (!tcp_.spans_hosts()) return host_.has_value();
+  const PeerAddress& address = tcp_.address_of(rank);
+  return address.shares_memory && address.host == tcp_.address_of(other).host;
+}
+
+std::pmr::memory_resource* SystemNetwork::heap() {
+  if (heap_ == nullptr) heap_ = SharedHeap::create(host_ && uses_boards_ ? host_->file() : nullptr);
+  return heap_;
+}
+
+void SystemNetwork::leave_host() noexcept {
+  if (heap_ != nullptr) heap_->detach();
+  host_.reset();
+}
 
 // Links.
 
@@ -91,7 +118,9 @@ std::unique_ptr<LinkWriter> SystemNetwork::offer_link(const LinkId& link) {
   switch (tcp_.is_remote(link.peer) ? Transport::tcp : local_transport_) {
     case Transport::tcp: return offer_tcp_link(link);
     case Transport::automatic:
-    case Transport::shm: made = open_shm_link(ring_bytes_, doorbell_of(link.peer)); break;
+    case Transport::shm:
+      if (host_) made = open_shm_link(ring_bytes_, doorbell_of(link.peer));
+      break;
     case Transport::pipe: break;
   }
   const FrameKind kind = made ? FrameKind::shm_offer : FrameKind::pipe_offer;
@@ -127,6 +156,7 @@ void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
 
   const auto kind = static_cast<FrameKind>(frame.kind);
   if (kind != FrameKind::tcp_offer) {
+    Reader::require(kind == FrameKind::pipe_offer || (host_ && !is_remote(from)));
     readers_.emplace(link, kind == FrameKind::shm_offer
                                ? join_shm_link(frame.descriptors, doorbell_of(from))
                                : join_pipe_link(std::move(frame.descriptors)));
@@ -156,6 +186,7 @@ void SystemNetwork::release(GroupId group) {
 }
 
 void SystemNetwork::cancel_zero_copy() {
+  if (host_) host_->withdraw();
   for (const auto& [link, writer] : writers_) writer->cancel_zero_copy();
 }
 
@@ -174,8 +205,7 @@ void SystemNetwork::arm(std::span<const LinkWait> waits, Interests& interests) {
 
 bool SystemNetwork::waits_for_other_cores(std::span<const LinkWait> waits) const {
   return std::ranges::all_of(waits, [this](const LinkWait& wait) {
-    const auto end = readers_.find(wait.link);
-    return end != readers_.end() && end->second->is_written_from_another_core();
+    return share_memory(rank_, wait.link.peer) && host_ && host_->runs_elsewhere(wait.link.peer);
   });
 }
 
@@ -191,7 +221,7 @@ bool SystemNetwork::is_broken(const LinkWait& wait) const {
 }
 
 Doorbell SystemNetwork::doorbell_of(int rank) {
-  return [this, rank] { control_.send(rank, FrameKind::doorbell, {}); };
+  return [this, rank] { host_->wake(rank); };
 }
 
 // Control.
@@ -207,9 +237,11 @@ void SystemNetwork::send_notice(int rank, Bytes notice) {
 void SystemNetwork::watch(Interests& interests) {
   control_.watch(interests);
   tcp_.watch(interests);
+  if (host_) interests.push_back({host_->doorbell()});
 }
 
 void SystemNetwork::service(std::span<const Descriptor* const> ready) {
+  if (host_ && is_among(ready, host_->doorbell().get())) host_->answer_doorbell();
   tcp_.service();
   control_.service(ready);
   if (tcp_.wants_watching()) tcp_.service();  // Dials what offers have just asked for.
@@ -221,11 +253,11 @@ void SystemNetwork::shut_down() {
   writers_.clear();
   readers_.clear();
   connections_.clear();
+  leave_host();
 }
 
 void SystemNetwork::on_frame(int from, Channel::Frame& frame) {
   switch (static_cast<FrameKind>(frame.kind)) {
-    case FrameKind::doorbell: return;  // Waking the loop was all that it was for.
     case FrameKind::notice: hooks_.on_notice(from, frame.payload); return;
     case FrameKind::pipe_offer:
     case FrameKind::shm_offer:

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <uvcoll/options.hpp>
@@ -13,6 +14,8 @@
 #include "transport/control/control_plane.hpp"
 #include "transport/network.hpp"
 #include "transport/pipe/pipe_link.hpp"
+#include "transport/shm/host_memory.hpp"
+#include "transport/shm/shared_heap.hpp"
 #include "transport/shm/shm_ring.hpp"
 #include "transport/tcp/tcp_connector.hpp"
 #include "transport/tcp/tcp_link.hpp"
@@ -22,8 +25,8 @@ namespace uvcoll::detail {
 /// The real network: shared memory or pipes within a host, and TCP between hosts.
 ///
 /// A link's writer makes it and offers it over their control channel, so ranks that never talk
-/// share nothing. Where the job has no supervisor, the ranks stand in for it: they notice each
-/// other's deaths, and pass on what they would have told it.
+/// share nothing but their host's memory. Where the job has no supervisor, the ranks stand in for
+/// it: they notice each other's deaths, and pass on what they would have told it.
 class SystemNetwork final : public Network {
  public:
   struct Hooks {
@@ -35,11 +38,15 @@ class SystemNetwork final : public Network {
   SystemNetwork(RankSetup setup, const Options& options, Hooks hooks);
   SystemNetwork(const SystemNetwork&) = delete;
   SystemNetwork& operator=(const SystemNetwork&) = delete;
+  ~SystemNetwork() { leave_host(); }
 
   StreamWriter& writer(const LinkId& link) override;
   StreamReader* reader(const LinkId& link) override;
   void release(GroupId group) override;
   void cancel_zero_copy() override;
+  SharedMemory* shared_memory() override { return host_ ? &*host_ : nullptr; }
+  [[nodiscard]] bool share_memory(int rank, int other) const override;
+  [[nodiscard]] bool is_remote(int rank) const override { return tcp_.is_remote(rank); }
   void send_notice(int rank, Bytes notice) override;
   [[nodiscard]] bool backed_up(int rank) const override { return control_.backed_up(rank); }
   [[nodiscard]] std::chrono::milliseconds delivery_time() const override;
@@ -47,7 +54,13 @@ class SystemNetwork final : public Network {
 
   // For the loop.
 
-  /// Arranges for a loop that sleeps on `interests` to wake when one of `waits` is over.
+  /// Null if the host's ranks share no memory, and once it is shut down.
+  [[nodiscard]] HostMemory* host_memory() noexcept { return host_ ? &*host_ : nullptr; }
+  [[nodiscard]] std::size_t ranks_on_host() const noexcept { return ranks_on_host_.size(); }
+  /// For the application's buffers. It is made on first use.
+  std::pmr::memory_resource* heap();
+
+  /// Arranges for a wake-up when one of `waits` is over: through the host's memory, or `interests`.
   void arm(std::span<const LinkWait> waits, Interests& interests);
   /// Whether all of `waits` are for ranks that last ran on other cores, and so need not this one.
   [[nodiscard]] bool waits_for_other_cores(std::span<const LinkWait> waits) const;
@@ -79,12 +92,17 @@ class SystemNetwork final : public Network {
   void on_dialing_failed(const Greeting& greeting, Dialer::Result result);
   void on_loss(int rank, Loss loss);
   Doorbell doorbell_of(int rank);
+  void leave_host() noexcept;
 
   int rank_;
+  std::vector<int> ranks_on_host_;
   Transport local_transport_;
+  bool uses_boards_;
   std::size_t ring_bytes_;
   PipeSettings pipes_;
   Hooks hooks_;
+  std::optional<HostMemory> host_;
+  SharedHeap* heap_ = nullptr;
   TcpConnector tcp_;
   ControlPlane control_;
   std::map<LinkId, std::unique_ptr<LinkWriter>> writers_;

@@ -7,6 +7,7 @@ uvcoll_add_tests(contract
   futures.cpp
   groups.cpp
   harness.cpp
+  memory.cpp
   messages.cpp
   logging.cpp
   misuse.cpp

@@ -121,7 +121,7 @@ TEST_CASE("a split that has not been taken keeps its job open") {
     Comm group = split.get();
     probe.equal(group.all_reduce(1).get(), 2);
     group.close().get();
-    probe.equal(support::count_rings(), 0);
+    probe.equal(support::count_shared_mappings(), 0);
     probe.holds(support::loop_threads_end());
   });
 }

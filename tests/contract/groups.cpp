@@ -5,6 +5,7 @@
 
 #include "contract/harness.hpp"
 #include "support/catch.hpp"
+#include "support/resources.hpp"
 
 namespace contract {
 namespace {
@@ -76,6 +77,81 @@ TEST_CASE("groups come and go without using anything up") {
     int total = 0;
     for (int i = 0; i != 150; ++i) total += comm.split(0, i).get().all_reduce(1).get();
     probe.equal(total, 450);
+  });
+}
+
+TEST_CASE("idle groups hold no descriptors and little memory") {
+  check(2, [](Comm& comm, Probe& probe) {
+    constexpr std::size_t count = 200;
+    const int peer = 1 - comm.rank();
+    Ints x(100'000);
+    std::vector<Comm> groups;
+    const auto add_groups = [&](std::size_t more) {
+      while (more-- != 0) {
+        Comm& group = groups.emplace_back(comm.split(0, 0).get());
+        group.barrier().get();
+        group.all_reduce_into(x, x).get();
+        group.send(Ints{1}, peer).get();
+        group.recv<int>(peer).get();
+      }
+      return std::pair(support::count_descriptors(), support::shared_file_bytes());
+    };
+    const auto [descriptors, bytes] = add_groups(20);
+    const auto [more_descriptors, more_bytes] = add_groups(count);
+    probe.equal(more_descriptors, descriptors);
+    probe.holds(more_bytes <= bytes + (count * 16 * KiB) + (2 * MiB));
+  });
+}
+
+TEST_CASE("groups that come and go reuse their memory, and leave unread messages behind") {
+  check(3, [](Comm& comm, Probe& probe) {
+    const auto churn = [&](int rounds) {
+      for (int round = 0; round != rounds; ++round) {
+        Comm group = comm.split(0, (comm.rank() + round) % 3).get();
+        const int right = (group.rank() + 1) % 3;
+        group.send(Ints{round}, right, 0).get();
+        group.send(Ints(round % 10 == 0 ? 15'000 : 1), right, 1).get();
+        if (round % 4 != 0) probe.equal(group.recv<int>((group.rank() + 2) % 3).get(), {round});
+        probe.equal(group.all_reduce(round).get(), 3 * round);
+        group.close().get();
+      }
+      return support::shared_file_bytes();
+    };
+    const std::size_t bytes = churn(10);
+    probe.holds(churn(200) <= bytes + (256 * KiB));
+  });
+}
+
+TEST_CASE("a receive among a thousand idle ones is served") {
+  check_with_and_without_thread(2, [](Comm& comm, Probe& probe) {
+    std::vector<Comm> groups;
+    std::vector<Future<Ints>> received;
+    for (int i = 0; i != 1000; ++i) {
+      groups.push_back(comm.split(0, 0).get());
+      received.push_back(groups.back().recv<int>(1 - comm.rank()));
+    }
+    bool right = true;
+    for (std::size_t turn = 0; turn != groups.size(); ++turn) {
+      const std::size_t i = turn * 7 % groups.size();
+      groups[i].send(Ints{static_cast<int>(i)}, 1 - comm.rank()).get();
+      right &= received[i].get() == Ints{static_cast<int>(i)};
+    }
+    probe.holds(right);
+  });
+}
+
+TEST_CASE("a group that runs ahead on a shared link waits for its reader") {
+  check_once(2, {.transport = Transport::tcp}, [](Comm& comm, Probe& probe) {
+    Comm ahead = comm.split(0, 0).get();
+    Comm other = comm.split(0, 0).get();
+    Ints x(10 * MiB, comm.rank() == 0 ? 5 : 0);
+    Future<void> sent;
+    if (comm.rank() == 0) sent = ahead.broadcast_into(x, 0);
+    for (int i = 0; i != 500; ++i) other.barrier().get();
+    probe.holds(ahead.bytes_sent() < 10 * MiB);
+    other.barrier().get();
+    (comm.rank() == 0 ? std::move(sent) : ahead.broadcast_into(x, 0)).get();
+    probe.holds(x == Ints(x.size(), 5));
   });
 }
 

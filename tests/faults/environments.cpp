@@ -74,11 +74,13 @@ TEST_CASE("a trace is whole where files cannot be locked") {
 }
 
 TEST_CASE("a job has no file that could be left behind") {
+  const std::string before = contents_of("/proc/self/maps");
   const auto seen = spawn(
       2,
-      [](Comm& comm) {
-        const std::string before = contents_of("/proc/self/maps");
+      [&](Comm& comm) {
         sums_correctly(comm, 1000);
+        comm.send(std::vector{1}, 1 - comm.rank()).get();
+        comm.recv<int>(1 - comm.rank()).get();
         std::istringstream maps(contents_of("/proc/self/maps"));
         std::string new_files;
         for (std::string line; std::getline(maps, line);) {
@@ -90,7 +92,8 @@ TEST_CASE("a job has no file that could be left behind") {
         return new_files;
       },
       {.transport = Transport::shm, .progress = Progress::caller});
-  CHECK(seen[0] == "/memfd:uvcoll (deleted)\n/memfd:uvcoll (deleted)\n");
+  const std::string in_memory = "/memfd:uvcoll (deleted)\n";
+  CHECK(seen[0] == in_memory + in_memory + in_memory);  // The host's, and a ring each way.
 }
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }

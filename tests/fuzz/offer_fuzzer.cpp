@@ -41,6 +41,7 @@ void send_frame(Channel& client, Input& input, JobId job, bool is_first) {
 void serve_client(Input& input) {
   static const JobId job = new_job_id();
   RankSetup setup{job, 0, 3, listen_as(job, 0)};
+  if (input.number() % 2 == 0) setup.host_memory = share(HostMemory::create(3));
   const auto check_rank = [](int rank, const auto&... /*rest*/) {
     expect(rank >= 0 && rank < 3, "what is heard is of a rank of the job");
   };

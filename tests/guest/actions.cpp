@@ -27,7 +27,7 @@ void use_in_child(Job& job) {
   if (!fork_and_wait()) return;
   report("links", [] {
     return support::count_descriptors("socket:") + support::count_descriptors("memfd:") +
-           support::count_rings();
+           support::count_shared_mappings();
   });
   report("post", [&] { return job.comm->all_reduce(1000).get(); });
   report("get", [&] { return job.ready.get(); });

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/multiplexer.hpp"
 #include "engine/notices.hpp"
 
 namespace uvcoll::simulator {
@@ -93,6 +94,7 @@ void FakeNetwork::release(GroupId group) {
 }
 
 void FakeNetwork::cancel_zero_copy() {
+  if (memory_) memory_->withdraw();
   for (auto& [id, link] : writers_) link.cancel_zero_copy();
 }
 
@@ -113,6 +115,7 @@ bool FakeNetwork::arm(const LinkWait& wait) {
     const auto link = readers_.find(wait.link);
     return link == readers_.end() || link->second->arm(wait.what);
   }
+  if (wait.what == WaitFor::ack && wait.link.group == Multiplexer::shared) return true;  // Credit.
   const auto link = writers_.find(wait.link);
   return link == writers_.end() || link->second.arm(wait.what);
 }

@@ -8,6 +8,7 @@
 
 #include "engine/failure.hpp"
 #include "simulator/fake_link.hpp"
+#include "simulator/fake_memory.hpp"
 #include "transport/network.hpp"
 
 namespace uvcoll::simulator {
@@ -54,13 +55,25 @@ class FakeControlPlane {
 /// One rank's view of the network.
 class FakeNetwork final : public Network {
  public:
-  FakeNetwork(SimulationState& state, FakeControlPlane& control, int rank)
-      : state_(state), control_(control), rank_(rank) {}
+  FakeNetwork(SimulationState& state, FakeControlPlane& control, FakeHosts& hosts, int rank)
+      : state_(state), control_(control), rank_(rank) {
+    if (!state.scenario.hosts.empty()) memory_.emplace(state, hosts, rank);
+  }
 
   StreamWriter& writer(const LinkId& link) override;
   StreamReader* reader(const LinkId& link) override;
   void release(GroupId group) override;
   void cancel_zero_copy() override;
+  FakeMemory* shared_memory() override { return memory_ ? &*memory_ : nullptr; }
+  [[nodiscard]] bool share_memory(int rank, int other) const override {
+    return memory_ && at(state_.scenario.hosts, rank) == at(state_.scenario.hosts, other);
+  }
+  [[nodiscard]] bool is_remote(int rank) const override {
+    return memory_ && !share_memory(rank_, rank);
+  }
+  [[nodiscard]] std::size_t shared_link_window() const override {
+    return state_.scenario.conditions.shared_link_window;
+  }
   void send_notice(int rank, Bytes notice) override;
   [[nodiscard]] bool backed_up(int rank) const override;
 
@@ -76,6 +89,7 @@ class FakeNetwork final : public Network {
   SimulationState& state_;
   FakeControlPlane& control_;
   int rank_;
+  std::optional<FakeMemory> memory_;
   std::map<LinkId, FakeLink> writers_;  // They outlive their release, as what was written does.
   std::map<LinkId, FakeLink*> readers_;
 };

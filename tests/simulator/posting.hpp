@@ -19,6 +19,7 @@ class Posting final : public Request, Combiner {
   Posting(const Posting&) = delete;
   Posting& operator=(const Posting&) = delete;
 
+  [[nodiscard]] Bytes buffers() const { return memory_; }
   /// Whether the result is exact, and the rest of the memory as it was.
   [[nodiscard]] bool is_correct() const;
   /// Overwrites the memory, as its owner may once the call has finished.

@@ -7,8 +7,8 @@
 
 namespace uvcoll::simulator {
 
-Rank::Rank(SimulationState& state, FakeControlPlane& control, std::vector<StepRecord>& records,
-           int rank)
+Rank::Rank(SimulationState& state, FakeControlPlane& control, FakeHosts& hosts,
+           std::vector<StepRecord>& records, int rank)
     : state_(state),
       scenario_(state.scenario),
       status_(at(state.ranks, rank)),
@@ -16,7 +16,7 @@ Rank::Rank(SimulationState& state, FakeControlPlane& control, std::vector<StepRe
       records_(records),
       rank_(rank),
       program_(at(scenario_.programs, rank)),
-      network_(state, control, rank),
+      network_(state, control, hosts, rank),
       engine_(network_, rank, scenario_.world, scenario_.options_of(rank),
               [](const std::string& /*warning*/) {}),
       groups_(scenario_.groups.size()) {
@@ -69,6 +69,11 @@ void Rank::take_turn() {
     status_.awake ? advance() : run_program();
   }
 
+  // A board has no writes to count.
+  if (network_.shared_memory() != nullptr && !gone_ && engine_.busy()) {
+    status_.bytes_left -= std::min(status_.bytes_left, sizeof(Signature));
+    status_.has_faulted = status_.has_faulted || status_.bytes_left == 0;
+  }
   if (status_.has_faulted) {
     gone_ = true;
     if (is_culprit_of(Fault::Type::crash)) control_.report_crash(rank_);
@@ -92,6 +97,7 @@ void Rank::read_notices() {
 }
 
 void Rank::advance() {
+  if (state_.random.one_in(4) && engine_.advance(Sweep::lively)) return;
   if (!engine_.advance()) fall_asleep();
 }
 
@@ -100,6 +106,7 @@ void Rank::fall_asleep() {
   ++status_.sleeps;
   waits_.clear();
   engine_.add_waits(waits_);
+  engine_.arm();
   // A rank that has met an unexpected header leaves the rest unread until it knows why.
   const Fault::Type fault = scenario_.fault.type;
   const bool calls_differ = fault == Fault::Type::other_call ||
@@ -155,13 +162,21 @@ void Rank::post(Action action) {
   Group& group = *groups_[step.group];
   Posting& posting = postings_.emplace_back(scenario_, action, *record.exchange,
                                             group.members().rank, state_.random);
+  FakeMemory* const memory = network_.shared_memory();
+  if (memory != nullptr && !state_.random.one_in(3)) memory->share(posting.buffers());
+  if (step.kind == Kind::split) record.boards[rank_] = engine_.reserve_board();
   if (action.awaited) awaited_ = &posting;
   if (!engine_.busy()) last_tick_ = state_.now;
   engine_.post(group, posting);
 }
 
 void Rank::open_group(std::size_t id) {
-  groups_[id] = engine_.open_group(id, scenario_.groups[id].members);
+  const GroupPlan& plan = scenario_.groups[id];
+  std::vector<BoardAddress> boards;
+  for (const int member : plan.members) {
+    if (id != GroupMembers::whole_job) boards.push_back(records_[plan.split_step].boards[member]);
+  }
+  groups_[id] = engine_.open_group(id, plan.members, boards);
 }
 
 void Rank::collect() {

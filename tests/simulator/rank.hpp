@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,13 +18,14 @@ namespace uvcoll::simulator {
 struct StepRecord {
   std::optional<Exchange> exchange;
   int postings = 0;
+  std::map<int, BoardAddress> boards;  // For a split, by rank.
 };
 
 /// A process: a production engine, the program that posts to it and the loop that drives it.
 class Rank {
  public:
-  Rank(SimulationState& state, FakeControlPlane& control, std::vector<StepRecord>& records,
-       int rank);
+  Rank(SimulationState& state, FakeControlPlane& control, FakeHosts& hosts,
+       std::vector<StepRecord>& records, int rank);
 
   /// Does one thing, of those that a real loop might do next.
   void take_turn();

@@ -1,6 +1,7 @@
 #include "simulator/scenario.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -60,9 +61,19 @@ Scenario near_deadlock(Random& random) {
   return scenario;
 }
 
+/// One host, or several whose ranks are mostly consecutive.
+std::vector<int> random_hosts(Random& random, int world) {
+  const int change_odds = random.pick({0, 0, 2, 4});
+  std::vector<int> hosts{0};
+  while (std::ssize(hosts) != world) {
+    hosts.push_back(random.one_in(change_odds) ? random.below(world) : hosts.back());
+  }
+  return hosts;
+}
+
 }  // namespace
 
-Scenario make_scenario(std::uint64_t seed) {
+Scenario make_scenario(std::uint64_t seed, Sharing sharing) {
   Random random = Random(0).fork(seed);
   if (random.one_in(100)) return near_deadlock(random);
   Scenario scenario;
@@ -87,6 +98,11 @@ Scenario make_scenario(std::uint64_t seed) {
     writer.write_mixed(random.between(1, scenario.world > 12 || most_bytes != 0 ? 4 : 8));
   }
   if (scenario.world > 1) inject_fault(scenario, random);
+  scenario.conditions.shared_link_window = (most_bytes / 16) + random.magnitude(1 * MiB);
+  if (sharing == Sharing::often && scenario.options.mode == Mode::concurrent && !random.one_in(4)) {
+    scenario.hosts = random_hosts(random, scenario.world);
+    if (random.one_in(2)) scenario.options.algorithm = Algorithm::automatic;
+  }
   return scenario;
 }
 
@@ -111,13 +127,15 @@ std::string describe(const Scenario& scenario) {
                 "unfit receive", "unmatched message", "circular wait");
   const Fault& fault = scenario.fault;
   return fmt::format(
-      "{} ranks, {} groups, {} steps, mode {}, algorithm {}, stall warning {} ms, links of up to "
+      "{} ranks on hosts [{}], {} groups, {} steps, mode {}, algorithm {}, stall warning {} ms, "
+      "links of up to "
       "{} "
       "bytes, latency {} ms; fault: {}, rank {}",
-      scenario.world, scenario.groups.size(), scenario.steps.size(), name_of(scenario.options.mode),
-      name_of(scenario.options.algorithm), scenario.options.stall_warning.count(),
-      scenario.conditions.capacity, scenario.conditions.latency.count(),
-      faults[static_cast<std::size_t>(fault.type)], fault.culprit);
+      scenario.world, fmt::join(scenario.hosts, " "), scenario.groups.size(), scenario.steps.size(),
+      name_of(scenario.options.mode), name_of(scenario.options.algorithm),
+      scenario.options.stall_warning.count(), scenario.conditions.capacity,
+      scenario.conditions.latency.count(), faults[static_cast<std::size_t>(fault.type)],
+      fault.culprit);
 }
 
 }  // namespace uvcoll::simulator

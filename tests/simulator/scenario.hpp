@@ -70,6 +70,8 @@ struct Conditions {
   int switch_odds = 1;
   Duration latency{};  // Of the slowest notices and offers.
   std::vector<Pause> pauses;
+  std::size_t least_loan = 1;
+  std::size_t shared_link_window = 8 * MiB;
 };
 
 struct Fault {
@@ -105,6 +107,7 @@ struct Scenario {
   [[nodiscard]] Options options_of(int rank) const;
 
   int world = 1;
+  std::vector<int> hosts;  // By rank. Empty if no memory is shared.
   Options options;
   Conditions conditions;
   std::vector<GroupPlan> groups;  // The first is the whole job. Their indices are their ids.
@@ -114,7 +117,10 @@ struct Scenario {
   Fault fault;
 };
 
-Scenario make_scenario(std::uint64_t seed);
+/// Whether a seed may put ranks on hosts that share memory.
+enum class Sharing : bool { never, often };
+
+Scenario make_scenario(std::uint64_t seed, Sharing sharing);
 /// Turns a sound scenario into one with a fault, unless that fault cannot happen in it.
 void inject_fault(Scenario& scenario, Random& random);
 

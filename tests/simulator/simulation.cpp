@@ -24,9 +24,10 @@ class Simulation {
       : scenario_(scenario),
         state_(scenario, seed),
         control_(state_),
+        hosts_(scenario),
         records_(scenario.steps.size()) {
     for (int rank = 0; rank != scenario.world; ++rank) {
-      ranks_.emplace_back(state_, control_, records_, rank);
+      ranks_.emplace_back(state_, control_, hosts_, records_, rank);
     }
   }
 
@@ -96,6 +97,7 @@ class Simulation {
   const Scenario& scenario_;
   SimulationState state_;
   FakeControlPlane control_;
+  FakeHosts hosts_;
   std::vector<StepRecord> records_;
   std::deque<Rank> ranks_;
 
@@ -106,8 +108,8 @@ class Simulation {
 
 }  // namespace
 
-Report simulate(std::uint64_t seed) {
-  const Scenario scenario = make_scenario(seed);
+Report simulate(std::uint64_t seed, Sharing sharing) {
+  const Scenario scenario = make_scenario(seed, sharing);
   Report report = Simulation(scenario, seed).run();
   if (!report.first_problem.empty()) {
     report.first_problem = fmt::format("{}\n{}", describe(scenario), report.first_problem);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "engine/failure.hpp"
+#include "simulator/scenario.hpp"
 
 namespace uvcoll::simulator {
 
@@ -17,6 +18,6 @@ struct Report {
   int world;
 };
 
-Report simulate(std::uint64_t seed);
+Report simulate(std::uint64_t seed, Sharing sharing);
 
 }  // namespace uvcoll::simulator

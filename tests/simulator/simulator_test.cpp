@@ -13,11 +13,12 @@
 
 using uvcoll::detail::Failure;
 using uvcoll::simulator::Report;
+using uvcoll::simulator::Sharing;
 
 namespace {
 
-Report check_seed(std::uint64_t seed) {
-  Report report = uvcoll::simulator::simulate(seed);
+Report check_seed(std::uint64_t seed, Sharing sharing = Sharing::often) {
+  Report report = uvcoll::simulator::simulate(seed, sharing);
   if (!report.first_problem.empty()) {
     FAIL_CHECK(fmt::format("replay with UVCOLL_SEEDS={}: {}", seed, report.first_problem));
   }
@@ -49,7 +50,10 @@ TEST_CASE("every seed ends in exact results or the right error") {
 
 TEST_CASE("seeds that once found a hang") {
   // A close that its peers ran a thousand calls past.
-  for (const std::uint64_t seed : {44445U, 415436U, 534131U}) CHECK(check_seed(seed).failure);
+  for (const std::uint64_t seed : {44445U, 415436U, 534131U}) {
+    CHECK(check_seed(seed, Sharing::never).failure);
+    CHECK(check_seed(seed).failure);
+  }
   // Warnings that kept cutting short the search for a deadlock.
   CHECK(check_seed(695420).failure == Failure::Type::deadlock);
 }

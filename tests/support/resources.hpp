@@ -2,6 +2,8 @@
 
 // What a process holds, to show that a job gives it all back.
 
+#include <sys/stat.h>
+
 #include <chrono>
 #include <filesystem>
 #include <fstream>
@@ -20,13 +22,27 @@ inline int count_descriptors(const std::string& part = "") {
   return count;
 }
 
-inline int count_rings() {
+inline int count_shared_mappings() {
   int count = 0;
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     if (line.find("memfd:uvcoll") != std::string::npos) ++count;
   }
   return count;
+}
+
+/// The pages that the job's files in memory have, all ranks' together.
+inline std::size_t shared_file_bytes() {
+  std::size_t bytes = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code gone;
+    struct stat file{};
+    if (read_symlink(entry, gone).string().find("memfd:uvcoll") != std::string::npos &&
+        ::stat(entry.path().c_str(), &file) == 0) {
+      bytes += static_cast<std::size_t>(file.st_blocks) * 512;
+    }
+  }
+  return bytes;
 }
 
 /// Only the library's, since a sanitizer has threads of its own.

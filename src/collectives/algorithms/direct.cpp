@@ -14,12 +14,6 @@
 namespace uvcoll::detail::direct {
 namespace {
 
-/// Visits the other ranks in ring order, from this rank's right.
-template <class Visit>
-void for_others(const PlanInput& input, Visit visit) {
-  for (int k = 1; k != input.world; ++k) visit(input.wrap(input.rank + k));
-}
-
 void sum_own_piece(Plan& plan, const PlanInput& input, Region into) {
   plan.next_round();
   plan.fold(into, {}, Sum::complete);
@@ -31,10 +25,8 @@ void sum_own_piece(Plan& plan, const PlanInput& input, Region into) {
 }
 
 void exchange_pieces(Plan& plan, const PlanInput& input, Region own) {
-  for_others(input, [&](int peer) {
-    plan.send(peer, own);
-    plan.receive(peer, out(input.piece(peer)));
-  });
+  send_to_all(plan, input, own);
+  for_others(input, [&](int peer) { plan.receive(peer, out(input.piece(peer))); });
 }
 
 void plan_all_reduce(Plan& plan, const PlanInput& input) {
@@ -78,7 +70,7 @@ void plan_scatter(Plan& plan, const PlanInput& input) {
 void plan_broadcast(Plan& plan, const PlanInput& input) {
   plan.next_round();
   if (input.rank == input.root) {
-    for_others(input, [&](int peer) { plan.send(peer, out(input.window())); });
+    send_to_all(plan, input, out(input.window()));
   } else {
     plan.receive(input.root, out(input.window()));
   }
@@ -97,22 +89,19 @@ void plan_exclusive_scan(Plan& plan, const PlanInput& input) {
   const Bounds window = input.window();
   const Region lower = input.in_place ? scratch(0, window.size()) : out(window);
   plan.next_round();
+  plan.overwrites_posts = input.in_place;
   for (int peer = input.rank + 1; peer != input.world; ++peer) plan.send(peer, in(window));
   plan.fold(lower, {});
   for (int peer = 0; peer != input.rank; ++peer) plan.add_operand(from(peer));
-  if (input.in_place) {
-    plan.next_round();
-    plan.copy(lower, out(window));
-  }
+  plan.next_round();
+  if (input.in_place) plan.copy(lower, out(window));
 }
 
-/// Nothing travels but each link's header for the call.
+/// Nothing travels but the call's signature.
 void plan_barrier(Plan& plan, const PlanInput& input) {
   plan.next_round();
-  for_others(input, [&](int peer) {
-    plan.send(peer, in({}));
-    plan.receive(peer, out({}));
-  });
+  send_to_all(plan, input, in({}));
+  for_others(input, [&](int peer) { plan.receive(peer, out({})); });
 }
 
 /// In a world of one, nearly every collective is a copy.
@@ -134,16 +123,16 @@ void gather_pieces(Plan& plan, const PlanInput& input, Region piece) {
 }
 
 using enum Planner::Slices;
-const Planner all_reduce{plan_all_reduce, each_chunk};
-const Planner reduce_scatter{plan_reduce_scatter, each_chunk};
-const Planner all_gather{plan_all_gather, each_chunk};
-const Planner reduce{plan_reduce, each_chunk};
-const Planner gather{plan_gather, each_chunk};
-const Planner scatter{plan_scatter, each_chunk};
-const Planner all_to_all{plan_all_to_all, each_chunk};
-const Planner broadcast{plan_broadcast, array};
-const Planner exclusive_scan{plan_exclusive_scan, array};
-const Planner barrier{plan_barrier, nothing};
+const Planner all_reduce{plan_all_reduce, each_chunk, by_nodes};
+const Planner reduce_scatter{plan_reduce_scatter, each_chunk, by_nodes};
+const Planner all_gather{plan_all_gather, each_chunk, by_nodes};
+const Planner reduce{plan_reduce, each_chunk, by_nodes};
+const Planner gather{plan_gather, each_chunk, by_nodes};
+const Planner scatter{plan_scatter, each_chunk, by_nodes};
+const Planner all_to_all{plan_all_to_all, each_chunk, by_nodes};
+const Planner broadcast{plan_broadcast, array, by_nodes};
+const Planner exclusive_scan{plan_exclusive_scan, array, by_nodes};
+const Planner barrier{plan_barrier, nothing, by_nodes};
 const Planner single_rank{plan_solo, array};
 
 }  // namespace uvcoll::detail::direct

@@ -1,64 +1,42 @@
-// Small arrays: fetch every rank's whole array, then form each chunk's sum locally, in ring order.
+// Whoever needs the sum fetches every rank's whole array, and adds them in ring order.
 //
-//   all-reduce            1 step            (p-1) n sent
-//   log-step all-reduce   ceil(lg p) steps  (p-1) n sent
-//   reduce                1 step            n sent to the root
+//   all-reduce   1 step   (p-1) n sent
+//   reduce       1 step   n sent to the root
 
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::gathered {
 namespace {
 
-/// Where the array of the rank k places to the right is kept.
-Region slot(const PlanInput& input, int k, Bounds bounds) {
-  const std::size_t start = static_cast<std::size_t>(k) * input.chunks.total();
-  return k == 0 ? in(bounds) : scratch(start + bounds.begin, bounds.size());
-}
-
-void receive_all(Plan& plan, const PlanInput& input) {
-  for (int k = 1; k != input.world; ++k) {
-    plan.receive(input.wrap(input.rank + k), slot(input, k, input.window()));
-  }
-}
-
-void sum_in_ring_order(Plan& plan, const PlanInput& input) {
-  plan.next_round();
-  for (int j = 0; j != input.world && input.chunks[j].size() != 0; ++j) {
-    plan.fold(out(input.chunks[j]), {}, Sum::complete);
-    for (int k = 1; k <= input.world; ++k) {
-      plan.add_operand(slot(input, input.wrap(j + k - input.rank), input.chunks[j]));
-    }
-  }
-}
-
 void plan_all_reduce(Plan& plan, const PlanInput& input) {
+  const Bounds window = input.window();
+  const Region sum = input.in_place ? scratch(0, window.size()) : out(window);
+  plan.overwrites_posts = input.in_place;
   plan.next_round();
-  for (int k = 1; k != input.world; ++k) plan.send(input.wrap(input.rank + k), in(input.window()));
-  receive_all(plan, input);
-  sum_in_ring_order(plan, input);
-}
-
-void plan_log_step_all_reduce(Plan& plan, const PlanInput& input) {
-  const std::size_t all = input.chunks.total() * static_cast<std::size_t>(input.world);
-  dissemination::all_gather_rotated(plan, input, Chunks(all, input.world));
-  sum_in_ring_order(plan, input);
+  send_to_all(plan, input, in(window));
+  if (input.world == 2) {  // There is only one order, since every op commutes.
+    const Operand own = in(window);
+    plan.fold(sum, {input.rank == 0 ? own : from(0), input.rank == 0 ? from(1) : own},
+              Sum::complete);
+  } else {
+    sum_from_all(plan, input, window, sum);
+  }
+  // Ranks may differ in working in place, and must begin any next stage in the same round.
+  if (input.in_place || window.end != input.chunks.total()) plan.next_round();
+  if (input.in_place) plan.copy(sum, out(window));
 }
 
 void plan_reduce(Plan& plan, const PlanInput& input) {
+  const Bounds window = input.window();
   plan.next_round();
-  if (input.rank == input.root) {
-    receive_all(plan, input);
-    sum_in_ring_order(plan, input);
-  } else {
-    plan.send(input.root, in(input.window()));
-  }
+  input.rank == input.root ? sum_from_all(plan, input, window, out(window))
+                           : plan.send(input.root, in(window));
 }
 
 }  // namespace
 
 using enum Planner::Slices;
-const Planner all_reduce{plan_all_reduce, nothing};
-const Planner log_step_all_reduce{plan_log_step_all_reduce, nothing};
-const Planner reduce{plan_reduce, nothing};
+const Planner all_reduce{plan_all_reduce, array, by_nodes};
+const Planner reduce{plan_reduce, array, by_nodes};
 
 }  // namespace uvcoll::detail::gathered

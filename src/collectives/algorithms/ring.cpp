@@ -62,17 +62,10 @@ void plan_reduce(Plan& plan, const PlanInput& input) {
   direct::gather_pieces(plan, input, scratch_slot(input, input.world - 2, input.piece(input.rank)));
 }
 
-void plan_broadcast(Plan& plan, const PlanInput& input) {
-  if (input.rank != input.root) {
-    plan.next_round();
-    plan.receive(input.left(), out(input.window()));
-  }
-  if (input.right() != input.root) {
-    plan.next_round();
-    plan.send(input.right(), out(input.window()));
-  }
-}
+void plan_broadcast(Plan& plan, const PlanInput& input) { tree::pass_down(plan, input, 1); }
 
+/// Sums travel from `sums`, which decides whether 16-bit floats are rounded at each hop.
+template <Buffer sums>
 void plan_exclusive_scan(Plan& plan, const PlanInput& input) {
   const Bounds window = input.window();
   plan.next_round();
@@ -80,18 +73,23 @@ void plan_exclusive_scan(Plan& plan, const PlanInput& input) {
     plan.send(1, in(window));
     plan.next_round();
     plan.fold(out(window), {});
-  } else if (input.rank == input.world - 1) {
-    plan.receive(input.left(), out(window));
-  } else {
-    const Region lower = input.in_place ? scratch(window.size(), window.size()) : out(window);
-    const Region with_own = scratch(0, window.size());
-    plan.receive(input.left(), lower);
-    plan.next_round();
-    plan.fold(with_own, {lower, in(window)});
-    plan.next_round();
-    plan.send(input.right(), with_own);
-    if (input.in_place) plan.copy(lower, out(window));
+    return;
   }
+  const Buffer arrives = input.rank == 1 ? Buffer::scratch : sums;
+  const Operand left = arrives == Buffer::partial ? partial_from(input.left()) : from(input.left());
+  if (input.rank == input.world - 1) {
+    plan.fold(out(window), {left});
+    return;
+  }
+  const bool detours = input.in_place || arrives == Buffer::partial;
+  const Region lower = detours ? Region{arrives, window.size(), window.size()} : out(window);
+  const Region with_own{sums, 0, window.size()};
+  plan.fold(lower, {left});
+  plan.next_round();
+  plan.fold(with_own, {lower, in(window)});
+  plan.next_round();
+  plan.send(input.right(), with_own);
+  if (detours) plan.copy(lower, out(window));
 }
 
 }  // namespace
@@ -101,7 +99,8 @@ const Planner all_reduce{plan_all_reduce, each_chunk};
 const Planner reduce_scatter{plan_reduce_scatter, each_chunk};
 const Planner all_gather{plan_all_gather, each_chunk};
 const Planner reduce{plan_reduce, each_chunk};
-const Planner broadcast{plan_broadcast, array};
-const Planner exclusive_scan{plan_exclusive_scan, array};
+const Planner broadcast{plan_broadcast, array, by_nodes};
+const Planner exclusive_scan{plan_exclusive_scan<Buffer::scratch>, array};
+const Planner exclusive_scan_rounding_once{plan_exclusive_scan<Buffer::partial>, array};
 
 }  // namespace uvcoll::detail::ring

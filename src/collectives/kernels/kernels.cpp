@@ -206,6 +206,26 @@ void fold(std::byte* out, std::span<const std::byte* const> operands, std::size_
   fold_vectors<Format, op>(hn::CappedTag<Lane, 1>(), out, operands, tail, end, divisor);
 }
 
+template <class From, class To>
+void convert(std::byte* out, const std::byte* in, std::size_t count) {
+  std::size_t i = 0;
+  const auto convert_vectors = [&](auto d) HWY_ATTR {
+    for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+      To::store(d, From::load(d, in + (i * From::bytes)), out + (i * To::bytes));
+    }
+  };
+  convert_vectors(hn::ScalableTag<float>());
+  convert_vectors(hn::CappedTag<float, 1>());
+}
+
+template <class Format>
+constexpr Conversions conversions_of{convert<Format, Native<float>>,
+                                     convert<Native<float>, Format>};
+
+Conversions conversions_for_target(DType type) {
+  return type == DType::float16 ? conversions_of<Float16> : conversions_of<BFloat16>;
+}
+
 template <class Format>
 Kernel float_kernel(Op op) {
   switch (op) {
@@ -270,12 +290,19 @@ std::vector<InstructionSet> supported_sets() {
                     __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  if (avx512) sets.push_back({"AVX-512", HWY_CHOOSE_AVX3(kernel_for_target)});
-  if (avx2) sets.push_back({"AVX2", HWY_CHOOSE_AVX2(kernel_for_target)});
-  if (sse4) sets.push_back({"SSE4", HWY_CHOOSE_SSE4(kernel_for_target)});
+  if (avx512)
+    sets.push_back(
+        {"AVX-512", HWY_CHOOSE_AVX3(kernel_for_target), HWY_CHOOSE_AVX3(conversions_for_target)});
+  if (avx2)
+    sets.push_back(
+        {"AVX2", HWY_CHOOSE_AVX2(kernel_for_target), HWY_CHOOSE_AVX2(conversions_for_target)});
+  if (sse4)
+    sets.push_back(
+        {"SSE4", HWY_CHOOSE_SSE4(kernel_for_target), HWY_CHOOSE_SSE4(conversions_for_target)});
   std::erase_if(sets, [](const InstructionSet& set) { return set.find_kernel == nullptr; });
 #endif
-  sets.push_back({"baseline", &HWY_STATIC_DISPATCH(kernel_for_target)});
+  sets.push_back({"baseline", &HWY_STATIC_DISPATCH(kernel_for_target),
+                  &HWY_STATIC_DISPATCH(conversions_for_target)});
   return sets;
 }
 
@@ -297,6 +324,10 @@ std::span<InstructionSet> instruction_sets() {
 }
 
 Kernel find_kernel(DType type, Op op) { return instruction_sets().front().find_kernel(type, op); }
+
+Conversions find_conversions(DType type) {
+  return instruction_sets().front().find_conversions(type);
+}
 
 }  // namespace uvcoll::detail
 #endif

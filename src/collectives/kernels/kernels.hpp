@@ -15,9 +15,16 @@ namespace uvcoll::detail {
 using Kernel = void (*)(std::byte* out, std::span<const std::byte* const> operands,
                         std::size_t count, int divisor);
 
+/// Between a 16-bit float and `float`, as a kernel converts.
+struct Conversions {
+  void (*widen)(std::byte* out, const std::byte* in, std::size_t count);
+  void (*narrow)(std::byte* out, const std::byte* in, std::size_t count);
+};
+
 struct InstructionSet {
   std::string_view name;
   Kernel (*find_kernel)(DType type, Op op);
+  Conversions (*find_conversions)(DType type);
 };
 
 /// Those that this processor has, widest first. Tests put each in front in turn.
@@ -25,5 +32,6 @@ std::span<InstructionSet> instruction_sets();
 
 /// The kernel of the first instruction set. `op` must suit `type`.
 Kernel find_kernel(DType type, Op op);
+Conversions find_conversions(DType type);
 
 }  // namespace uvcoll::detail

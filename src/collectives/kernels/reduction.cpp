@@ -1,9 +1,11 @@
 #include "collectives/kernels/reduction.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 
+#include "base/bytes.hpp"
 #include "collectives/kernels/float_mode.hpp"
 #include "collectives/visit_dtype.hpp"
 
@@ -48,6 +50,53 @@ void Reduction::apply(std::byte* out, std::span<const std::byte* const> operands
     apply_combiner(out, operands, count);
   } else {
     kernel_(out, operands, count, complete ? divisor_ : 1);
+  }
+}
+
+void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte* const> by_rank,
+                                    Bounds part, const Chunks& chunks) {
+  // Every op commutes exactly, and some associate too.
+  const bool associates = is_integer(element_.type) || op_ == Op::min || op_ == Op::max;
+  if (combiner_ == nullptr && (by_rank.size() == 2 || associates)) {
+    apply(out, by_rank, part.size(), true);
+    return;
+  }
+  rotated_.resize(by_rank.size());
+  int j = chunks.holding(part.begin);
+  for (std::size_t begin = part.begin; begin != part.end; ++j) {
+    const std::size_t end = std::min(chunks.offset(j + 1), part.end);
+    const std::size_t skipped = (begin - part.begin) * element_.bytes;
+    const auto skip = [skipped](const std::byte* operand) { return operand + skipped; };
+    const auto after_owner = by_rank.begin() + j + 1;
+    std::transform(by_rank.begin(), after_owner,
+                   std::transform(after_owner, by_rank.end(), rotated_.begin(), skip), skip);
+    apply(out + skipped, rotated_, end - begin, true);
+    begin = end;
+  }
+}
+
+void Reduction::apply_in_float(std::byte* out, std::span<const std::byte* const> operands,
+                               std::size_t count, bool complete, InFloat which) const {
+  const StandardFloatMode standard_mode;
+  const Kernel kernel = find_kernel(DType::float32, op_);
+  const Conversions convert = find_conversions(element_.type);
+  // Small enough to stay in the first cache.
+  std::array<std::byte, 4 * KiB> sum;   // NOLINT(*-member-init): written before it is read.
+  std::array<std::byte, 4 * KiB> next;  // NOLINT(*-member-init)
+  const std::array<const std::byte*, 2> both{sum.data(), next.data()};
+  for (std::size_t at = 0; at != count;) {
+    const std::size_t length = std::min(count - at, sum.size() / sizeof(float));
+    const std::size_t narrow = at * element_.bytes;
+    const std::size_t wide = at * sizeof(float);
+    which.first ? copy_bytes(sum.data(), {operands[0] + wide, length * sizeof(float)})
+                : convert.widen(sum.data(), operands[0] + narrow, length);
+    for (std::size_t k = 1; k != operands.size(); ++k) {
+      convert.widen(next.data(), operands[k] + narrow, length);
+      kernel(sum.data(), both, length, complete && k + 1 == operands.size() ? divisor_ : 1);
+    }
+    which.out ? copy_bytes(out + wide, {sum.data(), length * sizeof(float)})
+              : convert.narrow(out + narrow, sum.data(), length);
+    at += length;
   }
 }
 

@@ -5,12 +5,22 @@
 #include <uvcoll/detail/call.hpp>
 #include <vector>
 
+#include "collectives/chunks.hpp"
 #include "collectives/kernels/kernels.hpp"
 
 namespace uvcoll::detail {
 
 constexpr bool is_integer(DType type) noexcept {
   return type >= DType::int8 && type <= DType::uint64;
+}
+
+constexpr bool is_16_bit_float(DType type) noexcept {
+  return type == DType::float16 || type == DType::bfloat16;
+}
+
+/// The size of an element of a sum that is not rounded yet.
+constexpr std::size_t partial_bytes(Element element) noexcept {
+  return is_16_bit_float(element.type) ? sizeof(float) : element.bytes;
 }
 
 /// An op on one element type: a vector kernel, or the caller's own function.
@@ -26,6 +36,19 @@ class Reduction {
   void apply(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
              bool complete);
 
+  /// The complete sum of every rank's `part` of an array, which is cut into `chunks`.
+  void apply_in_ring_order(std::byte* out, std::span<const std::byte* const> by_rank, Bounds part,
+                           const Chunks& chunks);
+
+  struct InFloat {
+    bool first;
+    bool out;
+  };
+
+  /// `apply` for 16-bit floats, where the first operand or the result is a `float`.
+  void apply_in_float(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
+                      bool complete, InFloat which) const;
+
  private:
   void fill_identity(std::byte* out, std::size_t count) const;
   void apply_combiner(std::byte* out, std::span<const std::byte* const> operands,
@@ -37,6 +60,7 @@ class Reduction {
   Kernel kernel_ = nullptr;
   Combiner* combiner_ = nullptr;
   std::vector<std::byte> partial_;
+  std::vector<const std::byte*> rotated_;
 };
 
 }  // namespace uvcoll::detail

@@ -27,6 +27,7 @@ void check(const MessageHeader& header) {
 
 MessageStream::MessageStream(EngineContext& context, const GroupMembers& members, int peer)
     : context_(context),
+      group_(members.id),
       link_(members.link(Lane::messages, peer)),
       outgoing_(context.recycler, context.pool) {
   if (peer == members.rank) {
@@ -36,7 +37,7 @@ MessageStream::MessageStream(EngineContext& context, const GroupMembers& members
 }
 
 std::size_t MessageStream::write(Bytes head, Bytes body, ZeroCopy zero_copy) {
-  if (writer_ == nullptr) writer_ = &context_.network.writer(link_);
+  if (writer_ == nullptr) writer_ = &context_.streams.writer(group_, link_);
   const std::size_t taken = writer_->write(head, body, zero_copy);
   progress_ += taken;
   return taken;
@@ -99,7 +100,7 @@ bool MessageStream::fill(MutableBytes& rest) {
 }
 
 const MessageHeader* MessageStream::read_header() {
-  if (reader_ == nullptr) reader_ = context_.network.reader(link_);
+  if (reader_ == nullptr) reader_ = context_.streams.reader(group_, link_);
   if (reader_ == nullptr) return nullptr;
   const auto read_up_to = [this](std::size_t end) {
     if (header_read_ >= end) return true;

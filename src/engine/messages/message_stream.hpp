@@ -45,6 +45,7 @@ class MessageStream {
   bool fill(MutableBytes& rest);
 
   EngineContext& context_;
+  GroupId group_;
   LinkId link_;
   std::optional<MemoryLink> loopback_;
   StreamWriter* writer_ = nullptr;

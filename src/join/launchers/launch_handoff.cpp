@@ -63,9 +63,10 @@ Ticket read_ticket(std::string_view text) {
 }
 
 void send_grant(Channel& channel, RankSetup setup) {
+  std::vector descriptors{share(std::move(setup.listener)), share(std::move(setup.supervisor))};
+  if (setup.host_memory) descriptors.push_back(std::move(setup.host_memory));
   channel.send(static_cast<std::uint8_t>(HandoffKind::grant),
-               bytes_of(Grant{setup.job, setup.world, setup.secret}),
-               {share(std::move(setup.listener)), share(std::move(setup.supervisor))});
+               bytes_of(Grant{setup.job, setup.world, setup.secret}), std::move(descriptors));
 }
 
 RankSetup read_grant(Channel::Frame& frame, int rank) {
@@ -74,7 +75,7 @@ RankSetup read_grant(Channel::Frame& frame, int rank) {
         std::string(reinterpret_cast<const char*>(frame.payload.data()), frame.payload.size()));
   }
   Reader::require(frame.kind == static_cast<std::uint8_t>(HandoffKind::grant) &&
-                  frame.payload.size() == sizeof(Grant) && frame.descriptors.size() == 2);
+                  frame.payload.size() == sizeof(Grant) && frame.descriptors.size() >= 2);
   const auto grant = load<Grant>(frame.payload.data());
   Reader::require(rank < grant.world && grant.world <= max_ranks &&
                   listens_as(frame.descriptors[0].get(), grant.job, rank));
@@ -83,7 +84,8 @@ RankSetup read_grant(Channel::Frame& frame, int rank) {
           static_cast<int>(grant.world),
           std::move(frame.descriptors[0]),
           std::move(frame.descriptors[1]),
-          grant.secret};
+          grant.secret,
+          frame.descriptors.size() > 2 ? share(std::move(frame.descriptors[2])) : nullptr};
 }
 
 RankSetup join_by_ticket(const Ticket& ticket) {

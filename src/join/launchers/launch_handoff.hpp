@@ -4,7 +4,7 @@
 // supervisor's, on which each `init` asks for its place in the rank's next job:
 //
 //   rank:        which rank it is
-//   supervisor:  a grant, with the job's listener and control socket; or a refusal, with the reason
+//   supervisor:  a grant, with the job's sockets and shared memory; or a refusal, with the reason
 //
 // So a rank holds nothing between its jobs that a fork could copy, or a plugin take with it.
 

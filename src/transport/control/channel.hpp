@@ -15,7 +15,7 @@ namespace uvcoll::detail {
 class Channel {
  public:
   static constexpr std::size_t max_frame_bytes = 1 * MiB;
-  static constexpr std::size_t max_descriptors = 2;
+  static constexpr std::size_t max_descriptors = 3;
 
   struct Frame {
     std::uint8_t kind;

@@ -15,7 +15,6 @@ namespace uvcoll::detail {
 enum class FrameKind : std::uint8_t {
   hello,
   notice,
-  doorbell,
   pipe_offer,
   shm_offer,
   tcp_offer,

@@ -1,11 +1,11 @@
 #include "transport/shm/shm_ring.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
+
+#include "base/prefetch.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -31,14 +31,6 @@ std::uint32_t stamp_of(std::uint64_t cell_number) {
 }
 
 std::size_t whole_lines(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
-
-void prefetch_for_writing(const void* line) {
-#ifdef __x86_64__
-  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // The builtin needs -mprfchw.
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
 
 /// A sleeper sets its flag and then looks; the other side publishes and then calls this. Both are
 /// sequentially consistent, so at least one of them sees the other.
@@ -107,9 +99,6 @@ void ShmRingWriter::publish(std::size_t own_bytes, std::size_t bulk_bytes) {
   ++cells_written_;
   bulk_written_ += whole_lines(bulk_bytes);
   wake_if(header_->reader_asleep, doorbell_);
-  if (const int core = ::sched_getcpu(); core != std::exchange(state_, core)) {
-    header_->writer_core.store(core, std::memory_order_relaxed);
-  }
   // Taken back from the reader's cache now, and not while the next call waits for it.
   prefetch_for_writing(&next_cell());
 }
@@ -161,10 +150,6 @@ void ShmRingReader::finish_cell() {
   header_->bulk_read.store(bulk_read_);
   header_->cells_read.store(cells_read_);
   wake_if(header_->writer_asleep, doorbell_);
-}
-
-bool ShmRingReader::is_written_from_another_core() const {
-  return header_->writer_core.load(std::memory_order_relaxed) != ::sched_getcpu();
 }
 
 void ShmRingReader::arm(Interests& /*interests*/) { header_->reader_asleep.store(1); }

@@ -30,11 +30,10 @@ struct ShmRingHeader {
   std::atomic<std::uint64_t> bulk_read;
   alignas(apart) std::atomic<std::uint32_t> reader_asleep;
   alignas(apart) std::atomic<std::uint32_t> writer_asleep;
-  alignas(apart) std::atomic<int> writer_core;
   alignas(4096) std::array<Cell, cell_count> cells;
 };
 
-/// Wakes the other side's loop.
+/// Wakes the other side.
 using Doorbell = std::function<void()>;
 
 /// Whether `size` bytes make a ring: its header, then a power of two of at least a page.
@@ -60,7 +59,6 @@ class ShmRingWriter : public LinkWriter {
   ShmRingHeader* header_;
   MutableBytes bulk_;
   Doorbell doorbell_;
-  int state_ = 0;
   std::uint64_t cells_written_ = 0;
   std::uint64_t bulk_written_ = 0;
   // What the reader last said. Asking again costs a cache miss, so it waits until needed.
@@ -75,7 +73,6 @@ class ShmRingReader : public LinkReader {
   Bytes peek(std::size_t most) final;
   void consume(std::size_t count) final;
   void arm(Interests& interests) final;
-  [[nodiscard]] bool is_written_from_another_core() const final;
 
  private:
   void open_cell();

@@ -33,6 +33,10 @@ class TcpConnector {
 
   [[nodiscard]] bool spans_hosts() const noexcept { return !directory_.empty(); }
   [[nodiscard]] bool is_remote(int rank) const;
+  /// Only if the job `spans_hosts`.
+  [[nodiscard]] const PeerAddress& address_of(int rank) const {
+    return directory_[static_cast<std::size_t>(rank)];
+  }
   /// "host node2 (10.0.0.3), with rank 4, rank 5".
   [[nodiscard]] std::string describe_host_of(int rank) const;
 
@@ -48,9 +52,6 @@ class TcpConnector {
   void shut_down();
 
  private:
-  [[nodiscard]] const PeerAddress& address_of(int rank) const {
-    return directory_[static_cast<std::size_t>(rank)];
-  }
   void connected(int peer, const AuthenticatedSocket& connection);
 
   int rank_;

@@ -31,8 +31,8 @@ class TcpWriter final : public LinkWriter {
     return count < 0 ? 0 : static_cast<std::size_t>(count);
   }
 
-  void arm(WaitFor /*what*/, Interests& interests) override {
-    if (usable()) interests.push_back({connection_->socket, false, true});
+  void arm(WaitFor what, Interests& interests) override {
+    if (what == WaitFor::room && usable()) interests.push_back({connection_->socket, false, true});
   }
 
  private:

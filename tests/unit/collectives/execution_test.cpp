@@ -151,8 +151,8 @@ TEST_CASE("all-reduces follow each other over links of a few bytes") {
   Job job(world, mode, capacity);
   for (const Planner* planner :
        {&ring::all_reduce, &direct::all_reduce, &gathered::all_reduce, &tree::all_reduce,
-        &gathered::log_step_all_reduce, &halving_doubling::all_reduce,
-        &halving_doubling::recursive_doubling}) {
+        &leaders::gathering_all_reduce, &leaders::transposing_all_reduce, &node_ring::all_reduce,
+        &halving_doubling::all_reduce, &halving_doubling::recursive_doubling}) {
     for (const std::size_t count : {0U, 1U, 23U}) {
       const std::vector<Doubles> inputs = telltale_inputs(world, count);
       REQUIRE(

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/bytes.hpp"
 #include "collectives/names.hpp"
 #include "collectives/selection.hpp"
 #include "support/catch.hpp"
@@ -53,12 +54,22 @@ struct Entry {
   std::string_view family;
   Kind kind;
   const Planner* planner;
-  Cost (*cost)(Terms);
+  Cost (*cost)(Terms);  // With a node for each rank.
 };
 
 Cost one_exchange(Terms t) { return {1, t.others_chunks()}; }
 Cost one_lap(Terms t) { return {t.p - 1, t.others_chunks()}; }
 Cost chain(Terms t) { return {t.p - 1, t.r == t.p - 1 ? 0 : t.n}; }
+Cost log_step_gather(Terms t) { return {t.ceil_lg(), (t.p - 1) * t.n}; }
+
+/// A part goes as many hops as its distance has ones.
+Cost transposition(Terms t) {
+  std::size_t hops = 0;
+  for (std::size_t distance = 0; distance != t.p; ++distance) {
+    hops += static_cast<std::size_t>(std::popcount(distance));
+  }
+  return {2 * t.ceil_lg(), (hops * t.n / t.p) + t.others_chunks()};
+}
 
 constexpr auto entries = std::to_array<Entry>({
     {"ring", Kind::all_reduce, &ring::all_reduce,
@@ -69,6 +80,20 @@ constexpr auto entries = std::to_array<Entry>({
      [](Terms t) { return Cost{t.p, t.others_chunks() + t.off_root(t.n / t.p)}; }},
     {"ring", Kind::broadcast, &ring::broadcast, chain},
     {"ring", Kind::exclusive_scan, &ring::exclusive_scan, chain},
+    {"ring, rounding once", Kind::exclusive_scan, &ring::exclusive_scan_rounding_once, chain},
+
+    {"ring of nodes", Kind::all_reduce, &node_ring::all_reduce,
+     [](Terms t) { return Cost{(2 * t.p) - 1, 2 * t.others_chunks()}; }},
+    {"ring of nodes", Kind::reduce_scatter, &node_ring::reduce_scatter,
+     [](Terms t) { return Cost{t.p, t.others_chunks()}; }},
+    {"ring of nodes", Kind::all_gather, &node_ring::all_gather, one_lap},
+    {"ring of nodes", Kind::reduce, &node_ring::reduce,
+     [](Terms t) { return Cost{t.p + 1, t.others_chunks() + t.off_root(t.n / t.p)}; }},
+
+    {"reducers", Kind::all_reduce, &reducers::all_reduce,
+     [](Terms t) { return Cost{2, 2 * t.others_chunks()}; }},
+    {"reducers", Kind::reduce, &reducers::reduce,
+     [](Terms t) { return Cost{2, t.others_chunks() + t.off_root(t.n / t.p)}; }},
 
     {"direct", Kind::all_reduce, &direct::all_reduce,
      [](Terms t) { return Cost{2, 2 * t.others_chunks()}; }},
@@ -89,9 +114,13 @@ constexpr auto entries = std::to_array<Entry>({
 
     {"gathered", Kind::all_reduce, &gathered::all_reduce,
      [](Terms t) { return Cost{1, (t.p - 1) * t.n}; }},
-    {"gathered in log steps", Kind::all_reduce, &gathered::log_step_all_reduce,
-     [](Terms t) { return Cost{t.ceil_lg(), (t.p - 1) * t.n}; }},
     {"gathered", Kind::reduce, &gathered::reduce, [](Terms t) { return Cost{1, t.off_root(t.n)}; }},
+
+    {"gathering", Kind::all_reduce, &leaders::gathering_all_reduce, log_step_gather},
+    {"gathering", Kind::reduce_scatter, &leaders::gathering_reduce_scatter, log_step_gather},
+    {"transposing", Kind::all_reduce, &leaders::transposing_all_reduce, transposition},
+    {"transposing", Kind::reduce_scatter, &leaders::transposing_reduce_scatter, transposition},
+    {"transposing", Kind::reduce, &leaders::transposing_reduce, transposition},
 
     {"dissemination", Kind::all_gather, &dissemination::all_gather,
      [](Terms t) { return Cost{t.ceil_lg(), t.others_chunks()}; }},
@@ -99,9 +128,8 @@ constexpr auto entries = std::to_array<Entry>({
      [](Terms t) { return Cost{t.ceil_lg(), 0}; }},
 
     {"halving-doubling", Kind::all_reduce, &halving_doubling::all_reduce,
-     [](Terms t) {
-       return with_proxies(t, {2 * t.floor_lg(), 2 * (t.core() - 1) * t.n / t.core()});
-     }},
+     [](Terms
+            t) { return with_proxies(t, {2 * t.floor_lg(), 2 * (t.core() - 1) * t.n / t.core()}); }},
     {"recursive doubling", Kind::all_reduce, &halving_doubling::recursive_doubling,
      [](Terms t) { return with_proxies(t, {t.floor_lg(), t.floor_lg() * t.n}); }},
 
@@ -145,22 +173,69 @@ bool all_alike(const SymbolicResult& result) {
          result.outputs.end();
 }
 
-/// Whatever the thresholds are, sizes at every power of two fall on each side of them.
-std::set<const Planner*> selectable(Kind kind, DType type, int world, Algorithm algorithm) {
-  std::set<const Planner*> planners;
-  for (std::size_t i = 0; i != names<Transport>.size(); ++i) {
-    const Tuning tuning{Mode::concurrent, algorithm, static_cast<Transport>(i)};
-    for (std::size_t count = 0; count < std::size_t{1} << 36U; count = (2 * count) + 1) {
-      planners.insert(select_planner(kind, element_of(type), count, world, tuning).planner);
+/// `count` nodes of `size` ranks each.
+std::vector<int> equal_nodes(int count, int size) {
+  std::vector<int> firsts;
+  for (int i = 0; i <= count; ++i) firsts.push_back(i * size);
+  return firsts;
+}
+
+/// A node for each rank, one for all, and several of unequal sizes.
+std::vector<std::vector<int>> layouts_of(int world) {
+  std::vector layouts{equal_nodes(world, 1), equal_nodes(1, world)};
+  if (world >= 3) layouts.push_back({0, (world + 1) / 2, world});
+  if (world >= 8) layouts.push_back({0, 2, 5, world - 1, world});
+  return layouts;
+}
+
+bool needs_several_nodes(const Entry& entry) {
+  return entry.family == "ring of nodes" || entry.family == "transposing";
+}
+
+/// A call for each planner and nodes that may be selected. Whatever the thresholds are, sizes at
+/// every power of two fall on each side of them.
+std::vector<SymbolicCall> selectable(Kind kind, DType type, int world, Algorithm algorithm) {
+  const std::size_t typical = kind == Kind::barrier ? 0 : static_cast<std::size_t>(world) + 2;
+  std::vector<SymbolicCall> calls;
+  for (const std::vector<int>& firsts : layouts_of(world)) {
+    std::set<const Planner*> planners;
+    for (const Transport transport : {Transport::automatic, Transport::pipe, Transport::tcp}) {
+      for (std::size_t count = 0; count < std::size_t{1} << 30U; count = (2 * count) + 1) {
+        const Chunks chunks(count, world);
+        PlanInput input{
+            .world = world, .chunks = chunks, .received = chunks, .nodes = Nodes(firsts)};
+        const Planner& planner = select_planner(
+            kind, element_of(type), Tuning{Mode::concurrent, algorithm, transport}, input);
+        if (!planners.insert(&planner).second) continue;
+        calls.push_back({&planner, kind, world, has_root(kind) ? world / 2 : 0, typical});
+        if (input.nodes.count() != world) calls.back().node_firsts = firsts;
+      }
     }
   }
-  return planners;
+  return calls;
 }
 
 SymbolicResult run_typical(const Planner* planner, Kind kind, int world) {
-  const std::size_t count = kind == Kind::barrier ? 0 : static_cast<std::size_t>(world) + 2;
-  return run_symbolically({planner, kind, world, has_root(kind) ? world / 2 : 0, count});
+  return run_symbolically({planner, kind, world, 0, static_cast<std::size_t>(world) + 2});
 }
+
+/// What `automatic` does between hosts.
+SymbolicResult run_automatic(Kind kind, DType type, std::size_t bytes, int nodes, int node_size) {
+  const int world = nodes * node_size;
+  SymbolicCall call{nullptr, kind, world, 0, 4 * static_cast<std::size_t>(world)};
+  call.node_firsts = equal_nodes(nodes, node_size);
+  const Chunks chunks(bytes / size_of(type), world);
+  PlanInput input{
+      .world = world, .chunks = chunks, .received = chunks, .nodes = Nodes(call.node_firsts)};
+  call.planner =
+      &select_planner(kind, element_of(type),
+                      Tuning{Mode::concurrent, Algorithm::automatic, Transport::tcp}, input);
+  if (input.nodes.count() == world) call.node_firsts.clear();
+  return run_symbolically(call);
+}
+
+/// Enough to cross every threshold on the number of ranks.
+constexpr std::array some_worlds{2, 3, 4, 5, 8, 9, 16, 17, most_ranks};
 
 constexpr std::array reductions{Kind::all_reduce, Kind::reduce_scatter, Kind::reduce,
                                 Kind::exclusive_scan};
@@ -181,11 +256,74 @@ TEST_CASE("every planner gives the right result for up to 33 ranks") {
   }
 }
 
+TEST_CASE("planners that take nodes give the same results on any nodes") {
+  for (const Entry& entry : entries) {
+    if (!entry.planner->takes_nodes) continue;
+    INFO(entry.family << " " << name_of(entry.kind));
+    for (const std::vector<int>& firsts : std::vector<std::vector<int>>{{0, 2},
+                                                                        {0, 5},
+                                                                        {0, 1, 3},
+                                                                        {0, 3, 6},
+                                                                        {0, 2, 5, 9},
+                                                                        {0, 3, 4, 6, 7, 10},
+                                                                        equal_nodes(7, 2)}) {
+      if (firsts.size() == 2 && needs_several_nodes(entry)) continue;
+      std::size_t turn = 0;
+      for (SymbolicCall call : awkward_calls(*entry.planner, entry.kind, firsts.back())) {
+        const SymbolicResult flat = run_symbolically(call);
+        call.node_firsts = firsts;
+        call.grain = 1 + (turn++ % 5);
+        SymbolicResult result;
+        REQUIRE_NOTHROW(result = run_symbolically(call));
+        REQUIRE((result.outputs == flat.outputs));
+      }
+    }
+  }
+}
+
+TEST_CASE("what crosses a host's link for a large array does not grow with its ranks") {
+  constexpr int hosts = 4;
+  for (const int ranks : {2, 4, 8}) {
+    const std::size_t n = 4 * hosts * static_cast<std::size_t>(ranks);
+    const auto check = [&](Kind kind, int steps, std::size_t most_sent) {
+      CAPTURE(ranks, name_of(kind));
+      const SymbolicResult result = run_automatic(kind, DType::float32, 64 * MiB, hosts, ranks);
+      CHECK(result.steps == steps);
+      CHECK(std::ranges::max(result.sent_by_node) <= most_sent);
+    };
+    check(Kind::all_reduce, (2 * hosts) - 1, n * ((2 * hosts) - 1) / hosts);
+    check(Kind::reduce_scatter, hosts, n);
+    check(Kind::all_gather, hosts - 1, n * (hosts - 1) / hosts);
+    check(Kind::reduce, hosts + 1, n * (hosts + 1) / hosts);
+    check(Kind::broadcast, hosts - 1, n);
+  }
+}
+
+TEST_CASE("small and middle sizes take log steps between hosts") {
+  for (const Kind kind :
+       {Kind::all_reduce, Kind::reduce_scatter, Kind::all_gather, Kind::reduce, Kind::broadcast}) {
+    for (const std::size_t bytes : {8UL, KiB, 64 * KiB}) {
+      CAPTURE(name_of(kind), bytes);
+      CHECK(run_automatic(kind, DType::float32, bytes, 32, 1).steps <= 2 * 5);
+      CHECK(run_automatic(kind, DType::float32, bytes, 31, 2).steps <= 2 * 5);
+    }
+  }
+}
+
+TEST_CASE("16-bit sums on many ranks need few links") {
+  for (const Kind kind : reductions) {
+    for (const std::size_t bytes : {64 * KiB, 64 * MiB}) {
+      CAPTURE(name_of(kind), bytes);
+      CHECK(run_automatic(kind, DType::bfloat16, bytes, 32, 1).most_peers <= 2 * 5);
+    }
+  }
+}
+
 TEST_CASE("every collective has a right plan for a world of one") {
   for (const Entry& entry : entries) {
     INFO(name_of(entry.kind));
-    for (const Planner* planner : selectable(entry.kind, DType::float32, 1, Algorithm::automatic)) {
-      for (const SymbolicCall& call : awkward_calls(*planner, entry.kind, 1)) {
+    for (const auto& chosen : selectable(entry.kind, DType::float32, 1, Algorithm::automatic)) {
+      for (const SymbolicCall& call : awkward_calls(*chosen.planner, entry.kind, 1)) {
         REQUIRE(run_symbolically(call).steps == 0);
       }
     }
@@ -214,9 +352,9 @@ TEST_CASE("slicing changes neither the order nor the bytes") {
     if (entry.planner->slices == Planner::Slices::nothing) continue;
     INFO(entry.family << " " << name_of(entry.kind));
     for (const int world : {2, 3, 6, 8}) {
-      SymbolicCall call{entry.planner, entry.kind, world, 0, 200};
+      SymbolicCall call{entry.planner, entry.kind, world, 0, 408};
       const SymbolicResult whole = run_symbolically(call);
-      call.slice = 8;
+      call.slice = 24;  // Which any of these worlds can cut evenly.
       const SymbolicResult sliced = run_symbolically(call);
       CHECK((sliced.outputs == whole.outputs));
       CHECK(sliced.sent == whole.sent);
@@ -233,13 +371,16 @@ TEST_CASE("both forms of halving-doubling add in the same order") {
 }
 
 TEST_CASE("the checker knows every planner that can be selected") {
-  for (int world = 2; world <= most_ranks; ++world) {
+  for (const int world : some_worlds) {
     for (std::size_t i = 0; i != names<Algorithm>.size(); ++i) {
       for (auto k = 0; k != static_cast<int>(Kind::split); ++k) {
         const auto kind = static_cast<Kind>(k);
-        for (const Planner* planner : selectable(kind, DType::float32, world, Algorithm(i))) {
-          const auto* const entry = std::ranges::find(entries, planner, &Entry::planner);
-          REQUIRE((entry != entries.end() && entry->kind == kind));
+        for (const DType type : {DType::float32, DType::float16}) {
+          for (const SymbolicCall& call : selectable(kind, type, world, Algorithm(i))) {
+            const auto* const entry = std::ranges::find(entries, call.planner, &Entry::planner);
+            REQUIRE((entry != entries.end() && entry->kind == kind));
+            REQUIRE(!(call.node_firsts.size() == 2 && needs_several_nodes(*entry)));
+          }
         }
       }
     }
@@ -247,32 +388,32 @@ TEST_CASE("the checker knows every planner that can be selected") {
 }
 
 TEST_CASE("automatic, ring and direct add in ring order") {
-  for (int world = 2; world <= most_ranks; ++world) {
+  for (const int world : some_worlds) {
     for (const Kind kind : reductions) {
-      std::set<const Planner*> planners;
-      for (const Algorithm algorithm : {Algorithm::automatic, Algorithm::ring, Algorithm::direct}) {
-        planners.merge(selectable(kind, DType::float32, world, algorithm));
-        planners.merge(selectable(kind, DType::float16, world, algorithm));
-      }
       CAPTURE(world, name_of(kind));
-      for (const Planner* planner : planners)
-        CHECK(run_typical(planner, kind, world).in_ring_order);
+      for (const Algorithm algorithm : {Algorithm::automatic, Algorithm::ring, Algorithm::direct}) {
+        for (const DType type : {DType::float32, DType::float16}) {
+          for (const SymbolicCall& call : selectable(kind, type, world, algorithm)) {
+            CHECK(run_symbolically(call).in_ring_order);
+          }
+        }
+      }
     }
   }
   CHECK_FALSE(run_typical(&tree::all_reduce, Kind::all_reduce, 4).in_ring_order);
 }
 
 TEST_CASE("automatic and direct round 16-bit floats once") {
-  for (int world = 2; world <= most_ranks; ++world) {
+  for (const int world : some_worlds) {
     for (const Kind kind : reductions) {
-      std::set<const Planner*> planners;
-      for (const Algorithm algorithm : {Algorithm::automatic, Algorithm::direct}) {
-        planners.merge(selectable(kind, DType::float16, world, algorithm));
-        planners.merge(selectable(kind, DType::bfloat16, world, algorithm));
-      }
       CAPTURE(world, name_of(kind));
-      for (const Planner* planner : planners)
-        CHECK(run_typical(planner, kind, world).roundings <= 1);
+      for (const Algorithm algorithm : {Algorithm::automatic, Algorithm::direct}) {
+        for (const DType type : {DType::float16, DType::bfloat16}) {
+          for (const SymbolicCall& call : selectable(kind, type, world, algorithm)) {
+            CHECK(run_symbolically(call).roundings <= 1);
+          }
+        }
+      }
     }
   }
   CHECK(run_typical(&ring::all_reduce, Kind::all_reduce, 4).roundings == 3);
@@ -303,4 +444,13 @@ TEST_CASE("the checker refuses bad plans") {
   CHECK_THROWS_WITH(run(send_first), contains("deadlock"));
   CHECK_THROWS_WITH(run(add_twice), contains("added twice"));
   CHECK_THROWS_WITH(run(direct::single_rank.plan), contains("wrong contributions"));
+
+  const auto overwrite_loan = [](Plan& plan, const PlanInput& input) {
+    gathered::all_reduce.plan(plan, input);
+    plan.overwrites_posts = false;
+  };
+  const Planner planner{overwrite_loan, Planner::Slices::nothing, by_nodes};
+  CHECK_THROWS_WITH(
+      run_symbolically({&planner, Kind::all_reduce, 2, 0, 4, false, true, unsliced, {0, 2}}),
+      contains("lent is written"));
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -27,6 +29,8 @@ inline bool overlap(Symbols a, Symbols b) {
          b.data() < a.data() + a.size();
 }
 
+inline bool is_local(const Operand& operand) { return operand.source == Operand::Source::local; }
+
 /// One rank's buffers, and how far it has come through its plans.
 class SymbolicRank {
  public:
@@ -38,6 +42,10 @@ class SymbolicRank {
     shape.world = call.world;
     shape.root = call.root;
     shape.slice = call.slice;
+    shape.grain = call.grain;
+    shape.nodes = call.node_firsts.empty() ? Nodes(call.world) : Nodes(call.node_firsts);
+    rounds_known.resize(static_cast<std::size_t>(call.world));
+    own_round() = 1;
     shape.chunks = shape.received = cut(offsets_, [](int j) { return j; });
     if (call.kind == Kind::all_to_all) {
       shape.chunks = cut(offsets_, [&](int j) { return (3 * rank) + j; });
@@ -73,14 +81,15 @@ class SymbolicRank {
   [[nodiscard]] Symbols output() const { return out_; }
 
   Symbols symbols(Region region) {
-    Symbols buffer = scratch_;
-    if (region.buffer != Buffer::scratch) buffer = region.buffer == Buffer::in ? in_ : out_;
+    const std::array<Symbols, 4> buffers{in_, out_, scratch_, partial_};
+    const Symbols buffer = buffers.at(static_cast<std::size_t>(region.buffer));
     require(region.begin + region.count <= buffer.size(), "a region lies outside its buffer");
     return buffer.subspan(region.begin, region.count);
   }
 
   void end_round() {
     step = round_ends;
+    ++own_round();
     if (++round_index_ != plan.rounds()) {
       enter_round();
     } else if (++shape.stage != stages_) {
@@ -88,6 +97,20 @@ class SymbolicRank {
     }
   }
 
+  std::size_t& own_round() { return rounds_known[static_cast<std::size_t>(shape.rank)]; }
+
+  /// What it has posted for one reader or all, and what it knew then.
+  struct Post {
+    int reader;
+    std::vector<Symbol> copy;
+    Symbols lent;
+    int step;
+    std::vector<std::size_t> rounds_known;
+  };
+
+  std::map<std::size_t, std::vector<Post>> posts;  // By round.
+  std::vector<std::size_t> rounds_known;           // How many each rank is known to have begun.
+  std::size_t posted = 0;                          // Elements, once for each reader.
   PlanInput shape;
   Chunks cut_of_input;
   Plan plan;
@@ -113,10 +136,11 @@ class SymbolicRank {
   }
 
   void plan_stage() {
-    plan.clear();
+    plan.clear(shape.node());
     call_->planner->plan(plan, shape);
     require(plan.rounds() != 0, "a stage has no round");
-    scratch_.assign(plan.scratch_count(), {});
+    scratch_.assign(plan.count_of(Buffer::scratch), {});
+    partial_.assign(plan.count_of(Buffer::partial), {});
     round_index_ = 0;
     enter_round();
   }
@@ -127,15 +151,33 @@ class SymbolicRank {
     for (const Send& send : round.sends) {
       require(!std::exchange(open_sends[peer_index(send.peer)], &send), "a peer is sent to twice");
     }
+    post(round.posts);
     std::uint64_t sources = 0;
     for (const Fold& fold : round.folds) {
       open_folds.push_back(&fold);
       for (const Operand& operand : plan.operands(fold)) {
-        if (!operand.remote()) continue;
+        if (operand.source != Operand::Source::stream) continue;
+        require(operand.region.begin == 0, "part of a stream is skipped");
         const std::uint64_t bit = std::uint64_t{1} << peer_index(operand.peer);
         require((std::exchange(sources, sources | bit) & bit) == 0, "a peer is read twice");
       }
       check_writes_alone(fold, round);
+    }
+  }
+
+  void post(std::span<const Send> sends) {
+    std::uint64_t readers = 0;
+    for (const auto& [peer, region] : sends) {
+      const bool to_all = peer == Send::whole_node;
+      const std::uint64_t bits = to_all ? UINT64_MAX : std::uint64_t{1} << peer_index(peer);
+      require((std::exchange(readers, readers | bits) & bits) == 0, "a peer is posted to twice");
+      require(region.buffer == sends.front().region.buffer && region.buffer != Buffer::partial,
+              "a round's posts are not parts of one plain buffer");
+      const Symbols body = symbols(region);
+      const bool lends = !plan.overwrites_posts && region.buffer != Buffer::scratch;
+      posts[own_round()].push_back(
+          {peer, {body.begin(), body.end()}, lends ? body : Symbols(), step, rounds_known});
+      posted += region.count * static_cast<std::size_t>(to_all ? shape.node().size() - 1 : 1);
     }
   }
 
@@ -149,14 +191,16 @@ class SymbolicRank {
     require(fold.into.buffer != Buffer::in, "the input is written");
     const Symbols into = symbols(fold.into);
     const auto own = plan.operands(fold);
-    if (own.size() == 1 && !own[0].remote() && symbols(own[0].region).data() == into.data()) return;
-    for (const Send& send : round.sends) {
-      require(!overlap(into, symbols(send.region)), "what is written is also sent");
+    if (own.size() == 1 && is_local(own[0]) && symbols(own[0].region).data() == into.data()) return;
+    for (const auto sends : {round.sends, round.posts}) {
+      for (const Send& send : sends) {
+        require(!overlap(into, symbols(send.region)), "what is written is also sent");
+      }
     }
     for (const Fold& other : round.folds) {
       require(&other == &fold || !overlap(into, symbols(other.into)), "two folds write one place");
       for (const Operand& operand : plan.operands(other)) {
-        const Symbols read = operand.remote() ? Symbols() : symbols(operand.region);
+        const Symbols read = is_local(operand) ? symbols(operand.region) : Symbols();
         require(!overlap(into, read) || (&other == &fold && read.data() == into.data()),
                 "what is written is also read");
       }
@@ -168,6 +212,7 @@ class SymbolicRank {
   std::vector<std::size_t> received_offsets_;
   std::vector<Symbol> memory_;
   std::vector<Symbol> scratch_;
+  std::vector<Symbol> partial_;
   Symbols in_;
   Symbols out_;
   std::size_t stages_ = 0;

@@ -1,6 +1,7 @@
 #include "unit/collectives/symbolic_run.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>
@@ -28,9 +29,7 @@ class SymbolicRun {
     ranks_.reserve(world_);
     for (int rank = 0; rank != call.world; ++rank) ranks_.emplace_back(call, rank);
     result_.sent.resize(world_);
-    heard_of_.reserve(world_);
-    for (int rank = 0; rank != call.world; ++rank)
-      heard_of_.push_back(input_of(rank, 0).contributors);
+    result_.sent_by_node.resize(index(ranks_[0].shape.nodes.count()));
   }
 
   SymbolicResult run() && {
@@ -41,6 +40,10 @@ class SymbolicRun {
             "a deadlock, or a transfer that nothing matches");
     for (const SymbolicRank& member : ranks_) {
       check_output(member);
+      const auto links = std::span(greeted_).subspan(index(member.shape.rank) * world_, world_);
+      result_.most_peers =
+          std::max(result_.most_peers, index(static_cast<int>(std::ranges::count(links, 1))));
+      result_.sent[index(member.shape.rank)] += member.posted;
       result_.steps = std::max(result_.steps, member.step);
       result_.outputs.emplace_back(member.output().begin(), member.output().end());
     }
@@ -71,49 +74,114 @@ class SymbolicRun {
     return true;
   }
 
-  bool try_fold(SymbolicRank& member, const Fold& fold) {
-    const int rank = member.shape.rank;
-    const auto operands = member.plan.operands(fold);
-    const auto is_there = [&](const Operand& operand) {
-      if (!operand.remote() || is_void(operand.peer, rank, fold.into)) return true;
-      const Send* send = ranks_[index(operand.peer)].open_sends[index(rank)];
-      return send != nullptr && !is_void(operand.peer, rank, send->region);
-    };
-    if (!std::ranges::all_of(operands, is_there)) return false;
+  /// What `peer` has posted for `reader` in the round that this is in; or null.
+  SymbolicRank::Post* post_for(SymbolicRank& reader, int peer) {
+    auto& posts = ranks_[index(peer)].posts;
+    const auto round = posts.find(reader.own_round());
+    if (round == posts.end()) return nullptr;
+    const auto post = std::ranges::find_if(round->second, [&](const SymbolicRank::Post& each) {
+      return each.reader == reader.shape.rank || each.reader == Send::whole_node;
+    });
+    require(post != round->second.end(), "a post is not for its reader");
+    return &*post;
+  }
 
+  bool is_there(SymbolicRank& member, const Operand& operand, Region into) {
+    const int rank = member.shape.rank;
+    if (operand.source == Operand::Source::board) {
+      return (into.count == 0 && member.shape.stage != 0) ||
+             post_for(member, operand.peer) != nullptr;
+    }
+    if (is_local(operand) || is_void(operand.peer, rank, into)) return true;
+    const Send* send = ranks_[index(operand.peer)].open_sends[index(rank)];
+    return send != nullptr && !is_void(operand.peer, rank, send->region);
+  }
+
+  bool try_fold(SymbolicRank& member, const Fold& fold) {
+    const auto operands = member.plan.operands(fold);
+    for (const Operand& operand : operands) {
+      if (!is_there(member, operand, fold.into)) return false;
+    }
     sources_.clear();
     for (const Operand& operand : operands) {
-      sources_.push_back(operand.remote() ? receive(member, operand.peer, fold.into)
-                                          : member.symbols(operand.region));
+      require(sources_.empty() || operand.region.buffer != Buffer::partial,
+              "a partial sum is not the first operand");
+      if (is_local(operand)) {
+        sources_.push_back(member.symbols(operand.region));
+      } else {
+        sources_.push_back(operand.source == Operand::Source::board
+                               ? read_post(member, operand, fold.into)
+                               : receive(member, operand, fold.into));
+      }
       require(sources_.back().size() == fold.into.count, "an operand has another length");
     }
     const Symbols into = member.symbols(fold.into);
-    for (std::size_t i = 0; i != into.size(); ++i) into[i] = fold_sources(i, fold.sum);
+    if (sources_.size() != 1 || sources_[0].data() != into.data()) check_not_lent(member, into);
+    for (std::size_t i = 0; i != into.size(); ++i) into[i] = fold_sources(member, fold, i);
     return true;
   }
 
-  Symbols receive(SymbolicRank& receiver, int peer, Region into) {
+  static void hear(SymbolicRank& listener, const std::vector<std::size_t>& rounds_known) {
+    std::ranges::transform(listener.rounds_known, rounds_known, listener.rounds_known.begin(),
+                           std::ranges::max);
+  }
+
+  Symbols read_post(SymbolicRank& reader, const Operand& operand, Region into) {
+    if (into.count == 0 && reader.shape.stage != 0) return {};
+    SymbolicRank::Post& post = *post_for(reader, operand.peer);
+    hear(reader, post.rounds_known);
+    const int steps = reader.shape.nodes.count() == 1 ? 1 : 0;
+    reader.round_ends = std::max(reader.round_ends, std::max(post.step, reader.step) + steps);
+    require(operand.region.begin + into.count <= post.copy.size(), "more is read than was posted");
+    return Symbols(post.copy).subspan(operand.region.begin, into.count);
+  }
+
+  Symbols receive(SymbolicRank& receiver, const Operand& operand, Region into) {
     const int rank = receiver.shape.rank;
+    const int peer = operand.peer;
     if (is_void(peer, rank, into)) return {};
     SymbolicRank& sender = ranks_[index(peer)];
     const Region region = std::exchange(sender.open_sends[index(rank)], nullptr)->region;
+    require((region.buffer == Buffer::partial) == (operand.region.buffer == Buffer::partial),
+            "a partial sum is taken for a rounded one, or the reverse");
     greeted(peer, rank) = 1;
-    heard_of_[index(rank)] |= heard_of_[index(peer)];
+    hear(receiver, sender.rounds_known);
     result_.sent[index(peer)] += region.count;
+    result_.sent_by_node[index(sender.shape.node_index())] += region.count;
     const int step = std::max(sender.step, receiver.step) + 1;
     for (SymbolicRank* end : {&sender, &receiver})
       end->round_ends = std::max(end->round_ends, step);
     return sender.symbols(region);
   }
 
-  [[nodiscard]] Symbol fold_sources(std::size_t i, Sum sum) const {
+  /// However the ranks are scheduled, the readers of what is about to be written must be done.
+  static void check_not_lent(const SymbolicRank& member, Symbols into) {
+    const Node node = member.shape.node();
+    for (const auto& [round, posts] : member.posts) {
+      for (const SymbolicRank::Post& post : posts) {
+        for (int r = node.first; overlap(post.lent, into) && r != node.end; ++r) {
+          const bool reads = post.reader == r || post.reader == Send::whole_node;
+          require(!reads || r == member.shape.rank || member.rounds_known[index(r)] > round,
+                  "what is lent is written");
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] Symbol fold_sources(const SymbolicRank& member, const Fold& fold,
+                                    std::size_t i) const {
     if (sources_.empty()) return {Symbol::identity};
-    Symbol value = sources_[0][i];
+    const bool rotates = fold.position != Fold::as_listed;
+    require(!rotates || sources_.size() == world_, "a sum in ring order lacks a rank");
+    const std::size_t first =
+        rotates ? index(member.shape.chunks.holding(fold.position + i)) + 1 : 0;
+    const auto source = [&](std::size_t k) { return sources_[(first + k) % sources_.size()][i]; };
+    Symbol value = source(0);
     require(value.index != Symbol::undefined, "memory is read before it is written");
-    if (sources_.size() == 1) return value;
-    for (const Symbols source : std::span(sources_).subspan(1)) value = add(value, source[i]);
-    ++value.roundings;
-    value.divisions = sum == Sum::complete ? 1 : 0;
+    for (std::size_t k = 1; k != sources_.size(); ++k) value = add(value, source(k));
+    const bool adds = sources_.size() > 1;
+    if (fold.into.buffer != Buffer::partial && (adds || fold.has_partial)) ++value.roundings;
+    if (adds) value.divisions = fold.sum == Sum::complete ? 1 : 0;
     return value;
   }
 
@@ -152,8 +220,7 @@ class SymbolicRun {
   }
 
   void check_output(const SymbolicRank& member) {
-    require(call_.kind != Kind::barrier ||
-                heard_of_[index(member.shape.rank)] == (std::uint64_t{1} << world_) - 1,
+    require(call_.kind != Kind::barrier || std::ranges::count(member.rounds_known, 0U) == 0,
             "a rank leaves the barrier without word from all the others");
     const std::vector<Symbol> expected = expected_output(member);
     const bool divides = reduces(call_.kind) && call_.kind != Kind::exclusive_scan && world_ > 1;
@@ -171,7 +238,6 @@ class SymbolicRun {
   std::size_t world_;
   std::vector<SymbolicRank> ranks_;
   std::vector<std::uint8_t> greeted_;
-  std::vector<std::uint64_t> heard_of_;
   std::vector<Symbols> sources_;
   SymbolicResult result_;
 };
@@ -182,10 +248,11 @@ SymbolicResult run_symbolically(const SymbolicCall& call) {
   try {
     return SymbolicRun(call).run();
   } catch (const BadPlan& fault) {
-    throw BadPlan(fmt::format("{}: world {}, root {}, count {}, slice {}{}{}", fault.what(),
-                              call.world, call.root, call.count,
-                              call.slice == unsliced ? 0 : call.slice,
-                              call.uneven ? ", uneven" : "", call.in_place ? ", in place" : ""));
+    throw BadPlan(fmt::format(
+        "{}: world {}, root {}, count {}, slice {}, grain {}, nodes from {}{}{}", fault.what(),
+        call.world, call.root, call.count, call.slice == unsliced ? 0 : call.slice, call.grain,
+        fmt::join(call.node_firsts, " "), call.uneven ? ", uneven" : "",
+        call.in_place ? ", in place" : ""));
   }
 }
 

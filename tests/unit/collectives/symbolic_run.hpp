@@ -1,6 +1,7 @@
 #pragma once
 
-// Runs every rank's plans on symbols instead of numbers, over links that hold nothing.
+// Runs every rank's plans on symbols instead of numbers, over links that hold nothing and
+// boards that hold everything.
 
 #include <cstddef>
 #include <cstdint>
@@ -35,12 +36,16 @@ struct SymbolicCall {
   bool uneven = false;    // For the calls that take counts per rank.
   bool in_place = false;
   std::size_t slice = unsliced;
+  std::vector<int> node_firsts{};  // If empty, each rank is a node.
+  std::size_t grain = 1;
 };
 
 struct SymbolicResult {
   std::vector<std::vector<Symbol>> outputs;  // By rank.
   std::vector<std::size_t> sent;             // Elements, by rank.
-  int steps = 0;
+  std::vector<std::size_t> sent_by_node;     // To other nodes.
+  int steps = 0;                             // If there are several nodes, those between them.
+  std::size_t most_peers = 0;                // That any rank has a stream to.
   bool in_ring_order = true;
   int roundings = 0;
 };

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "base/bytes.hpp"
+
+namespace uvcoll::detail {
+
+/// The memory that a job's ranks on one host share, as one of them sees it. No call ever waits.
+/// Ranks are numbered as in the whole job.
+class SharedMemory {
+ public:
+  /// A place in it, which is the same number for every rank.
+  using Address = std::uint64_t;
+
+  /// What each rank has from the start, at `home_of`.
+  static constexpr std::size_t home_bytes = 5 * KiB;
+
+  /// Less is copied even where peers could read it in place, which costs a wait for them.
+  const std::size_t least_loan;
+
+  [[nodiscard]] virtual Address home_of(int rank) const = 0;
+  /// Zeroed pages that are this rank's until the job ends. Throws if memory has run out.
+  virtual Address reserve(std::size_t bytes) = 0;
+  /// Throws unless all of `bytes` are there.
+  virtual std::byte* at(Address address, std::size_t bytes) = 0;
+
+  /// Where a buffer of the application's lies, if it is in this memory.
+  [[nodiscard]] virtual std::optional<Address> address_of(Bytes buffer) const = 0;
+  /// Whether `rank` has given up its calls, so that what was just read from its buffers may have
+  /// been overwritten.
+  [[nodiscard]] virtual bool has_withdrawn(int rank) const = 0;
+
+  /// Wakes `rank`, if it sleeps.
+  virtual void wake(int rank) = 0;
+
+ protected:
+  explicit SharedMemory(std::size_t given_least_loan) : least_loan(given_least_loan) {}
+  ~SharedMemory() = default;
+};
+
+}  // namespace uvcoll::detail

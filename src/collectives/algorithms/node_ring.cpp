@@ -1,0 +1,217 @@
+// A ring of nodes, for large arrays, with the bits of the ring of ranks. A node's share is its
+// ranks' chunks. The sum of chunk j starts in its own node with the ranks after j, goes round while
+// each node adds all of its ranks, and comes back for the ranks up to j. Between nodes:
+//
+//   reduce-scatter   h steps      at most n sent by a node
+//   all-gather       h-1 steps    (h-1)/h n
+//   all-reduce       2h-1 steps   at most (2h-1)/h n
+//   reduce           h+1 steps    at most n, and n/h more to the root
+//
+// The first few ranks of each node share the work: each has a lane, which is a part of every share
+// and a ring of its own. It needs h > 1.
+
+#include "collectives/algorithms/planners.hpp"
+
+namespace uvcoll::detail::node_ring {
+namespace {
+
+class Lanes {
+ public:
+  Lanes(Plan& plan, const PlanInput& input)
+      : plan_(plan),
+        input_(input),
+        node_(input.node()),
+        own_(input.node_index()),
+        longest_(std::min(input.slice, input.longest_share())),
+        count_(static_cast<int>(std::clamp<std::size_t>(
+            longest_ / input.grain, 1, static_cast<std::size_t>(input.nodes.smallest())))),
+        lane_(input.rank - node_.first) {}
+
+  [[nodiscard]] int count() const { return count_; }
+  [[nodiscard]] bool has_lane() const { return lane_ < count_; }
+
+  /// What `lane` takes of node i's share in this stage.
+  [[nodiscard]] Bounds piece(int i, int lane) const {
+    const Bounds slice = input_.slice_of(input_.share_of(i));
+    const Bounds part = Chunks(slice.size(), count_)[lane];
+    return {slice.begin + part.begin, slice.begin + part.end};
+  }
+
+  /// Empty for a rank with no lane.
+  [[nodiscard]] Bounds own_piece() const { return has_lane() ? piece(own_, lane_) : Bounds(); }
+
+  /// Leaves the sum of `own_piece` in `into`.
+  void add_around(Region into) {
+    const int nodes = input_.nodes.count();
+    hand_to_lanes(own_);
+    Region latest = has_lane() ? start_sums() : Region();
+    for (int s = 1; s != nodes; ++s) {
+      hand_to_lanes(own_ - s);
+      if (!has_lane()) continue;
+      plan_.send(neighbour(1), latest);
+      latest = add_node(s);
+    }
+    const Region returned = slot(nodes, own_piece().size());
+    plan_.next_round();
+    if (has_lane()) {
+      plan_.send(neighbour(1), latest);
+      plan_.fold(returned, {partial_from(neighbour(-1))});
+    }
+    hand_to_lanes(own_);
+    if (has_lane()) finish_sums(returned, into);
+  }
+
+  /// Step s sends node i-s's share on, and shows it to this node, but for the first `known` shares.
+  void pass_around(int known) {
+    for (int s = 0; s != input_.nodes.count(); ++s) {
+      plan_.next_round();
+      if (has_lane() && s + 1 != input_.nodes.count()) {
+        plan_.send(neighbour(1), out(piece(own_ - s, lane_)));
+        plan_.receive(neighbour(-1), out(piece(own_ - s - 1, lane_)));
+      }
+      if (s < known) continue;
+      if (has_lane()) plan_.send_to_node(out(piece(own_ - s, lane_)));
+      for (int lane = 0; lane != count_; ++lane) {
+        if (lane != lane_) plan_.receive(node_.first + lane, out(piece(own_ - s, lane)));
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] int neighbour(int way) const { return input_.nodes[own_ + way].first + lane_; }
+
+  /// Partial sums take turns in two slots: one is sent while the other is filled.
+  [[nodiscard]] Region slot(int step, std::size_t count) const {
+    return {Buffer::partial, step % 2 == 0 ? 0 : Chunks(longest_, count_).longest(), count};
+  }
+
+  /// Begins a round in which each lane gets every rank's part of node i's share.
+  void hand_to_lanes(int i) {
+    plan_.next_round();
+    for (int lane = 0; lane != count_; ++lane) {
+      if (lane != lane_) plan_.send(node_.first + lane, in(piece(i, lane)));
+    }
+  }
+
+  /// Adds `part` of `whole`, which was handed to this lane, from `ranks` to the latest fold.
+  void add_ranks(Node ranks, Bounds whole, Bounds part) {
+    for (int r = ranks.first; r != ranks.end; ++r) {
+      plan_.add_operand(r == input_.rank ? in(part) : from(r, part.begin - whole.begin));
+    }
+  }
+
+  /// What node i has started of its piece: not its last chunk, which no rank there comes after.
+  [[nodiscard]] Bounds started(int i) const {
+    return overlap(piece(i, lane_), {0, input_.chunks.offset(input_.nodes[i].end - 1)});
+  }
+
+  Region start_sums() {
+    const Bounds whole = own_piece();
+    const Region sums = slot(0, started(own_).size());
+    for (int j = node_.first; j + 1 != node_.end; ++j) {
+      const Bounds part = overlap(whole, input_.chunks[j]);
+      if (part.size() == 0) continue;
+      plan_.fold(sums[within(whole, part)], {});
+      add_ranks({j + 1, node_.end}, whole, part);
+    }
+    return sums;
+  }
+
+  Region add_node(int step) {
+    const Bounds whole = piece(own_ - step, lane_);
+    const Bounds arriving = step == 1 ? started(own_ - 1) : whole;
+    const Region sums = slot(step, whole.size());
+    plan_.fold(sums[within(whole, arriving)], {partial_from(neighbour(-1))});
+    add_ranks(node_, whole, arriving);
+    if (const Bounds rest{arriving.end, whole.end}; rest.size() != 0) {
+      plan_.fold(sums[within(whole, rest)], {});
+      add_ranks(node_, whole, rest);
+    }
+    return sums;
+  }
+
+  void finish_sums(Region returned, Region into) {
+    const Bounds whole = own_piece();
+    for (int j = node_.first; j != node_.end; ++j) {
+      const Bounds part = overlap(whole, input_.chunks[j]);
+      if (part.size() == 0) continue;
+      plan_.fold(into[within(whole, part)], {returned[within(whole, part)]}, Sum::complete);
+      add_ranks({node_.first, j + 1}, whole, part);
+    }
+  }
+
+  Plan& plan_;
+  const PlanInput& input_;
+  Node node_;
+  int own_;
+  std::size_t longest_;  // Slice of a share.
+  int count_;
+  int lane_;
+};
+
+void plan_all_reduce(Plan& plan, const PlanInput& input) {
+  Lanes lanes(plan, input);
+  lanes.add_around(out(lanes.own_piece()));
+  lanes.pass_around(0);
+}
+
+void plan_reduce_scatter(Plan& plan, const PlanInput& input) {
+  Lanes lanes(plan, input);
+  const Region sum = scratch(0, lanes.own_piece().size());
+  lanes.add_around(sum);
+  plan.next_round();
+  const Node node = input.node();
+  for (int r = node.first; r != node.end; ++r) {
+    const Bounds part = overlap(lanes.own_piece(), input.chunks[r]);
+    if (r != input.rank && part.size() != 0) plan.send(r, sum[within(lanes.own_piece(), part)]);
+  }
+  const Bounds chunk = input.chunks[input.rank];
+  for (int lane = 0; lane != lanes.count(); ++lane) {
+    const Bounds part = overlap(lanes.piece(input.node_index(), lane), chunk);
+    if (part.size() == 0) continue;
+    const int r = node.first + lane;
+    plan.fold(out(within(chunk, part)),
+              {r == input.rank ? sum[within(lanes.own_piece(), part)] : from(r)});
+  }
+}
+
+void plan_all_gather(Plan& plan, const PlanInput& input) {
+  const Bounds slice = input.slice_of(input.share_of(input.node_index()));
+  const Node node = input.node();
+  plan.next_round();
+  for (int r = node.first; r != node.end; ++r) {
+    const Bounds part = overlap(input.chunks[r], slice);
+    if (part.size() == 0) continue;
+    const Region own = in(within(input.chunks[r], part));
+    if (r == input.rank) plan.send_to_node(own);
+    plan.fold(out(part), {r == input.rank ? own : from(r)});
+  }
+  Lanes(plan, input).pass_around(1);
+}
+
+void plan_reduce(Plan& plan, const PlanInput& input) {
+  Lanes lanes(plan, input);
+  const Region sum = scratch(0, lanes.own_piece().size());
+  lanes.add_around(sum);
+  plan.next_round();
+  if (input.rank != input.root) {
+    if (lanes.has_lane()) plan.send(input.root, sum);
+    return;
+  }
+  for (int i = 0; i != input.nodes.count(); ++i) {
+    for (int lane = 0; lane != lanes.count(); ++lane) {
+      const int r = input.nodes[i].first + lane;
+      plan.fold(out(lanes.piece(i, lane)), {r == input.rank ? sum : from(r)});
+    }
+  }
+}
+
+}  // namespace
+
+using enum Planner::Slices;
+const Planner all_reduce{plan_all_reduce, each_share, by_nodes};
+const Planner reduce_scatter{plan_reduce_scatter, each_share, by_nodes};
+const Planner all_gather{plan_all_gather, each_share, by_nodes};
+const Planner reduce{plan_reduce, each_share, by_nodes};
+
+}  // namespace uvcoll::detail::node_ring

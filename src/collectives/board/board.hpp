@@ -1,0 +1,143 @@
+#pragma once
+
+// How the ranks of a node pass a group's collectives through shared memory, with no links.
+//
+// Each rank has a board, on which it posts at most once in a step, for one reader or for many. A
+// post stays until its readers have gone past that step, which they show by their own later posts
+// or else by a word on their boards. So in the steady state no line is written by two ranks.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "collectives/board/layout.hpp"
+#include "collectives/board/staging.hpp"
+#include "collectives/nodes.hpp"
+
+namespace uvcoll::detail {
+
+class Boards;
+
+/// A rank's own board in one group, and its view of the others'. Ranks are the group's.
+class Board {
+ public:
+  struct Member {
+    BoardAddress board;
+    int job_rank;
+  };
+
+  /// What one reader is to get.
+  struct Outgoing {
+    int reader;
+    Bytes body;
+    std::uint64_t count;  // As in that reader's signature.
+  };
+
+  struct Incoming {
+    enum class State : std::uint8_t { missing, ready, differs };
+
+    State state = State::missing;
+    bool lent = false;
+    const std::byte* data = nullptr;
+  };
+
+  /// `members` are those of `node`.
+  Board(Boards& boards, Node node, int rank, std::span<const Member> members);
+  Board(const Board&) = delete;
+  Board& operator=(const Board&) = delete;
+
+  [[nodiscard]] Node node() const noexcept { return node_; }
+
+  // These two return false if there is no room until `holdout` has read on. A body that lies in
+  // shared memory may be lent, and must then stay as it is while the board `lends`.
+
+  bool post(Step step, const Signature& header, Node readers, Bytes body, bool may_lend);
+  bool post(Step step, const Signature& call, std::span<const Outgoing> parts, bool may_lend);
+
+  /// Finds `peer`'s post, of which `bytes` are needed. If its signature differs, that is `other`.
+  Incoming read(int peer, Step step, const Signature& expected, std::size_t bytes,
+                Signature& other);
+  [[nodiscard]] bool has_posted(int peer, Step step) const;
+  /// To be asked after reading what `peer` has lent.
+  [[nodiscard]] bool has_withdrawn(int peer) const;
+
+  /// Says that this rank needs nothing more from steps before `next`, and wakes whoever waits for
+  /// that or for its posts. Call it before leaving the board alone.
+  void announce(Step next) {
+    if (next != reached_ || has_news_) announce_news(next);
+  }
+
+  /// Whether a reader may still need this rank's own buffers.
+  bool lends() {
+    if (lent_ != 0) release(Look::afresh);
+    return lent_ != 0;
+  }
+
+  /// A reader of the oldest post that has not gone past it.
+  [[nodiscard]] int holdout() const noexcept { return posts_[oldest_].readers.first; }
+
+  /// Has `peer` wake this rank with its next news. The caller must look once more before sleeping.
+  void ask_for_news(int peer);
+
+  /// The group has closed: the memory may be reused once the last posts have been read.
+  void retire();
+
+ private:
+  friend Boards;
+
+  /// Whether to go by what peers' posts have shown, or to pay a cache miss for their boards' word.
+  enum class Look : bool { at_known, afresh };
+
+  struct Peer {
+    BoardLayout* layout;
+    std::uint64_t generation;
+    int job_rank;
+    Step reached;  // As far as is known.
+  };
+
+  struct Post {
+    Step step;
+    Node readers;  // Those that may not have read it yet.
+    Staging::Block block;
+    bool lent = false;
+  };
+
+  [[nodiscard]] Peer& peer_at(int rank) {
+    return peers_[static_cast<std::size_t>(rank - node_.first)];
+  }
+  [[nodiscard]] const Peer& peer_at(int rank) const {
+    return peers_[static_cast<std::size_t>(rank - node_.first)];
+  }
+
+  bool make_room(Step step, std::size_t bytes);
+  [[nodiscard]] bool has_room(Step step, std::size_t bytes) const;
+  void publish(const Post& post, const Signature& header, Form form, Bytes payload);
+  void release(Look look);
+  bool has_passed(int rank, Step step, Look look);
+  void announce_news(Step next);
+  void wake_sleepers();
+
+  Boards& boards_;
+  SharedMemory& memory_;
+  Node node_;
+  int rank_;
+  std::vector<Peer> peers_;
+  BoardLayout* own_;
+  BoardAddress address_;
+
+  std::array<Post, BoardLayout::cell_count> posts_;  // A queue of those that are still needed.
+  std::size_t oldest_ = 0;
+  std::size_t count_ = 0;
+  std::uint64_t cells_in_use_ = 0;
+  std::size_t staged_bytes_ = 0;
+  std::size_t lent_ = 0;
+
+  Step reached_;
+  bool has_news_ = false;
+  bool retired_ = false;
+  bool listed_ = false;  // Among those that `Boards` may reclaim memory from.
+};
+
+}  // namespace uvcoll::detail

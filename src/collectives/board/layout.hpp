@@ -1,0 +1,84 @@
+#pragma once
+
+// A board as it lies in shared memory. Only its owner writes to it, but for the sleepers.
+
+#include <array>
+#include <atomic>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/shared_memory.hpp"
+#include "collectives/signature.hpp"
+
+namespace uvcoll::detail {
+
+/// A round of a group's collectives, which all ranks of a node number alike.
+struct Step {
+  /// An owning call may exchange lengths first, so each call has two runs.
+  static Step first_of(std::uint64_t sequence, bool is_payload) noexcept {
+    return {(2 * sequence) + (is_payload ? 1 : 0), 0};
+  }
+
+  [[nodiscard]] std::uint64_t sequence() const noexcept { return run / 2; }
+
+  friend auto operator<=>(const Step&, const Step&) = default;
+
+  std::uint64_t run = 0;
+  std::uint32_t round = 0;  // Counted over all stages.
+};
+
+/// Where a post's payload is.
+enum class Form : std::uint8_t {
+  in_cell,
+  copied,  // In a block of the poster's staging memory.
+  lent,    // In the poster's own buffer.
+  table,   // In staging memory, with a row for each reader.
+};
+
+struct TableRow {
+  SharedMemory::Address address;
+  std::uint64_t count : 63;  // For the signature, if that is a matter between each pair of ranks.
+  std::uint64_t lent : 1;
+};
+
+/// One post, in the one cache line that a tiny call costs its reader.
+struct alignas(64) Cell {
+  std::atomic<std::uint64_t> run;  // Zero while the rest is being written.
+  std::uint32_t round;
+  Form form;
+  std::array<std::byte, sizeof(Signature) - sizeof(Signature::sequence)> signature;
+  std::array<std::byte, 24> payload;  // Or its address.
+};
+
+struct BoardLayout {
+  static constexpr std::size_t cell_count = 64;
+  static constexpr std::size_t most_ranks = 4096;
+  /// Processors fetch lines in pairs, so what different ranks write stays this far apart.
+  static constexpr std::size_t apart = 128;
+
+  /// A call of up to three rounds shares no cell with the next twenty.
+  static std::size_t cell_of(Step step) noexcept {
+    return ((3 * step.sequence()) + (step.run % 2 * cell_count / 2) + step.round) % cell_count;
+  }
+
+  /// The owner has read all that it needs of earlier steps. The upper half is the run's lower one.
+  alignas(apart) std::atomic<std::uint64_t> reached;
+  /// Grows when the group has closed, and the memory goes to another.
+  std::atomic<std::uint64_t> generation;
+
+  alignas(apart) std::atomic<std::uint32_t> has_sleepers;
+  std::array<std::atomic<std::uint64_t>, most_ranks / 64> sleepers;  // A bit for each of the node.
+
+  alignas(apart) std::array<Cell, cell_count> cells;
+};
+
+static_assert(sizeof(Cell) == 64 && sizeof(BoardLayout) <= SharedMemory::home_bytes);
+
+/// What a rank tells the others of a new group about its board.
+struct BoardAddress {
+  SharedMemory::Address address = 0;
+  std::uint64_t generation = 0;
+};
+
+}  // namespace uvcoll::detail
