@@ -1,8 +1,8 @@
 # The files that every call goes through, compiled as one so that they inline into each other. That
 # takes a fifth off the smallest calls, with no need for link-time optimisation in users' builds.
 set(hot_path
-  collectives/board/board.cpp collectives/cached_plan.cpp collectives/execution.cpp
-  collectives/kernels/reduction.cpp
+  collectives/board/board.cpp collectives/board_transfers.cpp collectives/cached_plan.cpp
+  collectives/execution.cpp collectives/kernels/reduction.cpp
   engine/call_queue.cpp engine/call_runner.cpp engine/engine.cpp engine/validation.cpp
   engine/messages/inbox.cpp engine/messages/message_stream.cpp engine/messages/outbox.cpp
   engine/messages/peer_messages.cpp

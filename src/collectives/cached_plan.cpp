@@ -14,6 +14,8 @@ void CachedPlan::use(const Planner& chosen, const Call& call, const PlanInput& g
   planner = &chosen;
   input = given;
   element = call.element;
+  const std::size_t width = element.bytes;
+  widths = {width, width, width, is_16_bit_float(element.type) ? sizeof(float) : width};
   op = call.op;
   stages = chosen.stages(input);
   plan_stage(0);
@@ -25,6 +27,9 @@ void CachedPlan::plan_stage(std::size_t stage) {
   input.stage = stage;
   plan.clear(input.node());
   planner->plan(plan, input);
+  plan.finish();
+  scratch_bytes = plan.count_of(Buffer::scratch) * element.bytes;
+  partial_bytes = plan.count_of(Buffer::partial) * widths.back();
 }
 
 }  // namespace uvcoll::detail

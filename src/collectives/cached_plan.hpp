@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <uvcoll/detail/call.hpp>
 
@@ -29,7 +30,11 @@ struct CachedPlan {
   Element element;
   Op op = Op::sum;
   std::size_t stages = 1;
-  Plan plan;  // Of `input.stage`.
+  std::array<std::size_t, 4> widths{};  // Of an element, by `Buffer`.
+  // Of `input.stage`.
+  Plan plan;
+  std::size_t scratch_bytes = 0;
+  std::size_t partial_bytes = 0;
   Reduction reduction;
   bool reusable = false;
   bool is_payload = true;  // False for an exchange of lengths, which `bytes_sent` leaves out.

@@ -36,20 +36,19 @@ inline Region scratch(std::size_t begin, std::size_t count) {
 
 /// An input of a fold: this rank's memory, or what a peer sends.
 struct Operand {
-  enum class Source : std::uint8_t { local, stream, board };
+  static constexpr int local = -1;
 
   Operand(Region given) : region(given) {}  // NOLINT(*-explicit-*): plans read better without.
-  Operand(int sender, Region within) : source(Source::stream), peer(sender), region(within) {}
+  Operand(int sender, Region within) : peer(sender), region(within) {}
 
-  Source source = Source::local;
-  int peer = 0;
+  [[nodiscard]] bool remote() const noexcept { return peer != local; }
+
+  int peer = local;
   Region region;
 };
 
 /// What `peer` sends. Of what comes from the same node, the first `skipped` may be left out.
 inline Operand from(int peer, std::size_t skipped = 0) { return {peer, {Buffer::in, skipped}}; }
-/// The same, where it sends from `Buffer::partial`.
-inline Operand partial_from(int peer) { return {peer, {Buffer::partial}}; }
 
 /// Whether a fold adds the last contribution, which is when a mean is divided.
 enum class Sum : bool { partial, complete };
@@ -75,8 +74,7 @@ struct Fold {
   /// Unless `as_listed`, the operands are all the ranks', and are added in the ring order of the
   /// elements from this one of the array on.
   std::size_t position = as_listed;
-  bool reads_stream = false;
-  bool reads_board = false;
+  bool reads_streams = false;
   bool has_partial = false;
 };
 
@@ -88,6 +86,7 @@ struct Fold {
 /// Between nodes, data goes through streams. Within a round each such peer is sent to and received
 /// from at most once. Each send is matched by exactly one operand of the same length, unless it is
 /// empty and not the call's first to that peer: ranks with shorter chunks may have fewer stages.
+/// A fold that reads streams reads no board, and is a plain copy if it has to do with `partial`.
 ///
 /// Within a node, a round's sends are posted on the sender's board, and any number of folds may
 /// read them in the round of the same number. They are one send to the whole node, or at most one
@@ -99,6 +98,7 @@ class Plan {
     std::span<const Send> sends;
     std::span<const Send> posts;
     std::span<const Fold> folds;
+    bool has_streams;
   };
 
   /// Starts afresh, for a rank of `node`.
@@ -110,7 +110,6 @@ class Plan {
     folds_.clear();
     operands_.clear();
     counts_ = {};
-    most_operands_ = 0;
     overwrites_posts = false;
   }
 
@@ -139,36 +138,36 @@ class Plan {
   }
 
   /// Extends the latest fold. Only its first operand may be partial.
-  void add_operand(Operand operand) {
-    using enum Operand::Source;
-    if (operand.source == stream && node_.has(operand.peer)) operand.source = board;
+  void add_operand(const Operand& operand) {
     operands_.push_back(operand);
     Fold& latest = folds_.back();
     ++latest.operands.end;
-    most_operands_ = std::max(most_operands_, latest.operands.size());
-    latest.reads_stream |= operand.source == stream;
-    latest.reads_board |= operand.source == board;
+    latest.reads_streams |= operand.remote() && !node_.has(operand.peer);
     latest.has_partial |= operand.region.buffer == Buffer::partial;
   }
 
   void receive(int peer, Region into) { fold(into, {from(peer)}); }
   void copy(Region source, Region into) { fold(into, {source}); }
 
-  [[nodiscard]] std::size_t rounds() const noexcept { return starts_.size(); }
+  /// Call it once the planner has returned.
+  void finish() {
+    next_round();
+    rounds_.clear();
+    for (auto end = starts_.begin() + 1; end != starts_.end(); ++end) {
+      const Start& begin = *(end - 1);
+      const auto sends = std::span(sends_).subspan(begin.send, end->send - begin.send);
+      const auto folds = std::span(folds_).subspan(begin.fold, end->fold - begin.fold);
+      rounds_.push_back({sends, std::span(posts_).subspan(begin.post, end->post - begin.post),
+                         folds,
+                         !sends.empty() || std::ranges::any_of(folds, &Fold::reads_streams)});
+    }
+  }
+
+  [[nodiscard]] std::span<const Round> rounds() const noexcept { return rounds_; }
   [[nodiscard]] bool uses_board() const noexcept { return node_.size() > 1; }
-  [[nodiscard]] std::size_t most_operands() const noexcept { return most_operands_; }
   /// How many elements of `buffer` are written.
   [[nodiscard]] std::size_t count_of(Buffer buffer) const noexcept {
     return counts_[static_cast<std::size_t>(buffer)];
-  }
-
-  [[nodiscard]] Round round(std::size_t index) const noexcept {
-    const Start begin = starts_[index];
-    const Start end = index + 1 == rounds() ? Start{sends_.size(), posts_.size(), folds_.size()}
-                                            : starts_[index + 1];
-    return {std::span(sends_).subspan(begin.send, end.send - begin.send),
-            std::span(posts_).subspan(begin.post, end.post - begin.post),
-            std::span(folds_).subspan(begin.fold, end.fold - begin.fold)};
   }
 
   [[nodiscard]] std::span<const Operand> operands(const Fold& fold) const noexcept {
@@ -185,13 +184,13 @@ class Plan {
   };
 
   Node node_;
+  std::vector<Round> rounds_;
   std::vector<Start> starts_;
   std::vector<Send> sends_;
   std::vector<Send> posts_;
   std::vector<Fold> folds_;
   std::vector<Operand> operands_;
   std::array<std::size_t, 4> counts_{};  // By `Buffer`.
-  std::size_t most_operands_ = 0;
 };
 
 }  // namespace uvcoll::detail

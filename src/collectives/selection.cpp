@@ -249,7 +249,7 @@ const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInp
   const bool whole = demo_mode || choice.planner->slices == Planner::Slices::nothing;
   input.slice = whole ? unsliced : elements(slice);
   input.grain = elements(choice.grain);
-  if (!choice.planner->takes_nodes) input.nodes = Nodes(input.world);
+  if (!choice.planner->takes(input.nodes)) input.nodes = Nodes(input.world);
   return *choice.planner;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "collectives/peer_stream.hpp"
@@ -26,8 +25,8 @@ class TraceTrack {
   [[nodiscard]] virtual Time now() const = 0;
   /// Bytes have moved between `since` and now.
   virtual void worked(Work work, Time since, std::uint64_t bytes) = 0;
-  /// Nothing can move until one of `waits` is over.
-  virtual void blocked(std::span<const PeerWait> waits) = 0;
+  /// Nothing can move until `wait`, or another, is over.
+  virtual void blocked(PeerWait wait) = 0;
 };
 
 }  // namespace uvcoll::detail

@@ -40,6 +40,8 @@ class Activity {
   virtual void add_waits(std::vector<LinkWait>& waits) const = 0;
   /// Asks to be woken for what of that is not a link. Look once more before sleeping.
   virtual void arm() {}
+  /// Whether all ranks of the node but those that it waits for have done their part of this step.
+  [[nodiscard]] virtual bool gathers() const { return false; }
   /// Finishes every request with `failure`.
   virtual void abandon(const SharedFailure& failure) = 0;
 

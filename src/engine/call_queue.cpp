@@ -87,10 +87,10 @@ void CallQueue::report(std::uint64_t sequence, GroupStatus& status) const {
   status.finished = finished_;
   status.calls = history_.ending_at(sequence, calls_per_report);
   status.progress = progress();
-  const auto waits = runner_.execution().waits();
-  if (context_.tuning.mode == Mode::send_first && pending() && !waits.empty() &&
-      waits.front().what == WaitFor::room) {
-    status.blocked_on = members_.job_rank(waits.front().peer);
+  const std::optional<PeerWait> wait = runner_.execution().first_wait();
+  if (context_.tuning.mode == Mode::send_first && pending() && wait &&
+      wait->what == WaitFor::room) {
+    status.blocked_on = members_.job_rank(wait->peer);
   }
 }
 
@@ -111,7 +111,7 @@ void CallQueue::on_status(int peer, const Status& status) {
   }
 }
 
-void CallQueue::check_header(const Execution::Disagreement& disagreement) const {
+void CallQueue::check_header(const Disagreement& disagreement) const {
   const auto& [peer, expected, received] = disagreement;
   const bool they_close = received.kind == Kind::close;
   // In these two cases the header does not say which call differed; the peer's history will.

@@ -47,6 +47,7 @@ class CallQueue final : public Activity {
   void arm() override {
     if (pending()) runner_.arm();
   }
+  [[nodiscard]] bool gathers() const override { return runner_.execution().gathers(); }
   void abandon(const SharedFailure& failure) override;
   [[nodiscard]] bool pending() const override { return stage_ == Stage::running; }
   [[nodiscard]] std::uint64_t progress() const override;
@@ -62,7 +63,7 @@ class CallQueue final : public Activity {
   [[nodiscard]] bool in_close() const noexcept { return current_.kind == Kind::close; }
   [[nodiscard]] bool waits_on(int peer) const;
 
-  void check_header(const Execution::Disagreement& disagreement) const;
+  void check_header(const Disagreement& disagreement) const;
   void fail_on_difference(int peer, const Signature* own, const Signature* theirs,
                           bool they_are_in_close) const;
 

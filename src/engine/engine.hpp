@@ -44,6 +44,8 @@ class Engine {
   void add_waits(std::vector<LinkWait>& waits) const;
   /// Has peers wake this rank for the boards among those. Look once more before sleeping.
   void arm();
+  /// Whether the node's other ranks are likely to be waiting too, unless they are among those.
+  [[nodiscard]] bool gathers() const { return busy() && busy_.all().front()->gathers(); }
 
   void receive(int from, Bytes notice);
   /// That rank has gone without failing, which matters only if it is needed.

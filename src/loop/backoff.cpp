@@ -68,6 +68,7 @@ Backoff::Next Backoff::share_core() noexcept {
     if (is_time_to_attend(so_far)) next = Next::attend;
   }
   ::sched_yield();
+  if (yields_ <= fewest_yields) spins_ = 0;  // Those on this core may have come meanwhile.
   static thread_local constinit unsigned yields = 0;
   if (++yields % yields_per_sample == 0) shares_core = new_switches() >= yields_per_sample / 4;
   return next;

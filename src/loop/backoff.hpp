@@ -26,7 +26,6 @@ class Backoff {
   struct Policy {
     Wait wait;
     bool over_quota;  // Spinning would use up the time that others need for their work.
-    bool crowded;     // A peer on another core is unlikely to be running.
   };
 
   enum class Next : std::uint8_t {
@@ -37,16 +36,18 @@ class Backoff {
 
   explicit Backoff(const Policy& policy) noexcept : policy_(policy) {}
 
-  /// Passes a moment. `peers_run_elsewhere()` says whether those who are awaited can get on
-  /// without this core.
+  /// About what a switch of threads costs.
+  static constexpr unsigned spins_per_switch = 48;
+
+  /// Passes a moment. On a shared core, `worthwhile_spins()` says for how long those who are
+  /// awaited can get on without it, and nobody else needs it.
   template <class Guess>
-  Next pause(Guess peers_run_elsewhere) {
+  Next pause(Guess worthwhile_spins) {
     if (policy_.wait == Wait::sleep) return Next::sleep;
     if (!shares_core) {
       if (++spins_ % spins_per_look_at_clock == 0) return spin_on();
-    } else if (spins_ < most_spins_when_sharing && !policy_.crowded &&
-               (spins_ != 0 || peers_run_elsewhere())) {
-      ++spins_;
+    } else if (spins_left_ != 0 || (spins_++ == 0 && (spins_left_ = worthwhile_spins()) != 0)) {
+      --spins_left_;
     } else {
       return share_core();
     }
@@ -55,13 +56,12 @@ class Backoff {
   }
 
   void renew() noexcept {
-    spins_ = yields_ = 0;
+    spins_ = spins_left_ = yields_ = 0;
     began_ = {};
   }
 
  private:
   static constexpr unsigned spins_per_look_at_clock = 64;
-  static constexpr unsigned most_spins_when_sharing = 24;  // About what a switch of threads costs.
   static inline thread_local constinit bool shares_core = false;
 
   Next spin_on() noexcept;
@@ -71,6 +71,7 @@ class Backoff {
 
   const Policy& policy_;
   unsigned spins_ = 0;
+  unsigned spins_left_ = 0;
   unsigned yields_ = 0;
   Clock::time_point began_;
   Clock::duration attends_at_{};

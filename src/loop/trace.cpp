@@ -83,9 +83,8 @@ class Trace::GroupTrack final : public TraceTrack {
                     work == Work::send ? "send" : "receive", microseconds(now() - since), bytes));
   }
 
-  void blocked(std::span<const PeerWait> waits) override {
-    if (waits.empty() || std::exchange(waiting_, true)) return;
-    const PeerWait& wait = waits.front();
+  void blocked(PeerWait wait) override {
+    if (std::exchange(waiting_, true)) return;
     add('B', now(),
         fmt::format(R"(,"cat":"wait","name":"wait to {}","args":{{"rank":{}}})",
                     wait.what == WaitFor::data ? "receive" : "send",

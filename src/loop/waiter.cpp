@@ -6,9 +6,7 @@
 namespace uvcoll::detail {
 
 Waiter::Waiter(RankState& state, ProgressDriver& driver)
-    : state_(state),
-      driver_(driver),
-      policy_{state.tuned.wait, state.crowding.over_quota, state.crowding.ranks_per_core > 4} {}
+    : state_(state), driver_(driver), policy_{state.tuned.wait, state.crowding.over_quota} {}
 
 bool Waiter::poll(Lock& lock) {
   if (ContinuationScope::active()) return false;
@@ -26,6 +24,17 @@ bool Waiter::wait(Lock& lock, const FutureState& future, Deadline deadline) {
   if (ContinuationScope::active()) refuse_to_wait();
   driver_.before_wait();
   return drive_until(lock, [&future] { return future.ready; }, deadline);
+}
+
+unsigned Waiter::worthwhile_spins() {
+  HostMemory* const host = state_.network.host_memory();
+  if (host == nullptr) return 0;
+  host->note_core();
+  // In a crowd, a peer on another core is not running, and this core's ranks have yet to post.
+  const bool gathers = state_.engine.gathers();
+  const auto crowd = static_cast<unsigned>(state_.crowding.ranks_per_core);
+  if ((!gathers && crowd > 2) || !state_.network.waits_for_other_cores(state_.waits())) return 0;
+  return gathers ? crowd * Backoff::spins_per_switch : Backoff::spins_per_switch / 2;
 }
 
 void Waiter::attend(Lock& lock) {

@@ -24,6 +24,7 @@ class Waiter {
   bool drive_until(Lock& lock, const Done& done, Deadline deadline = std::nullopt);
 
  private:
+  unsigned worthwhile_spins();
   void attend(Lock& lock);
   void sleep(Lock& lock, Deadline deadline);
   void sleep_for_peers(Lock& lock, HostMemory& host, Deadline deadline);
@@ -38,17 +39,14 @@ template <class Done>
 bool Waiter::drive_until(Lock& lock, const Done& done, Deadline deadline) {
   Executor& executor = state_.executor;
   const auto overdue = [&] { return deadline && Clock::now() >= *deadline; };
-  const auto peers_run_elsewhere = [this] {
-    return state_.network.waits_for_other_cores(state_.waits());
-  };
+  const auto guess = [this] { return worthwhile_spins(); };
   do {
     if (!state_.waiter_drives()) {
       state_.spinning_waiter = this_thread_id();
       for (Backoff backoff(policy_); !done(); executor.mutex.give_way()) {
         if (state_.step(lock, Sweep::lively)) {
           backoff.renew();
-        } else if (const auto next = backoff.pause(peers_run_elsewhere);
-                   next == Backoff::Next::sleep) {
+        } else if (const auto next = backoff.pause(guess); next == Backoff::Next::sleep) {
           break;
         } else if (next == Backoff::Next::attend || state_.network.wants_watching()) {
           if (!state_.engine.busy()) break;  // Then it is no peer that it waits for.

@@ -123,16 +123,17 @@ void gather_pieces(Plan& plan, const PlanInput& input, Region piece) {
 }
 
 using enum Planner::Slices;
-const Planner all_reduce{plan_all_reduce, each_chunk, by_nodes};
-const Planner reduce_scatter{plan_reduce_scatter, each_chunk, by_nodes};
-const Planner all_gather{plan_all_gather, each_chunk, by_nodes};
-const Planner reduce{plan_reduce, each_chunk, by_nodes};
-const Planner gather{plan_gather, each_chunk, by_nodes};
-const Planner scatter{plan_scatter, each_chunk, by_nodes};
-const Planner all_to_all{plan_all_to_all, each_chunk, by_nodes};
-const Planner broadcast{plan_broadcast, array, by_nodes};
-const Planner exclusive_scan{plan_exclusive_scan, array, by_nodes};
-const Planner barrier{plan_barrier, nothing, by_nodes};
+using enum Planner::Takes;
+const Planner all_reduce{plan_all_reduce, each_chunk, one_node};
+const Planner reduce_scatter{plan_reduce_scatter, each_chunk, one_node};
+const Planner all_gather{plan_all_gather, each_chunk, any_nodes};
+const Planner reduce{plan_reduce, each_chunk, one_node};
+const Planner gather{plan_gather, each_chunk, any_nodes};
+const Planner scatter{plan_scatter, each_chunk, any_nodes};
+const Planner all_to_all{plan_all_to_all, each_chunk, any_nodes};
+const Planner broadcast{plan_broadcast, array, any_nodes};
+const Planner exclusive_scan{plan_exclusive_scan, array, one_node};
+const Planner barrier{plan_barrier, nothing, any_nodes};
 const Planner single_rank{plan_solo, array};
 
 }  // namespace uvcoll::detail::direct

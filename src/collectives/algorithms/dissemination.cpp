@@ -57,7 +57,8 @@ void unrotate(Plan& plan, Region rotated, std::size_t first, Region into) {
 }
 
 using enum Planner::Slices;
-const Planner all_gather{plan_all_gather, nothing, by_nodes};
-const Planner barrier{plan_barrier, nothing, by_nodes};
+using enum Planner::Takes;
+const Planner all_gather{plan_all_gather, nothing, any_nodes};
+const Planner barrier{plan_barrier, nothing, any_nodes};
 
 }  // namespace uvcoll::detail::dissemination

@@ -197,10 +197,11 @@ void plan_transposing(Plan& plan, const PlanInput& input) {
 }  // namespace
 
 using enum Planner::Slices;
-const Planner gathering_all_reduce{plan_gathering<Kind::all_reduce>, nothing, by_nodes};
-const Planner gathering_reduce_scatter{plan_gathering<Kind::reduce_scatter>, nothing, by_nodes};
-const Planner transposing_all_reduce{plan_transposing<Kind::all_reduce>, array, by_nodes};
-const Planner transposing_reduce_scatter{plan_transposing<Kind::reduce_scatter>, array, by_nodes};
-const Planner transposing_reduce{plan_transposing<Kind::reduce>, array, by_nodes};
+using enum Planner::Takes;
+const Planner gathering_all_reduce{plan_gathering<Kind::all_reduce>, nothing, any_nodes};
+const Planner gathering_reduce_scatter{plan_gathering<Kind::reduce_scatter>, nothing, any_nodes};
+const Planner transposing_all_reduce{plan_transposing<Kind::all_reduce>, array, any_nodes};
+const Planner transposing_reduce_scatter{plan_transposing<Kind::reduce_scatter>, array, any_nodes};
+const Planner transposing_reduce{plan_transposing<Kind::reduce>, array, any_nodes};
 
 }  // namespace uvcoll::detail::leaders

@@ -45,20 +45,19 @@ class Lanes {
     const int nodes = input_.nodes.count();
     hand_to_lanes(own_);
     Region latest = has_lane() ? start_sums() : Region();
-    for (int s = 1; s != nodes; ++s) {
+    for (int s = 1; s <= nodes; ++s) {
+      const Bounds whole = has_lane() ? piece(own_ - s, lane_) : Bounds();
+      const Region sums = slot(s, whole.size());
+      const Bounds begun = s == 1 ? started(own_ - 1, whole) : whole;
+      plan_.next_round();
+      if (has_lane()) {
+        plan_.send(neighbour(1), latest);
+        plan_.receive(neighbour(-1), sums[within(whole, begun)]);
+      }
       hand_to_lanes(own_ - s);
-      if (!has_lane()) continue;
-      plan_.send(neighbour(1), latest);
-      latest = add_node(s);
+      s == nodes ? finish_sums(sums, into) : add_node(sums, whole, begun);
+      latest = sums;
     }
-    const Region returned = slot(nodes, own_piece().size());
-    plan_.next_round();
-    if (has_lane()) {
-      plan_.send(neighbour(1), latest);
-      plan_.fold(returned, {partial_from(neighbour(-1))});
-    }
-    hand_to_lanes(own_);
-    if (has_lane()) finish_sums(returned, into);
   }
 
   /// Step s sends node i-s's share on, and shows it to this node, but for the first `known` shares.
@@ -101,13 +100,13 @@ class Lanes {
   }
 
   /// What node i has started of its piece: not its last chunk, which no rank there comes after.
-  [[nodiscard]] Bounds started(int i) const {
-    return overlap(piece(i, lane_), {0, input_.chunks.offset(input_.nodes[i].end - 1)});
+  [[nodiscard]] Bounds started(int i, Bounds piece) const {
+    return overlap(piece, {0, input_.chunks.offset(input_.nodes[i].end - 1)});
   }
 
   Region start_sums() {
     const Bounds whole = own_piece();
-    const Region sums = slot(0, started(own_).size());
+    const Region sums = slot(0, started(own_, whole).size());
     for (int j = node_.first; j + 1 != node_.end; ++j) {
       const Bounds part = overlap(whole, input_.chunks[j]);
       if (part.size() == 0) continue;
@@ -117,17 +116,15 @@ class Lanes {
     return sums;
   }
 
-  Region add_node(int step) {
-    const Bounds whole = piece(own_ - step, lane_);
-    const Bounds arriving = step == 1 ? started(own_ - 1) : whole;
-    const Region sums = slot(step, whole.size());
-    plan_.fold(sums[within(whole, arriving)], {partial_from(neighbour(-1))});
-    add_ranks(node_, whole, arriving);
-    if (const Bounds rest{arriving.end, whole.end}; rest.size() != 0) {
+  void add_node(Region sums, Bounds whole, Bounds begun) {
+    if (const Region so_far = sums[within(whole, begun)]; so_far.count != 0) {
+      plan_.fold(so_far, {so_far});
+      add_ranks(node_, whole, begun);
+    }
+    if (const Bounds rest{begun.end, whole.end}; rest.size() != 0) {
       plan_.fold(sums[within(whole, rest)], {});
       add_ranks(node_, whole, rest);
     }
-    return sums;
   }
 
   void finish_sums(Region returned, Region into) {
@@ -209,9 +206,10 @@ void plan_reduce(Plan& plan, const PlanInput& input) {
 }  // namespace
 
 using enum Planner::Slices;
-const Planner all_reduce{plan_all_reduce, each_share, by_nodes};
-const Planner reduce_scatter{plan_reduce_scatter, each_share, by_nodes};
-const Planner all_gather{plan_all_gather, each_share, by_nodes};
-const Planner reduce{plan_reduce, each_share, by_nodes};
+using enum Planner::Takes;
+const Planner all_reduce{plan_all_reduce, each_share, any_nodes};
+const Planner reduce_scatter{plan_reduce_scatter, each_share, any_nodes};
+const Planner all_gather{plan_all_gather, each_share, any_nodes};
+const Planner reduce{plan_reduce, each_share, any_nodes};
 
 }  // namespace uvcoll::detail::node_ring

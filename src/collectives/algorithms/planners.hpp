@@ -22,10 +22,16 @@ struct Planner {
     array_twice,  // Two passes of windows, which share one stage.
   };
 
+  /// On which nodes it keeps the rules of `Plan`. Otherwise each rank must count as a node.
+  enum class Takes : std::uint8_t { no_nodes, one_node, any_nodes };
+
   void (*plan)(Plan&, const PlanInput&);
   Slices slices;
-  /// Whether it keeps a node's ranks in the same rounds. If not, each rank must be a node.
-  bool takes_nodes = false;
+  Takes nodes = Takes::no_nodes;
+
+  [[nodiscard]] bool takes(const Nodes& given) const noexcept {
+    return nodes == Takes::any_nodes || (nodes == Takes::one_node && given.count() == 1);
+  }
 
   [[nodiscard]] std::size_t stages(const PlanInput& input) const noexcept {
     switch (slices) {
@@ -39,9 +45,6 @@ struct Planner {
     return 1;
   }
 };
-
-/// For `takes_nodes`.
-inline constexpr bool by_nodes = true;
 
 namespace ring {
 extern const Planner all_reduce, reduce_scatter, all_gather, broadcast, reduce;

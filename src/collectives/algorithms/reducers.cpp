@@ -82,7 +82,8 @@ void plan_reduce(Plan& plan, const PlanInput& input) {
 }  // namespace
 
 using enum Planner::Slices;
-const Planner all_reduce{plan_all_reduce, array, by_nodes};
-const Planner reduce{plan_reduce, array, by_nodes};
+using enum Planner::Takes;
+const Planner all_reduce{plan_all_reduce, array, one_node};
+const Planner reduce{plan_reduce, array, one_node};
 
 }  // namespace uvcoll::detail::reducers

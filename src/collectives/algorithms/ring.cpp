@@ -76,30 +76,29 @@ void plan_exclusive_scan(Plan& plan, const PlanInput& input) {
     return;
   }
   const Buffer arrives = input.rank == 1 ? Buffer::scratch : sums;
-  const Operand left = arrives == Buffer::partial ? partial_from(input.left()) : from(input.left());
-  if (input.rank == input.world - 1) {
-    plan.fold(out(window), {left});
-    return;
-  }
-  const bool detours = input.in_place || arrives == Buffer::partial;
+  const bool is_last = input.rank == input.world - 1;
+  const bool detours = (input.in_place && !is_last) || arrives == Buffer::partial;
   const Region lower = detours ? Region{arrives, window.size(), window.size()} : out(window);
   const Region with_own{sums, 0, window.size()};
-  plan.fold(lower, {left});
-  plan.next_round();
-  plan.fold(with_own, {lower, in(window)});
-  plan.next_round();
-  plan.send(input.right(), with_own);
+  plan.receive(input.left(), lower);
+  if (!is_last) {
+    plan.next_round();
+    plan.fold(with_own, {lower, in(window)});
+  }
+  if (!is_last || detours) plan.next_round();
+  if (!is_last) plan.send(input.right(), with_own);
   if (detours) plan.copy(lower, out(window));
 }
 
 }  // namespace
 
 using enum Planner::Slices;
+using enum Planner::Takes;
 const Planner all_reduce{plan_all_reduce, each_chunk};
 const Planner reduce_scatter{plan_reduce_scatter, each_chunk};
 const Planner all_gather{plan_all_gather, each_chunk};
 const Planner reduce{plan_reduce, each_chunk};
-const Planner broadcast{plan_broadcast, array, by_nodes};
+const Planner broadcast{plan_broadcast, array, any_nodes};
 const Planner exclusive_scan{plan_exclusive_scan<Buffer::scratch>, array};
 const Planner exclusive_scan_rounding_once{plan_exclusive_scan<Buffer::partial>, array};
 

@@ -92,8 +92,9 @@ void pass_down(Plan& plan, const PlanInput& input, int fan_out) {
 }
 
 using enum Planner::Slices;
+using enum Planner::Takes;
 const Planner all_reduce{plan_all_reduce, array_twice};
-const Planner broadcast{plan_broadcast, array, by_nodes};
+const Planner broadcast{plan_broadcast, array, any_nodes};
 const Planner reduce{plan_reduce, array};
 
 }  // namespace uvcoll::detail::tree

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <utility>
 #include <uvcoll/detail/codec.hpp>
 
 #include "base/prefetch.hpp"
@@ -19,6 +20,10 @@ constexpr std::size_t whole_cache_lines(std::size_t bytes) { return (bytes + 63)
 
 std::uint64_t bit_of(Step step) { return std::uint64_t{1} << BoardLayout::cell_of(step); }
 
+bool has_signature(const Cell& cell, const Signature& signature) {
+  return std::memcmp(cell.signature.data(), &signature.count, cell.signature.size()) == 0;
+}
+
 std::uint64_t word_of(Step step) { return (step.run << 32U) | step.round; }
 
 /// Ranks are never billions of calls apart.
@@ -31,7 +36,11 @@ Step step_near(Step near, std::uint64_t word) {
 }  // namespace
 
 Board::Board(Boards& boards, Node node, int rank, std::span<const Member> members)
-    : boards_(boards), memory_(boards.memory()), node_(node), rank_(rank) {
+    : boards_(boards),
+      memory_(boards.memory()),
+      staging_(boards.staging_),
+      node_(node),
+      rank_(rank) {
   peers_.reserve(members.size());
   for (const auto& [board, job_rank] : members) {
     Reader::require(board.address % alignof(BoardLayout) == 0);
@@ -46,31 +55,39 @@ Board::Board(Boards& boards, Node node, int rank, std::span<const Member> member
 // Posting.
 
 bool Board::post(Step step, const Signature& header, Node readers, Bytes body, bool may_lend) {
-  Post post{step, readers, {}};
-  if (body.size() <= sizeof(Cell::payload)) {
-    if (!make_room(step, 0)) return false;
-    publish(post, header, Form::in_cell, body);
-  } else if (const auto loan = may_lend && body.size() >= memory_.least_loan
-                                   ? memory_.address_of(body)
-                                   : std::nullopt) {
-    if (!make_room(step, 0)) return false;
-    post.lent = true;
-    publish(post, header, Form::lent, bytes_of(*loan));
-  } else {
-    if (!make_room(step, body.size())) return false;
-    post.block = boards_.take_block(*this, body.size());
-    copy_bytes(post.block.data, body);
-    publish(post, header, Form::copied, bytes_of(post.block.address));
+  if (body.size() > sizeof(Cell::payload)) {
+    return post_elsewhere(step, header, readers, body, may_lend);
   }
+  if ((cells_in_use_ & bit_of(step)) != 0 && !make_room(step, 0)) return false;
+  publish(step, header, readers, Form::in_cell, body);
+  release(Look::at_known);  // Now, while the post is on its way.
+  return true;
+}
+
+[[gnu::noinline]] bool Board::post_elsewhere(Step step, const Signature& header, Node readers,
+                                             Bytes body, bool may_lend) {
+  const auto loan =
+      may_lend && body.size() >= memory_.least_loan ? memory_.address_of(body) : std::nullopt;
+  if (!make_room(step, loan ? 0 : body.size())) return false;
+  if (loan) {
+    hold(publish(step, header, readers, Form::lent, bytes_of(*loan)), {}, true);
+    return true;
+  }
+  if (gift_step_ < step) accept_gift();
+  const Staging::Block block = boards_.take_block(*this, body.size());
+  copy_bytes(block.data, body);
+  const bool gives = node_.size() == 2 && staging_.give_away(block);
+  const std::array<std::uint64_t, 2> place{block.address, block.kind};
+  Post& post = publish(step, header, readers, gives ? Form::given : Form::copied, bytes_of(place));
+  if (!gives) hold(post, block, false);
   return true;
 }
 
 bool Board::post(Step step, const Signature& call, std::span<const Outgoing> parts, bool may_lend) {
-  Post post{step, {node_.end, node_.first}, {}};
+  Node readers{node_.end, node_.first};
   std::size_t total = 0;
   for (const Outgoing& part : parts) {
-    post.readers = {std::min(post.readers.first, part.reader),
-                    std::max(post.readers.end, part.reader + 1)};
+    readers = {std::min(readers.first, part.reader), std::max(readers.end, part.reader + 1)};
     total += part.body.size();
   }
   // They are all parts of one buffer.
@@ -78,24 +95,23 @@ bool Board::post(Step step, const Signature& call, std::span<const Outgoing> par
       std::ranges::max_element(parts, {}, [](const Outgoing& part) { return part.body.size(); });
   const auto loan =
       may_lend && total >= memory_.least_loan ? memory_.address_of(longest->body) : std::nullopt;
-  const auto rows = static_cast<std::size_t>(post.readers.end - node_.first);
+  const auto rows = static_cast<std::size_t>(readers.end - node_.first);
   std::size_t used = rows * sizeof(TableRow);
   if (total >= KiB) used = whole_cache_lines(used);
   const std::size_t bytes = used + (loan ? 0 : total);
   if (!make_room(step, bytes)) return false;
 
-  post.lent = loan.has_value();
-  post.block = boards_.take_block(*this, bytes);
-  auto* table = reinterpret_cast<TableRow*>(post.block.data);
+  const Staging::Block block = boards_.take_block(*this, bytes);
+  auto* table = reinterpret_cast<TableRow*>(block.data);
   for (const auto& [reader, body, count] : parts) {
     const auto distance = static_cast<std::uint64_t>(body.data() - longest->body.data());
-    table[reader - node_.first] = {loan ? *loan + distance : post.block.address + used,
-                                   count & (UINT64_MAX >> 1U), post.lent};
+    table[reader - node_.first] = {loan ? *loan + distance : block.address + used,
+                                   count & (UINT64_MAX >> 1U), loan.has_value()};
     if (loan) continue;
-    copy_bytes(post.block.data + used, body);
+    copy_bytes(block.data + used, body);
     used += body.size();
   }
-  publish(post, call, Form::table, bytes_of(post.block.address));
+  hold(publish(step, call, readers, Form::table, bytes_of(block.address)), block, loan.has_value());
   return true;
 }
 
@@ -111,22 +127,28 @@ bool Board::has_room(Step step, std::size_t bytes) const {
          (count_ < 2 || staged_bytes_ + bytes <= most_staged_bytes);
 }
 
-void Board::publish(const Post& post, const Signature& header, Form form, Bytes payload) {
-  Cell& cell = own_->cells[BoardLayout::cell_of(post.step)];
+Board::Post& Board::publish(Step step, const Signature& header, Node readers, Form form,
+                            Bytes payload) {
+  Cell& cell = own_->cells[BoardLayout::cell_of(step)];
   // A rank in another call may be looking at the old post, which was never meant for it.
   cell.run.store(0, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_release);
-  std::atomic_ref(cell.round).store(post.step.round, std::memory_order_relaxed);
+  cell.round.store(step.round, std::memory_order_release);
   cell.form = form;
   std::memcpy(cell.signature.data(), &header.count, cell.signature.size());
   copy_few_bytes<16>(cell.payload.data(), payload);
-  cell.run.store(post.step.run, std::memory_order_release);
+  cell.run.store(step.run, std::memory_order_release);
 
-  posts_[(oldest_ + count_++) % posts_.size()] = post;
-  cells_in_use_ |= bit_of(post.step);
-  staged_bytes_ += post.block.size();
-  lent_ += post.lent ? 1 : 0;
+  cells_in_use_ |= bit_of(step);
   has_news_ = true;
+  return posts_[(oldest_ + count_++) % posts_.size()] = {step, readers, {}};
+}
+
+void Board::hold(Post& post, const Staging::Block& block, bool lent) {
+  post.block = block;
+  post.lent = lent;
+  staged_bytes_ += block.size();
+  lent_ += lent ? 1 : 0;
 }
 
 void Board::release(Look look) {
@@ -139,7 +161,7 @@ void Board::release(Look look) {
     lent_ -= post.lent ? 1 : 0;
     if (post.block.data == nullptr) continue;
     staged_bytes_ -= post.block.size();
-    boards_.give_back(post.block);
+    staging_.give_back(post.block);
   }
 }
 
@@ -155,48 +177,62 @@ bool Board::has_passed(int rank, Step step, Look look) {
 
 // Reading.
 
-bool Board::has_posted(int peer, Step step) const {
-  Cell& cell = peer_at(peer).layout->cells[BoardLayout::cell_of(step)];
-  return std::atomic_ref(cell.round).load(std::memory_order_acquire) == step.round &&
-         cell.run.load(std::memory_order_acquire) == step.run;
+Board::Incoming Board::read(int peer, Step step, const Signature& expected, std::size_t bytes) {
+  const Cell& cell = cell_of(peer, step);
+  if (cell.form != Form::in_cell) return read_elsewhere(peer, step, expected, bytes);
+  const bool matches = has_signature(cell, expected) && bytes <= cell.payload.size();
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (!matches || !has_posted(peer, step)) return {};
+  peer_at(peer).reached = std::max(peer_at(peer).reached, step);
+  return {cell.payload.data(), true};
 }
 
-Board::Incoming Board::read(int peer, Step step, const Signature& expected, std::size_t bytes,
-                            Signature& other) {
-  using enum Incoming::State;
-  if (!has_posted(peer, step)) return {};
-  Peer& poster = peer_at(peer);
-  const Cell& cell = poster.layout->cells[BoardLayout::cell_of(step)];
+[[gnu::noinline]] Board::Incoming Board::read_elsewhere(int peer, Step step,
+                                                        const Signature& expected,
+                                                        std::size_t bytes) {
+  if (header_of(peer, step, expected) != expected) return {};
+  peer_at(peer).reached = std::max(peer_at(peer).reached, step);
+  const Cell& cell = cell_of(peer, step);
+  if (cell.form == Form::table) {
+    const TableRow row = own_row_of(cell);
+    return {bytes == 0 ? nullptr : memory_.at(row.address, bytes), true, row.lent != 0};
+  }
+  const auto [address, kind] = load<std::array<std::uint64_t, 2>>(cell.payload.data());
+  if (cell.form != Form::given) return {memory_.at(address, bytes), true, cell.form == Form::lent};
+  if (gift_step_ != step) {
+    Reader::require(kind < Staging::kinds && bytes <= Staging::size_of(kind));
+    accept_gift();
+    gift_ = {memory_.at(address, Staging::size_of(kind)), address, static_cast<std::uint8_t>(kind)};
+    gift_step_ = step;
+  }
+  return {gift_.data, true};
+}
+
+std::optional<Signature> Board::header_of(int peer, Step step, const Signature& expected) {
+  const Cell& cell = cell_of(peer, step);
   Signature header;
   header.sequence = step.sequence();
   std::memcpy(&header.count, cell.signature.data(), cell.signature.size());
   const Form form = cell.form;
   std::atomic_thread_fence(std::memory_order_acquire);
-  if (!has_posted(peer, step)) return {};
+  if (!has_posted(peer, step)) return std::nullopt;
+  if (form != Form::table || header.count != Signature::pairwise_count) return header;
 
-  const bool counts_by_reader = form == Form::table && header.count == Signature::pairwise_count;
-  if (counts_by_reader) header.count = expected.count;
-  if (header != expected) {
-    other = header;
-    if (counts_by_reader) other.count = Signature::pairwise_count;
-    return {differs};
-  }
-  poster.reached = std::max(poster.reached, step);
-  if (form == Form::in_cell) {
-    Reader::require(bytes <= cell.payload.size());
-    return {ready, false, cell.payload.data()};
-  }
-  const auto address = load<SharedMemory::Address>(cell.payload.data());
-  if (form != Form::table) return {ready, form == Form::lent, memory_.at(address, bytes)};
+  // The table has a row for this rank only if all else is alike.
+  Signature alike = expected;
+  alike.count = header.count;
+  if (header == alike) header.count = own_row_of(cell).count;
+  return header;
+}
 
-  const auto row = static_cast<std::size_t>(rank_ - node_.first) * sizeof(TableRow);
-  const auto part = load<TableRow>(memory_.at(address + row, sizeof(TableRow)));
-  if (counts_by_reader && part.count != expected.count) {
-    other = header;
-    other.count = part.count;
-    return {differs};
-  }
-  return {ready, part.lent != 0, bytes == 0 ? nullptr : memory_.at(part.address, bytes)};
+TableRow Board::own_row_of(const Cell& cell) {
+  const auto table = load<SharedMemory::Address>(cell.payload.data());
+  const auto index = static_cast<std::size_t>(rank_ - node_.first);
+  return load<TableRow>(memory_.at(table + (index * sizeof(TableRow)), sizeof(TableRow)));
+}
+
+void Board::accept_gift() {
+  if (gift_.data != nullptr) staging_.accept(std::exchange(gift_, {}));
 }
 
 bool Board::has_withdrawn(int peer) const { return memory_.has_withdrawn(peer_at(peer).job_rank); }
@@ -210,8 +246,10 @@ void Board::announce_news(Step next) {
   has_news_ = false;
   own_->reached.store(word_of(next));
   if (own_->has_sleepers.load() != 0) wake_sleepers();
+  if (!ends_run) return;
+  accept_gift();
   // Taken back from the readers' caches now, and not while the next call waits for it.
-  if (ends_run) prefetch_for_writing(&own_->cells[BoardLayout::cell_of({next.run | 1U, 0})]);
+  prefetch_for_writing(&own_->cells[BoardLayout::cell_of({next.run | 1U, 0})]);
 }
 
 void Board::wake_sleepers() {

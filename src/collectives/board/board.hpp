@@ -9,6 +9,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,11 +37,9 @@ class Board {
   };
 
   struct Incoming {
-    enum class State : std::uint8_t { missing, ready, differs };
-
-    State state = State::missing;
-    bool lent = false;
     const std::byte* data = nullptr;
+    bool matches = false;
+    bool lent = false;
   };
 
   /// `members` are those of `node`.
@@ -56,10 +55,15 @@ class Board {
   bool post(Step step, const Signature& header, Node readers, Bytes body, bool may_lend);
   bool post(Step step, const Signature& call, std::span<const Outgoing> parts, bool may_lend);
 
-  /// Finds `peer`'s post, of which `bytes` are needed. If its signature differs, that is `other`.
-  Incoming read(int peer, Step step, const Signature& expected, std::size_t bytes,
-                Signature& other);
-  [[nodiscard]] bool has_posted(int peer, Step step) const;
+  [[nodiscard]] bool has_posted(int peer, Step step) const {
+    const Cell& cell = cell_of(peer, step);
+    return cell.round.load(std::memory_order_acquire) == step.round &&
+           cell.run.load(std::memory_order_acquire) == step.run;
+  }
+  /// For a peer that `has_posted`. It `matches` if its signature is the `expected` one.
+  Incoming read(int peer, Step step, const Signature& expected, std::size_t bytes);
+  /// The signature of a post that does not match, unless it has gone meanwhile.
+  [[nodiscard]] std::optional<Signature> header_of(int peer, Step step, const Signature& expected);
   /// To be asked after reading what `peer` has lent.
   [[nodiscard]] bool has_withdrawn(int peer) const;
 
@@ -111,9 +115,18 @@ class Board {
     return peers_[static_cast<std::size_t>(rank - node_.first)];
   }
 
+  [[nodiscard]] const Cell& cell_of(int rank, Step step) const {
+    return peer_at(rank).layout->cells[BoardLayout::cell_of(step)];
+  }
+
+  bool post_elsewhere(Step step, const Signature& header, Node readers, Bytes body, bool may_lend);
+  Incoming read_elsewhere(int peer, Step step, const Signature& expected, std::size_t bytes);
+  [[nodiscard]] TableRow own_row_of(const Cell& cell);
+  void accept_gift();
   bool make_room(Step step, std::size_t bytes);
   [[nodiscard]] bool has_room(Step step, std::size_t bytes) const;
-  void publish(const Post& post, const Signature& header, Form form, Bytes payload);
+  Post& publish(Step step, const Signature& header, Node readers, Form form, Bytes payload);
+  void hold(Post& post, const Staging::Block& block, bool lent);
   void release(Look look);
   bool has_passed(int rank, Step step, Look look);
   void announce_news(Step next);
@@ -121,6 +134,7 @@ class Board {
 
   Boards& boards_;
   SharedMemory& memory_;
+  Staging& staging_;
   Node node_;
   int rank_;
   std::vector<Peer> peers_;
@@ -134,6 +148,8 @@ class Board {
   std::size_t staged_bytes_ = 0;
   std::size_t lent_ = 0;
 
+  Staging::Block gift_;  // This rank's, once it has gone past the step in which it read it.
+  Step gift_step_;
   Step reached_;
   bool has_news_ = false;
   bool retired_ = false;

@@ -35,8 +35,6 @@ class Boards {
     return staging_.take(bytes);
   }
 
-  void give_back(const Staging::Block& block) { staging_.give_back(block); }
-
   void list(Board& board) {
     if (!std::exchange(board.listed_, true)) holders_.push_back(&board);
   }

@@ -32,6 +32,7 @@ struct Step {
 enum class Form : std::uint8_t {
   in_cell,
   copied,  // In a block of the poster's staging memory.
+  given,   // The same, and its one reader is to keep the block.
   lent,    // In the poster's own buffer.
   table,   // In staging memory, with a row for each reader.
 };
@@ -45,7 +46,7 @@ struct TableRow {
 /// One post, in the one cache line that a tiny call costs its reader.
 struct alignas(64) Cell {
   std::atomic<std::uint64_t> run;  // Zero while the rest is being written.
-  std::uint32_t round;
+  std::atomic<std::uint32_t> round;
   Form form;
   std::array<std::byte, sizeof(Signature) - sizeof(Signature::sequence)> signature;
   std::array<std::byte, 24> payload;  // Or its address.

@@ -37,11 +37,28 @@ class Staging {
 
   void give_back(const Block& block) { spare_[block.kind].push_back(block); }
 
+  // Two ranks that exchange posts trade the blocks too. Each then writes the lines that it has just
+  // read, which its core has, and not those that the other is reading.
+
+  /// Whether `block` may go for good. A rank that gets none in return soon stops.
+  bool give_away(const Block& block) {
+    if (given_[block.kind] == 2) return false;
+    ++given_[block.kind];
+    return true;
+  }
+
+  void accept(const Block& gift) {
+    --given_[gift.kind];
+    give_back(gift);
+  }
+
+  static constexpr std::size_t kinds = 48;
+  static std::size_t size_of(std::size_t kind) noexcept { return smallest << kind; }
+
  private:
   /// An eighth more than a power of two, so that a slice fits with its table.
   static constexpr std::size_t smallest = 1152;
 
-  static std::size_t size_of(std::size_t kind) noexcept { return smallest << kind; }
   static std::size_t kind_for(std::size_t bytes) noexcept {
     return static_cast<std::size_t>(std::bit_width((bytes - 1) / smallest));
   }
@@ -57,7 +74,8 @@ class Staging {
   }
 
   SharedMemory& memory_;
-  std::array<std::vector<Block>, 48> spare_;
+  std::array<std::vector<Block>, kinds> spare_;
+  std::array<int, kinds> given_{};  // Less those that were accepted.
   std::size_t reserved_ = 0;
 };
 

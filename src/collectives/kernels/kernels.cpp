@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "base/prefetch.hpp"
 #include "collectives/visit_dtype.hpp"
 
 // clang-format off
@@ -173,11 +174,56 @@ HWY_INLINE V combine([[maybe_unused]] D d, V a, V b) {
 
 // The loop.
 
+template <class Format, Op op, class D, class V>
+HWY_INLINE void store_result(D d, V value, std::byte* to, [[maybe_unused]] int divisor) {
+  using Lane = typename Format::Lane;
+  if constexpr (std::is_floating_point_v<Lane>) {
+    if (op == Op::sum && divisor != 1) value = hn::Div(value, hn::Set(d, Lane(divisor)));
+    const auto nan = hn::Set(d, std::numeric_limits<Lane>::quiet_NaN());
+    value = hn::IfThenElse(hn::Eq(value, value), value, nan);
+  }
+  Format::store(d, value, to);
+}
+
+/// Most operands are in another core's cache, from which the hardware fetches too little ahead.
+constexpr std::size_t prefetch_distance = 1024;
+
+/// Handles pairs of vectors, for as long as there is more to prefetch. Returns where it stopped.
+template <class Format, Op op, class D>
+HWY_INLINE std::size_t fold_ahead(D d, std::byte* out, std::span<const std::byte* const> operands,
+                                  std::size_t end, int divisor) {
+  const std::size_t step = hn::Lanes(d) * Format::bytes;
+  const std::byte* first = operands[0];
+  const std::byte* second = operands[1];
+  const auto others = operands.subspan(2);
+  std::size_t at = 0;
+  for (; at + prefetch_distance + (2 * step) <= end; at += 2 * step) {
+    const auto fetch_ahead = [&](const std::byte* array) {
+      __builtin_prefetch(array + at + prefetch_distance);
+      if (step >= 64) __builtin_prefetch(array + at + prefetch_distance + step);
+    };
+    fetch_ahead(first);
+    fetch_ahead(second);
+    prefetch_for_writing(out + at + prefetch_distance);
+    if (step >= 64) prefetch_for_writing(out + at + prefetch_distance + step);
+    auto low = combine<op>(d, Format::load(d, first + at), Format::load(d, second + at));
+    auto high =
+        combine<op>(d, Format::load(d, first + at + step), Format::load(d, second + at + step));
+    for (const std::byte* other : others) {
+      fetch_ahead(other);
+      low = combine<op>(d, low, Format::load(d, other + at));
+      high = combine<op>(d, high, Format::load(d, other + at + step));
+    }
+    store_result<Format, op>(d, low, out + at, divisor);
+    store_result<Format, op>(d, high, out + at + step, divisor);
+  }
+  return at;
+}
+
 /// Handles as many whole vectors as fit in the bytes [at, end), and returns where it stopped.
 template <class Format, Op op, class D>
 HWY_INLINE std::size_t fold_vectors(D d, std::byte* out, std::span<const std::byte* const> operands,
-                                    std::size_t at, std::size_t end, [[maybe_unused]] int divisor) {
-  using Lane = typename Format::Lane;
+                                    std::size_t at, std::size_t end, int divisor) {
   const std::size_t step = hn::Lanes(d) * Format::bytes;
   const std::byte* first = operands[0];
   const std::byte* second = operands[1];
@@ -186,12 +232,7 @@ HWY_INLINE std::size_t fold_vectors(D d, std::byte* out, std::span<const std::by
     auto value = combine<op>(d, Format::load(d, first + at), Format::load(d, second + at));
     for (const std::byte* other : others)
       value = combine<op>(d, value, Format::load(d, other + at));
-    if constexpr (std::is_floating_point_v<Lane>) {
-      if (op == Op::sum && divisor != 1) value = hn::Div(value, hn::Set(d, Lane(divisor)));
-      const auto nan = hn::Set(d, std::numeric_limits<Lane>::quiet_NaN());
-      value = hn::IfThenElse(hn::Eq(value, value), value, nan);
-    }
-    Format::store(d, value, out + at);
+    store_result<Format, op>(d, value, out + at, divisor);
   }
   return at;
 }
@@ -200,10 +241,11 @@ template <class Format, Op op>
 void fold(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
           int divisor) {
   using Lane = typename Format::Lane;
+  const hn::ScalableTag<Lane> whole;
   const std::size_t end = count * Format::bytes;
-  const std::size_t tail =
-      fold_vectors<Format, op>(hn::ScalableTag<Lane>(), out, operands, 0, end, divisor);
-  fold_vectors<Format, op>(hn::CappedTag<Lane, 1>(), out, operands, tail, end, divisor);
+  std::size_t at = fold_ahead<Format, op>(whole, out, operands, end, divisor);
+  at = fold_vectors<Format, op>(whole, out, operands, at, end, divisor);
+  fold_vectors<Format, op>(hn::CappedTag<Lane, 1>(), out, operands, at, end, divisor);
 }
 
 template <class From, class To>

@@ -12,6 +12,8 @@
 namespace uvcoll::detail {
 namespace {
 
+constexpr std::size_t operands_per_pass = 4;
+
 template <class T>
 T identity(Op op) {
   if constexpr (std::integral<T>) {
@@ -48,12 +50,14 @@ void Reduction::apply(std::byte* out, std::span<const std::byte* const> operands
     fill_identity(out, count);
   } else if (combiner_ != nullptr) {
     apply_combiner(out, operands, count);
+  } else if (operands.size() > 2 * operands_per_pass && count * element_.bytes > 256) {
+    apply_in_passes(out, operands, count, complete);
   } else {
     kernel_(out, operands, count, complete ? divisor_ : 1);
   }
 }
 
-void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte* const> by_rank,
+void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte*> by_rank,
                                     Bounds part, const Chunks& chunks) {
   // Every op commutes exactly, and some associate too.
   const bool associates = is_integer(element_.type) || op_ == Op::min || op_ == Op::max;
@@ -61,22 +65,45 @@ void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte* c
     apply(out, by_rank, part.size(), true);
     return;
   }
-  rotated_.resize(by_rank.size());
   int j = chunks.holding(part.begin);
+  std::ranges::rotate(by_rank, by_rank.begin() + j);
   for (std::size_t begin = part.begin; begin != part.end; ++j) {
-    const std::size_t end = std::min(chunks.offset(j + 1), part.end);
-    const std::size_t skipped = (begin - part.begin) * element_.bytes;
-    const auto skip = [skipped](const std::byte* operand) { return operand + skipped; };
-    const auto after_owner = by_rank.begin() + j + 1;
-    std::transform(by_rank.begin(), after_owner,
-                   std::transform(after_owner, by_rank.end(), rotated_.begin(), skip), skip);
-    apply(out + skipped, rotated_, end - begin, true);
-    begin = end;
+    const std::size_t count = std::min(chunks.offset(j + 1), part.end) - begin;
+    std::ranges::rotate(by_rank, by_rank.begin() + 1);
+    apply(out, by_rank, count, true);
+    for (const std::byte*& operand : by_rank) operand += count * element_.bytes;
+    out += count * element_.bytes;
+    begin += count;
   }
 }
 
-void Reduction::apply_in_float(std::byte* out, std::span<const std::byte* const> operands,
-                               std::size_t count, bool complete, InFloat which) const {
+/// A processor prefetches only a few streams, and a hundred would evict each other from its cache.
+[[gnu::noinline]] void Reduction::apply_in_passes(std::byte* out,
+                                                  std::span<const std::byte* const> operands,
+                                                  std::size_t count, bool complete) const {
+  if (is_16_bit_float(element_.type)) {
+    apply_in_float(out, operands, count, complete, {});
+    return;
+  }
+  std::array<std::byte, 8 * KiB> sum;  // NOLINT(*-member-init): written before it is read.
+  const std::size_t bytes = count * element_.bytes;
+  for (std::size_t at = 0; at < bytes; at += sum.size()) {
+    const std::size_t length = std::min(bytes - at, sum.size()) / element_.bytes;
+    std::array<const std::byte*, 1 + operands_per_pass> pass{operands[0] + at};
+    for (auto rest = operands.subspan(1); !rest.empty(); pass[0] = sum.data()) {
+      const std::size_t more = std::min(rest.size(), operands_per_pass);
+      for (std::size_t k = 0; k != more; ++k) pass[k + 1] = rest[k] + at;
+      rest = rest.subspan(more);
+      kernel_(rest.empty() ? out + at : sum.data(), std::span(pass).first(1 + more), length,
+              complete && rest.empty() ? divisor_ : 1);
+    }
+  }
+}
+
+[[gnu::noinline]] void Reduction::apply_in_float(std::byte* out,
+                                                 std::span<const std::byte* const> operands,
+                                                 std::size_t count, bool complete,
+                                                 InFloat which) const {
   const StandardFloatMode standard_mode;
   const Kernel kernel = find_kernel(DType::float32, op_);
   const Conversions convert = find_conversions(element_.type);

@@ -18,11 +18,6 @@ constexpr bool is_16_bit_float(DType type) noexcept {
   return type == DType::float16 || type == DType::bfloat16;
 }
 
-/// The size of an element of a sum that is not rounded yet.
-constexpr std::size_t partial_bytes(Element element) noexcept {
-  return is_16_bit_float(element.type) ? sizeof(float) : element.bytes;
-}
-
 /// An op on one element type: a vector kernel, or the caller's own function.
 class Reduction {
  public:
@@ -36,8 +31,9 @@ class Reduction {
   void apply(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
              bool complete);
 
-  /// The complete sum of every rank's `part` of an array, which is cut into `chunks`.
-  void apply_in_ring_order(std::byte* out, std::span<const std::byte* const> by_rank, Bounds part,
+  /// The complete sum of every rank's `part` of an array, which is cut into `chunks`. It reorders
+  /// `by_rank`.
+  void apply_in_ring_order(std::byte* out, std::span<const std::byte*> by_rank, Bounds part,
                            const Chunks& chunks);
 
   struct InFloat {
@@ -51,6 +47,8 @@ class Reduction {
 
  private:
   void fill_identity(std::byte* out, std::size_t count) const;
+  void apply_in_passes(std::byte* out, std::span<const std::byte* const> operands,
+                       std::size_t count, bool complete) const;
   void apply_combiner(std::byte* out, std::span<const std::byte* const> operands,
                       std::size_t count);
 
@@ -60,7 +58,6 @@ class Reduction {
   Kernel kernel_ = nullptr;
   Combiner* combiner_ = nullptr;
   std::vector<std::byte> partial_;
-  std::vector<const std::byte*> rotated_;
 };
 
 }  // namespace uvcoll::detail

@@ -68,11 +68,14 @@ void HostMemory::expect_wake(Sleeper sleeper) {
 
 SharedFutex HostMemory::futex() const { return {{file_, &own_.wake_ups}, own_.wake_ups}; }
 
-bool HostMemory::runs_elsewhere(int rank) const {
+void HostMemory::note_core() {
   const int core = ::sched_getcpu() + 1;
   if (own_.core.load(std::memory_order_relaxed) != core) own_.core = core;
+}
+
+bool HostMemory::runs_elsewhere(int rank) const {
   const int theirs = presence_of(rank).core.load(std::memory_order_relaxed);
-  return theirs != 0 && theirs != core;
+  return theirs != 0 && theirs != own_.core.load(std::memory_order_relaxed);
 }
 
 }  // namespace uvcoll::detail

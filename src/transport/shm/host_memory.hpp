@@ -47,7 +47,9 @@ class HostMemory final : public SharedMemory {
   [[nodiscard]] const SharedDescriptor& doorbell() const noexcept { return doorbell_.socket(); }
   void answer_doorbell() const { doorbell_.drain(); }
 
-  /// Notes which core this thread is on, and says whether `rank` last waited on another.
+  /// Tells the others which core this thread is on.
+  void note_core();
+  /// Whether `rank` last noted another.
   [[nodiscard]] bool runs_elsewhere(int rank) const;
 
  private:

@@ -173,9 +173,11 @@ TEST_CASE("send_first halts exactly when a chunk outgrows the link") {
   Job tight(3, Mode::send_first, header_and_chunk - 1);
   REQUIRE_FALSE(tight.run(ring::all_reduce, telltale_inputs(3, 30)));
   for (const Job::Rank& rank : tight.ranks) {
-    REQUIRE(rank.execution.waits().size() == 1);
-    CHECK(rank.execution.waits()[0].peer == (rank.rank + 1) % 3);
-    CHECK(rank.execution.waits()[0].what == WaitFor::room);
+    std::vector<PeerWait> waits;
+    rank.execution.for_each_wait([&](PeerWait wait) { waits.push_back(wait); });
+    REQUIRE(waits.size() == 1);
+    CHECK(waits[0].peer == (rank.rank + 1) % 3);
+    CHECK(waits[0].what == WaitFor::room);
   }
 }
 

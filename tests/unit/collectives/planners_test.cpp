@@ -258,7 +258,6 @@ TEST_CASE("every planner gives the right result for up to 33 ranks") {
 
 TEST_CASE("planners that take nodes give the same results on any nodes") {
   for (const Entry& entry : entries) {
-    if (!entry.planner->takes_nodes) continue;
     INFO(entry.family << " " << name_of(entry.kind));
     for (const std::vector<int>& firsts : std::vector<std::vector<int>>{{0, 2},
                                                                         {0, 5},
@@ -267,6 +266,7 @@ TEST_CASE("planners that take nodes give the same results on any nodes") {
                                                                         {0, 2, 5, 9},
                                                                         {0, 3, 4, 6, 7, 10},
                                                                         equal_nodes(7, 2)}) {
+      if (!entry.planner->takes(Nodes(firsts))) continue;
       if (firsts.size() == 2 && needs_several_nodes(entry)) continue;
       std::size_t turn = 0;
       for (SymbolicCall call : awkward_calls(*entry.planner, entry.kind, firsts.back())) {
@@ -449,7 +449,7 @@ TEST_CASE("the checker refuses bad plans") {
     gathered::all_reduce.plan(plan, input);
     plan.overwrites_posts = false;
   };
-  const Planner planner{overwrite_loan, Planner::Slices::nothing, by_nodes};
+  const Planner planner{overwrite_loan, Planner::Slices::nothing, Planner::Takes::one_node};
   CHECK_THROWS_WITH(
       run_symbolically({&planner, Kind::all_reduce, 2, 0, 4, false, true, unsliced, {0, 2}}),
       contains("lent is written"));

@@ -29,8 +29,6 @@ inline bool overlap(Symbols a, Symbols b) {
          b.data() < a.data() + a.size();
 }
 
-inline bool is_local(const Operand& operand) { return operand.source == Operand::Source::local; }
-
 /// One rank's buffers, and how far it has come through its plans.
 class SymbolicRank {
  public:
@@ -90,7 +88,7 @@ class SymbolicRank {
   void end_round() {
     step = round_ends;
     ++own_round();
-    if (++round_index_ != plan.rounds()) {
+    if (++round_index_ != plan.rounds().size()) {
       enter_round();
     } else if (++shape.stage != stages_) {
       plan_stage();
@@ -138,7 +136,8 @@ class SymbolicRank {
   void plan_stage() {
     plan.clear(shape.node());
     call_->planner->plan(plan, shape);
-    require(plan.rounds() != 0, "a stage has no round");
+    plan.finish();
+    require(!plan.rounds().empty(), "a stage has no round");
     scratch_.assign(plan.count_of(Buffer::scratch), {});
     partial_.assign(plan.count_of(Buffer::partial), {});
     round_index_ = 0;
@@ -146,7 +145,7 @@ class SymbolicRank {
   }
 
   void enter_round() {
-    const Plan::Round round = plan.round(round_index_);
+    const Plan::Round round = plan.rounds()[round_index_];
     open_sends.assign(static_cast<std::size_t>(shape.world), nullptr);
     for (const Send& send : round.sends) {
       require(!std::exchange(open_sends[peer_index(send.peer)], &send), "a peer is sent to twice");
@@ -156,7 +155,9 @@ class SymbolicRank {
     for (const Fold& fold : round.folds) {
       open_folds.push_back(&fold);
       for (const Operand& operand : plan.operands(fold)) {
-        if (operand.source != Operand::Source::stream) continue;
+        if (!fold.reads_streams || !operand.remote()) continue;
+        require(!shape.node().has(operand.peer), "a fold reads both streams and boards");
+        require(!fold.has_partial || fold.operands.size() == 1, "a stream is added in float");
         require(operand.region.begin == 0, "part of a stream is skipped");
         const std::uint64_t bit = std::uint64_t{1} << peer_index(operand.peer);
         require((std::exchange(sources, sources | bit) & bit) == 0, "a peer is read twice");
@@ -191,7 +192,7 @@ class SymbolicRank {
     require(fold.into.buffer != Buffer::in, "the input is written");
     const Symbols into = symbols(fold.into);
     const auto own = plan.operands(fold);
-    if (own.size() == 1 && is_local(own[0]) && symbols(own[0].region).data() == into.data()) return;
+    if (own.size() == 1 && !own[0].remote() && symbols(own[0].region).data() == into.data()) return;
     for (const auto sends : {round.sends, round.posts}) {
       for (const Send& send : sends) {
         require(!overlap(into, symbols(send.region)), "what is written is also sent");
@@ -200,7 +201,7 @@ class SymbolicRank {
     for (const Fold& other : round.folds) {
       require(&other == &fold || !overlap(into, symbols(other.into)), "two folds write one place");
       for (const Operand& operand : plan.operands(other)) {
-        const Symbols read = is_local(operand) ? symbols(operand.region) : Symbols();
+        const Symbols read = operand.remote() ? Symbols() : symbols(operand.region);
         require(!overlap(into, read) || (&other == &fold && read.data() == into.data()),
                 "what is written is also read");
       }

@@ -88,11 +88,11 @@ class SymbolicRun {
 
   bool is_there(SymbolicRank& member, const Operand& operand, Region into) {
     const int rank = member.shape.rank;
-    if (operand.source == Operand::Source::board) {
+    if (member.shape.node().has(operand.peer)) {
       return (into.count == 0 && member.shape.stage != 0) ||
              post_for(member, operand.peer) != nullptr;
     }
-    if (is_local(operand) || is_void(operand.peer, rank, into)) return true;
+    if (!operand.remote() || is_void(operand.peer, rank, into)) return true;
     const Send* send = ranks_[index(operand.peer)].open_sends[index(rank)];
     return send != nullptr && !is_void(operand.peer, rank, send->region);
   }
@@ -106,10 +106,10 @@ class SymbolicRun {
     for (const Operand& operand : operands) {
       require(sources_.empty() || operand.region.buffer != Buffer::partial,
               "a partial sum is not the first operand");
-      if (is_local(operand)) {
+      if (!operand.remote()) {
         sources_.push_back(member.symbols(operand.region));
       } else {
-        sources_.push_back(operand.source == Operand::Source::board
+        sources_.push_back(member.shape.node().has(operand.peer)
                                ? read_post(member, operand, fold.into)
                                : receive(member, operand, fold.into));
       }
@@ -142,7 +142,7 @@ class SymbolicRun {
     if (is_void(peer, rank, into)) return {};
     SymbolicRank& sender = ranks_[index(peer)];
     const Region region = std::exchange(sender.open_sends[index(rank)], nullptr)->region;
-    require((region.buffer == Buffer::partial) == (operand.region.buffer == Buffer::partial),
+    require((region.buffer == Buffer::partial) == (into.buffer == Buffer::partial),
             "a partial sum is taken for a rounded one, or the reverse");
     greeted(peer, rank) = 1;
     hear(receiver, sender.rounds_known);

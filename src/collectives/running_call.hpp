@@ -1,0 +1,82 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "collectives/cached_plan.hpp"
+#include "collectives/peer_stream.hpp"
+#include "collectives/signature.hpp"
+#include "collectives/trace_track.hpp"
+
+namespace uvcoll::detail {
+
+/// A peer whose header is not the one that this call expects.
+struct Disagreement {
+  int peer;
+  Signature expected;
+  Signature received;
+};
+
+/// What an `Execution` shares with the two kinds of transfers.
+struct RunningCall {
+  [[nodiscard]] std::size_t width_of(Buffer buffer) const noexcept {
+    return cached->widths[static_cast<std::size_t>(buffer)];
+  }
+
+  [[nodiscard]] MutableBytes bytes_in(Region region) const noexcept {
+    const std::size_t width = width_of(region.buffer);
+    return {buffers[static_cast<std::size_t>(region.buffer)] + (region.begin * width),
+            region.count * width};
+  }
+
+  /// The signature's count between this rank and `peer`, whose part is one of `chunks`.
+  [[nodiscard]] std::uint64_t count_for(int peer, const Chunks& chunks) const noexcept {
+    const bool pairwise =
+        signature.count == Signature::pairwise_count && signature.kind != Kind::close;
+    return pairwise ? chunks[peer].size() : signature.count;
+  }
+
+  [[nodiscard]] Signature header_for(int peer, const Chunks& chunks) const noexcept {
+    Signature header = signature;
+    header.count = count_for(peer, chunks);
+    return header;
+  }
+
+  void count_sent(std::size_t bytes) noexcept { bytes_sent += cached->is_payload ? bytes : 0; }
+
+  /// Adds up `count` elements of `fold` from `first` on. `operands` point at those, and are spent.
+  void reduce(const Fold& fold, std::span<const std::byte*> operands, std::byte* out,
+              std::size_t first, std::size_t count) const {
+    if (fold.position == Fold::as_listed) {
+      cached->reduction.apply(out, operands, count, fold.sum == Sum::complete);
+    } else {
+      const std::size_t begin = fold.position + first;
+      cached->reduction.apply_in_ring_order(out, operands, {begin, begin + count},
+                                            cached->input.chunks);
+    }
+  }
+
+  template <class Attempt>
+  bool traced(TraceTrack::Work work, Attempt attempt) {
+    const std::uint64_t before = progress;
+    const TraceTrack::Time since = track != nullptr ? track->now() : 0;
+    const bool done = attempt();
+    if (track != nullptr && progress != before) track->worked(work, since, progress - before);
+    return done;
+  }
+
+  Signature signature;
+  CachedPlan* cached = nullptr;
+  std::array<std::byte*, 4> buffers{};  // By `Buffer`.
+  const Plan::Round* round = nullptr;
+  TraceTrack* track = nullptr;
+
+  std::uint64_t progress = 0;
+  std::uint64_t bytes_sent = 0;
+  std::optional<Disagreement> disagreement;
+};
+
+}  // namespace uvcoll::detail
