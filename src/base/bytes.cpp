@@ -16,11 +16,13 @@ namespace {
 
 bool has_fast_string_moves() noexcept {
   constexpr unsigned erms_bit = 1U << 9U;
+  constexpr unsigned fsrm_bit = 1U << 4U;  // Some hypervisors show only this.
   unsigned eax = 0;
   unsigned ebx = 0;
   unsigned ecx = 0;
   unsigned edx = 0;
-  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ebx & erms_bit) != 0;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 &&
+         ((ebx & erms_bit) | (edx & fsrm_bit)) != 0;
 }
 
 const bool fast_string_moves = has_fast_string_moves();

@@ -18,9 +18,13 @@ class SharedMemory {
   /// What each rank has from the start, at `home_of`.
   static constexpr std::size_t home_bytes = 5 * KiB;
 
-  /// Less is copied even where peers could read it in place, which costs a wait for them.
-  const std::size_t least_loan;
+  /// What the host is like. All its ranks see the same.
+  struct Traits {
+    std::size_t least_loan;  // Less is quicker to copy than to read in place.
+    bool crowded;            // Its ranks outnumber its cores.
+  };
 
+  [[nodiscard]] virtual Traits traits() const = 0;
   [[nodiscard]] virtual Address home_of(int rank) const = 0;
   /// Zeroed pages that are this rank's until the job ends. Throws if memory has run out.
   virtual Address reserve(std::size_t bytes) = 0;
@@ -37,7 +41,6 @@ class SharedMemory {
   virtual void wake(int rank) = 0;
 
  protected:
-  explicit SharedMemory(std::size_t given_least_loan) : least_loan(given_least_loan) {}
   ~SharedMemory() = default;
 };
 

@@ -9,7 +9,7 @@ bool BoardTransfers::try_post() {
   const Node readers = to_all ? board_->node() : Node{peer, peer + 1};
   const Bytes body = call_.bytes_in(region);
   has_posted_ = board_->post(step_, call_.header_for(peer, call_.cached->input.chunks), readers,
-                             body, !call_.cached->plan.overwrites_posts);
+                             body, least_loan(*call_.round));
   if (!has_posted_) return stop_at(board_->holdout(), WaitFor::room);
   wait_.reset();
   call_.progress += sizeof(Signature) + body.size();
@@ -25,13 +25,22 @@ bool BoardTransfers::try_post() {
         {peer, call_.bytes_in(region), call_.count_for(peer, call_.cached->input.chunks)});
     bytes += outgoing_.back().body.size();
   }
-  has_posted_ =
-      board_->post(step_, call_.signature, outgoing_, !call_.cached->plan.overwrites_posts);
+  has_posted_ = board_->post(step_, call_.signature, outgoing_, least_loan(*call_.round));
   if (!has_posted_) return stop_at(board_->holdout(), WaitFor::room);
   wait_.reset();
   call_.progress += sizeof(Signature) + bytes;
   call_.count_sent(bytes);
   return true;
+}
+
+/// What is lent last costs a wait for its readers, and on a shared core a switch of threads.
+std::size_t BoardTransfers::least_loan(const Plan::Round& round) const {
+  const CachedPlan& cached = *call_.cached;
+  if (cached.plan.overwrites_posts) return SIZE_MAX;
+  const auto [least, crowded] = board_->traits();
+  const bool is_last = cached.stages == 1 && &round == &cached.plan.rounds().back();
+  if (!is_last) return least;
+  return least * (crowded ? 32 : 4);
 }
 
 bool BoardTransfers::fold() {
@@ -58,7 +67,10 @@ bool BoardTransfers::try_fold(const Fold& fold) {
   } else if (operands.size() == 1) {
     if (found[0] != into.data()) copy_bytes(into.data(), {found[0], into.size()});
   } else if (!into.empty()) {
-    call_.reduce(fold, found, into.data(), 0, fold.into.count);
+    // Writing the sum twice at once is quicker than copying it afterwards.
+    std::byte* const copy =
+        fold.is_posted_next ? board_->prepare(into, least_loan(*(call_.round + 1))) : nullptr;
+    call_.reduce(fold, found, {into.data(), copy}, 0, fold.into.count);
   }
   call_.progress += into.size();
   if (reads_loan_ && !loans_were_kept(operands)) return false;

@@ -21,7 +21,7 @@ class BoardTransfers {
     next_fold_ = 0;
     has_posted_ = call_.round->posts.empty();
   }
-  void end_round() { ++step_.round; }
+  void end_round() { step_ = step_.next(); }
 
   /// Each is true once it is done.
   bool post() { return has_posted_ || try_post(); }
@@ -47,6 +47,7 @@ class BoardTransfers {
  private:
   bool try_post();
   bool post_to_each();
+  [[nodiscard]] std::size_t least_loan(const Plan::Round& round) const;
   bool try_fold(const Fold& fold);
   bool find_operands(const Fold& fold, std::span<const Operand> operands);
   bool loans_were_kept(std::span<const Operand> operands);

@@ -16,10 +16,9 @@ void Execution::enter_stage(std::size_t stage) {
   CachedPlan& cached = *call_.cached;
   if (cached.input.stage != stage) cached.plan_stage(stage);
   if (const std::size_t needed = cached.scratch_bytes + cached.partial_bytes; needed != 0) {
-    if (scratch_.size() < needed) scratch_.resize(needed);
-    call_.buffers[static_cast<std::size_t>(Buffer::scratch)] = scratch_.data();
-    call_.buffers[static_cast<std::size_t>(Buffer::partial)] =
-        scratch_.data() + cached.scratch_bytes;
+    std::byte* const scratch = scratch_.at_least(needed);
+    call_.buffers[static_cast<std::size_t>(Buffer::scratch)] = scratch;
+    call_.buffers[static_cast<std::size_t>(Buffer::partial)] = scratch + cached.scratch_bytes;
   }
   enter_round(cached.plan.rounds().front());
 }
@@ -34,6 +33,7 @@ void Execution::enter_round(const Plan::Round& round) {
 bool Execution::advance() {
   rounds_are_over_ = rounds_are_over_ || advance_stage();
   bool finished = rounds_are_over_;
+  if (finished) scratch_.give_back();
   if (call_.cached->plan.uses_board()) {
     finished ? void(finished = boards_.finish()) : boards_.pause();
   }

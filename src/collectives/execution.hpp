@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "collectives/board_transfers.hpp"
+#include "collectives/scratch.hpp"
 #include "collectives/stream_transfers.hpp"
 
 namespace uvcoll::detail {
@@ -14,8 +14,8 @@ namespace uvcoll::detail {
 class Execution {
  public:
   /// `board` is null for a rank that is a node by itself.
-  Execution(Links& links, int world, Mode mode, Board* board = nullptr)
-      : boards_(call_, board), streams_(call_, links, world, mode) {}
+  Execution(Links& links, Scratch::Pool& scratch, int world, Mode mode, Board* board = nullptr)
+      : boards_(call_, board), streams_(call_, links, world, mode), scratch_(scratch) {}
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
 
@@ -59,7 +59,7 @@ class Execution {
   bool rounds_are_over_ = false;
   BoardTransfers boards_;
   StreamTransfers streams_;
-  std::vector<std::byte> scratch_;  // And the partial sums after it.
+  Scratch scratch_;  // And the partial sums after it.
 };
 
 }  // namespace uvcoll::detail

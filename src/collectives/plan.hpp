@@ -22,6 +22,8 @@ struct Region {
   std::size_t begin = 0;
   std::size_t count = 0;
 
+  friend bool operator==(const Region&, const Region&) = default;
+
   /// `part` is counted from this region's beginning.
   Region operator[](Bounds part) const noexcept {
     return {buffer, begin + part.begin, part.size()};
@@ -76,6 +78,7 @@ struct Fold {
   std::size_t position = as_listed;
   bool reads_streams = false;
   bool has_partial = false;
+  bool is_posted_next = false;  // It ends its round, and its result is all that the next posts.
 };
 
 /// What one rank does in one stage of a call: rounds of sends and folds.
@@ -160,6 +163,10 @@ class Plan {
       rounds_.push_back({sends, std::span(posts_).subspan(begin.post, end->post - begin.post),
                          folds,
                          !sends.empty() || std::ranges::any_of(folds, &Fold::reads_streams)});
+      if (const auto posts = rounds_.back().posts;
+          posts.size() == 1 && rounds_.size() > 1 && !rounds_[rounds_.size() - 2].folds.empty()) {
+        folds_[begin.fold - 1].is_posted_next = folds_[begin.fold - 1].into == posts[0].region;
+      }
     }
   }
 

@@ -48,8 +48,8 @@ struct RunningCall {
   void count_sent(std::size_t bytes) noexcept { bytes_sent += cached->is_payload ? bytes : 0; }
 
   /// Adds up `count` elements of `fold` from `first` on. `operands` point at those, and are spent.
-  void reduce(const Fold& fold, std::span<const std::byte*> operands, std::byte* out,
-              std::size_t first, std::size_t count) const {
+  void reduce(const Fold& fold, std::span<const std::byte*> operands, Output out, std::size_t first,
+              std::size_t count) const {
     if (fold.position == Fold::as_listed) {
       cached->reduction.apply(out, operands, count, fold.sum == Sum::complete);
     } else {

@@ -14,6 +14,7 @@ namespace {
 /// Up to here, every rank hearing from every other costs less than the step that it saves.
 constexpr int few_ranks = 8;
 constexpr int few_ranks_over_tcp = 3;
+constexpr int few_ranks_in_node = 16;
 /// Up to this many bytes received, fetching whole arrays beats a second round.
 constexpr std::size_t gathered_limit = 48 * KiB;
 constexpr std::size_t log_step_limit = 256 * KiB;
@@ -28,6 +29,8 @@ constexpr std::size_t one_way_post_bytes = 32 * KiB;
 /// What a leader holds of its node's arrays at once.
 constexpr std::size_t transposed_bytes = 512 * KiB;
 constexpr std::size_t reducer_grain = 4 * KiB;
+/// Reducers that take turns on a core gain nothing by being many.
+constexpr std::size_t crowded_reducer_grain = 16 * KiB;
 constexpr std::size_t lane_grain = 64 * KiB;
 
 constexpr std::size_t stream_slice_for(Transport transport) {
@@ -53,6 +56,7 @@ struct Criteria {
   std::size_t bytes;
   bool rounds_once;  // 16-bit floats, whose partial sums must not be rounded.
   bool slow_links;   // TCP: every message costs microseconds, and hosts share their bandwidth.
+  bool crowded;
 
   [[nodiscard]] bool asks(Algorithm wanted) const { return algorithm == wanted; }
   [[nodiscard]] bool asks_log_steps() const {
@@ -61,6 +65,7 @@ struct Criteria {
   [[nodiscard]] bool is_one_node() const { return nodes.count() == 1; }
   [[nodiscard]] bool is_flat() const { return nodes.count() == world; }
   [[nodiscard]] bool has_many_ranks() const {
+    if (is_one_node()) return world > few_ranks_in_node;
     return world > (slow_links ? few_ranks_over_tcp : few_ranks);
   }
   /// Whether it takes the algorithms that need only a few links for each rank.
@@ -76,9 +81,17 @@ struct Criteria {
   }
 
   [[nodiscard]] std::size_t node_size() const { return static_cast<std::size_t>(nodes.largest()); }
-  /// The slice for a rank that posts one for each of its node.
+  /// For a rank that posts a part for each of its node. Two stay within their own caches, and many
+  /// need parts that are worth a cache miss or two.
+  [[nodiscard]] std::size_t all_parts_bytes() const {
+    return std::min(node_size() * node_size() * 32 * KiB, MiB);
+  }
   [[nodiscard]] std::size_t part_bytes() const {
-    return is_flat() ? 0 : std::max(post_bytes / node_size(), 256UL);
+    return is_flat() ? 0 : all_parts_bytes() / node_size();
+  }
+  [[nodiscard]] Choice with_reducers(const Planner& planner) const {
+    return {planner, all_parts_bytes(),
+            crowded && world > 4 ? crowded_reducer_grain : reducer_grain};
   }
   [[nodiscard]] std::size_t on_board(std::size_t slice) const { return is_flat() ? 0 : slice; }
 };
@@ -130,7 +143,7 @@ Choice for_all_reduce(const Criteria& criteria) {
       criteria.fetches_at_most(pair_over_tcp ? log_step_limit : gathered_limit)) {
     return gathered::all_reduce;
   }
-  if (criteria.is_one_node()) return {reducers::all_reduce, post_bytes, reducer_grain};
+  if (criteria.is_one_node()) return criteria.with_reducers(reducers::all_reduce);
   if (criteria.fetches_at_most(log_step_limit) && criteria.has_many_ranks()) {
     return leaders::gathering_all_reduce;
   }
@@ -192,7 +205,7 @@ Choice for_reduce(const Criteria& criteria) {
     return cheapest(criteria,
                     {nullptr, leaders::transposing_reduce, ring::reduce, node_ring::reduce, 1});
   }
-  if (criteria.is_one_node()) return {reducers::reduce, post_bytes, reducer_grain};
+  if (criteria.is_one_node()) return criteria.with_reducers(reducers::reduce);
   if (criteria.wants_ring()) return ring::reduce;
   return {direct::reduce, criteria.part_bytes()};
 }
@@ -239,9 +252,9 @@ const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInp
   const bool demo_mode = tuning.mode != Mode::concurrent;
   const Algorithm algorithm =
       demo_mode && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
-  const Choice choice =
-      choose(kind, {algorithm, input.world, input.nodes, input.chunks.total() * element.bytes,
-                    is_16_bit_float(element.type), tuning.transport == Transport::tcp});
+  const Choice choice = choose(
+      kind, {algorithm, input.world, input.nodes, input.chunks.total() * element.bytes,
+             is_16_bit_float(element.type), tuning.transport == Transport::tcp, input.crowded});
 
   const auto elements = [&](std::size_t bytes) { return std::max(bytes / element.bytes, 1UL); };
   const std::size_t slice = choice.slice != 0 ? choice.slice : stream_slice_for(tuning.transport);

@@ -9,7 +9,7 @@
 namespace uvcoll::detail {
 
 /// Chooses how to run a collective, and sets the slice, grain and nodes of its `input`. It depends
-/// on nothing that could differ between ranks, such as the number of cores.
+/// on nothing that could differ between ranks.
 const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input);
 
 }  // namespace uvcoll::detail

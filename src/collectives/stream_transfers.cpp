@@ -157,8 +157,8 @@ std::size_t StreamTransfers::reduce_some(const Fold& fold, MutableBytes into, st
   if (bytes == 0) return 0;
 
   const std::size_t count = bytes / width;
-  call_.reduce(fold, std::span(operands_).first(operands.size()), into.data() + done, done / width,
-               count);
+  call_.reduce(fold, std::span(operands_).first(operands.size()), {into.data() + done},
+               done / width, count);
   for (const Operand& operand : operands) {
     if (operand.remote()) stream(operand.peer).consume(count * width);
   }

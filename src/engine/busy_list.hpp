@@ -18,6 +18,9 @@ class BusyList {
  public:
   [[nodiscard]] bool empty() const noexcept { return all_.empty(); }
   [[nodiscard]] std::span<Activity* const> all() const noexcept { return all_; }
+  [[nodiscard]] std::span<Activity* const> of(Sweep sweep) const noexcept {
+    return all().first(sweep == Sweep::all || all_.size() <= few ? all_.size() : lively_);
+  }
   /// The last that was given work, which may be over; or null.
   [[nodiscard]] const Activity* latest() const noexcept { return latest_; }
 

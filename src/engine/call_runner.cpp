@@ -35,7 +35,8 @@ CallRunner::CallRunner(EngineContext& context, const GroupMembers& members)
     : context_(context),
       members_(members),
       tuning_(context.tuning),
-      execution_(*this, members.world(), context.tuning.mode, members.board) {
+      execution_(*this, context.scratch, members.world(), context.tuning.mode, members.board),
+      packed_(context.scratch) {
   if (members.spans_hosts) tuning_.transport = Transport::tcp;  // The slowest link decides.
 }
 
@@ -213,7 +214,8 @@ void CallRunner::run(const Call& call, Chunks chunks, Chunks received, bool is_p
                   .chunks = chunks,
                   .received = received,
                   .in_place = in_place,
-                  .nodes = members_.nodes()},
+                  .nodes = members_.nodes(),
+                  .crowded = members_.board != nullptr && members_.board->traits().crowded},
                  tuning_);
   cached.is_payload = is_payload;
   execution_.start(signature_, cached, static_cast<const std::byte*>(call.in.data),
@@ -222,22 +224,23 @@ void CallRunner::run(const Call& call, Chunks chunks, Chunks received, bool is_p
 
 void CallRunner::pack() {
   Call& call = request_->call;
-  packed_.resize(std::max(packed_.size(), call.in.count * call.element.bytes));
-  std::byte* next = packed_.data();
+  std::byte* const packed = packed_.at_least(call.in.count * call.element.bytes);
+  std::byte* next = packed;
   for (const Bytes piece : request_->pieces) {
     copy_bytes(next, piece);
     next += piece.size();
   }
-  call.in.data = packed_.data();
-  call.out = {packed_.data(), call.in.count};
+  call.in.data = packed;
+  call.out = {packed, call.in.count};
 }
 
 void CallRunner::unpack() {
-  Bytes rest = packed_;
+  const auto* next = static_cast<const std::byte*>(request_->call.out.data);
   for (const MutableBytes piece : request_->pieces) {
-    copy_bytes(piece.data(), rest.first(piece.size()));
-    rest = rest.subspan(piece.size());
+    copy_bytes(piece.data(), {next, piece.size()});
+    next += piece.size();
   }
+  packed_.give_back();
 }
 
 }  // namespace uvcoll::detail

@@ -69,7 +69,7 @@ class CallRunner : Links {
   Preamble preamble_;
   std::vector<std::size_t> own_counts_;
   std::vector<std::size_t> peer_counts_;
-  std::vector<std::byte> packed_;
+  Scratch packed_;
 };
 
 }  // namespace uvcoll::detail

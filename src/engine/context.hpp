@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "collectives/board/boards.hpp"
+#include "collectives/scratch.hpp"
 #include "collectives/signature.hpp"
 #include "engine/messages/recycler.hpp"
 #include "engine/multiplexer.hpp"
@@ -26,6 +27,7 @@ struct EngineContext {
   Tuning tuning;
   Multiplexer streams{network};
   std::optional<Boards> boards{};  // If this rank shares memory.
+  Scratch::Pool scratch{};
   RequestQueue finished{};
   std::set<int> departed{};
   /// Recycles what messages need, so that a steady stream of them allocates nothing.

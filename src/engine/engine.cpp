@@ -114,8 +114,8 @@ void Engine::remove_closed_group(const GroupMembers& members) {
   groups_.erase(group);
 }
 
-void Engine::add_waits(std::vector<LinkWait>& waits) const {
-  for (const Activity* activity : busy_.all()) activity->add_waits(waits);
+void Engine::add_waits(std::vector<LinkWait>& waits, Sweep sweep) const {
+  for (const Activity* activity : busy_.of(sweep)) activity->add_waits(waits);
 }
 
 void Engine::arm() {
@@ -155,7 +155,7 @@ void Engine::handle_own_notices() {
 
 void Engine::handle(int from, Notice notice) {
   if (const auto* query = std::get_if<Query>(&notice)) {
-    advance();  // An answer of "blocked" must be up to date.
+    advance(query->round == 0 ? Sweep::lively : Sweep::all);  // "Blocked" must be up to date.
     watchdog_.on_query(from, *query, busy_.all());
     if (failure_ && from != Network::supervisor) {
       send_notice(from, *failure_);

@@ -41,7 +41,7 @@ class Engine {
   bool advance(Sweep sweep = Sweep::all);
   [[nodiscard]] bool busy() const noexcept { return !busy_.empty(); }
   /// What the latest `advance` stopped at, if it moved nothing.
-  void add_waits(std::vector<LinkWait>& waits) const;
+  void add_waits(std::vector<LinkWait>& waits, Sweep sweep = Sweep::all) const;
   /// Has peers wake this rank for the boards among those. Look once more before sleeping.
   void arm();
   /// Whether the node's other ranks are likely to be waiting too, unless they are among those.
@@ -50,8 +50,9 @@ class Engine {
   void receive(int from, Bytes notice);
   /// That rank has gone without failing, which matters only if it is needed.
   void note_departure(int rank) { context_.departed.insert(rank); }
-  /// Call it every `Watchdog::period` while the engine is busy.
+  /// Call it every `tick_period` while the engine is busy.
   void tick(Duration elapsed);
+  [[nodiscard]] Duration tick_period() const { return watchdog_.next_period(busy_.all()); }
 
   /// Fails every call, now and later, and has the supervisor tell the other ranks.
   void fail(Failure failure);

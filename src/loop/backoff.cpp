@@ -54,6 +54,7 @@ Backoff::Next Backoff::spin_on() noexcept {
   if (!is_time_to_attend(so_far)) return Next::look;
   ::sched_yield();
   shares_core = new_switches() != 0;
+  spins_allowed_ = yields_ = waits_with_no_yield = 0;
   return Next::attend;
 }
 
@@ -62,12 +63,14 @@ Backoff::Next Backoff::share_core() noexcept {
   Next next = Next::look;
   if (++yields_ > fewest_yields) {
     const Clock::duration so_far = waited();
-    const bool enough =
-        so_far > longest_yielding || (policy_.over_quota && yields_ > most_yields_over_quota);
+    if (yields_ == fewest_yields + 1) yields_since_ = so_far;
+    const bool enough = so_far - yields_since_ > longest_yielding || so_far > longest_spin ||
+                        (policy_.over_quota && yields_ > most_yields_over_quota);
     if (policy_.wait == Wait::adaptive && enough) return Next::sleep;
     if (is_time_to_attend(so_far)) next = Next::attend;
   }
   ::sched_yield();
+  waits_with_no_yield = 0;
   if (yields_ <= fewest_yields) spins_ = 0;  // Those on this core may have come meanwhile.
   static thread_local constinit unsigned yields = 0;
   if (++yields % yields_per_sample == 0) shares_core = new_switches() >= yields_per_sample / 4;

@@ -46,23 +46,26 @@ class Backoff {
     if (policy_.wait == Wait::sleep) return Next::sleep;
     if (!shares_core) {
       if (++spins_ % spins_per_look_at_clock == 0) return spin_on();
-    } else if (spins_left_ != 0 || (spins_++ == 0 && (spins_left_ = worthwhile_spins()) != 0)) {
-      --spins_left_;
     } else {
-      return share_core();
+      if (spins_++ == 0) {
+        spins_allowed_ = worthwhile_spins();
+        shares_core = ++waits_with_no_yield < 256;
+      }
+      if (spins_ > spins_allowed_) return share_core();
     }
     relax();
     return Next::look;
   }
 
   void renew() noexcept {
-    spins_ = spins_left_ = yields_ = 0;
+    spins_ = yields_ = 0;
     began_ = {};
   }
 
  private:
   static constexpr unsigned spins_per_look_at_clock = 64;
   static inline thread_local constinit bool shares_core = false;
+  static inline thread_local constinit unsigned waits_with_no_yield = 0;
 
   Next spin_on() noexcept;
   Next share_core() noexcept;
@@ -71,10 +74,12 @@ class Backoff {
 
   const Policy& policy_;
   unsigned spins_ = 0;
-  unsigned spins_left_ = 0;
+  unsigned spins_allowed_ = 0;
   unsigned yields_ = 0;
   Clock::time_point began_;
+  // Since then.
   Clock::duration attends_at_{};
+  Clock::duration yields_since_{};
 };
 
 }  // namespace uvcoll::detail

@@ -35,7 +35,7 @@ ProgressDriver::ProgressDriver(RankState& state)
     : state_(state),
       completions_(state.executor.completions),
       // The loops of a crowd would otherwise take its cores with their looking in.
-      poll_period_(std::clamp(state.crowding.ranks_per_core * shortest_poll_period / 2,
+      poll_period_(std::clamp(state.network.crowding().ranks_per_core * shortest_poll_period / 2,
                               shortest_poll_period, longest_poll_period)) {
   interests_.reserve(64);
 }
@@ -291,7 +291,7 @@ EventLoop::Timeout ProgressDriver::prepare_sleep() {
   if (polling_) return poll_period_;
   if (state_.network.needs_timer()) return retry_sending_every;
   if (!state_.engine.busy()) return std::nullopt;
-  const auto next_tick = last_tick_ + std::max(Watchdog::period_for(state_.world), poll_period_);
+  const auto next_tick = last_tick_ + std::max(state_.engine.tick_period(), poll_period_);
   return std::max(1ms, std::chrono::ceil<Duration>(next_tick - now));
 }
 

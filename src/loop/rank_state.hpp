@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "engine/engine.hpp"
-#include "loop/crowding.hpp"
 #include "loop/executor.hpp"
 #include "loop/trace.hpp"
 #include "transport/system_network.hpp"
@@ -40,8 +39,7 @@ struct RankState {
                  [this](int peer, const std::string& message) {
                    engine.fail({Failure::Type::peer, peer, message});
                  }}),
-        engine(network, rank, world, tuned, warn_later()),
-        crowding(Crowding::of(world, network.ranks_on_host())) {
+        engine(network, rank, world, tuned, warn_later()) {
     waits_.reserve(4 * static_cast<std::size_t>(world));
   }
 
@@ -83,9 +81,9 @@ struct RankState {
   }
 
   /// What the latest step stopped at, if it moved nothing.
-  std::span<const LinkWait> waits() {
+  std::span<const LinkWait> waits(Sweep sweep) {
     waits_.clear();
-    engine.add_waits(waits_);
+    engine.add_waits(waits_, sweep);
     return waits_;
   }
 
@@ -93,7 +91,7 @@ struct RankState {
   /// written just before. True if something moved after all.
   bool arm(Sleeper sleeper, Interests& interests) {
     if (HostMemory* host = network.host_memory()) host->expect_wake(sleeper);
-    network.arm(waits(), interests);
+    network.arm(waits(Sweep::all), interests);
     engine.arm();
     const bool moved = engine.advance();
     collect();
@@ -129,7 +127,6 @@ struct RankState {
   const Options tuned;
   SystemNetwork network;
   Engine engine;
-  const Crowding crowding;
   ReductionWatch reductions;
   std::size_t calls_in_flight = 0;
   int groups_to_come = 1;              // The whole job's at first, and then those of splits.

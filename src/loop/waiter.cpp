@@ -6,7 +6,9 @@
 namespace uvcoll::detail {
 
 Waiter::Waiter(RankState& state, ProgressDriver& driver)
-    : state_(state), driver_(driver), policy_{state.tuned.wait, state.crowding.over_quota} {}
+    : state_(state),
+      driver_(driver),
+      policy_{state.tuned.wait, state.network.crowding().over_quota} {}
 
 bool Waiter::poll(Lock& lock) {
   if (ContinuationScope::active()) return false;
@@ -32,8 +34,9 @@ unsigned Waiter::worthwhile_spins() {
   host->note_core();
   // In a crowd, a peer on another core is not running, and this core's ranks have yet to post.
   const bool gathers = state_.engine.gathers();
-  const auto crowd = static_cast<unsigned>(state_.crowding.ranks_per_core);
-  if ((!gathers && crowd > 2) || !state_.network.waits_for_other_cores(state_.waits())) return 0;
+  const auto crowd = static_cast<unsigned>(state_.network.crowding().ranks_per_core);
+  if ((!gathers && crowd > 2) || !state_.network.waits_for_other_cores(state_.waits(Sweep::lively)))
+    return 0;
   return gathers ? crowd * Backoff::spins_per_switch : Backoff::spins_per_switch / 2;
 }
 

@@ -70,10 +70,11 @@ PipeSettings pipe_settings(const Options& options, std::size_t ranks) {
 SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hooks)
     : rank_(setup.rank),
       ranks_on_host_(ranks_on_host_of(setup)),
+      crowding_(Crowding::of(setup.world, ranks_on_host_.size())),
       local_transport_(local_transport(options)),
       uses_boards_(local_transport_ == Transport::shm && options.mode == Mode::concurrent),
-      ring_bytes_(share_of(4 * MiB, ranks_on_host() - 1, 512 * KiB)),
-      pipes_(pipe_settings(options, ranks_on_host())),
+      ring_bytes_(share_of(4 * MiB, ranks_on_host_.size() - 1, 512 * KiB)),
+      pipes_(pipe_settings(options, ranks_on_host_.size())),
       hooks_(std::move(hooks)),
       tcp_(setup, options.host_timeout,
            {std::bind_front(&SystemNetwork::on_connected, this),
@@ -84,7 +85,8 @@ SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hook
                          if (remote) tcp_.dial(rank, Greeting::Purpose::control, 0);
                          return remote;
                        }}) {
-  if (setup.host_memory) host_.emplace(std::move(setup.host_memory), ranks_on_host_, rank_);
+  if (!setup.host_memory) return;
+  host_.emplace(std::move(setup.host_memory), ranks_on_host_, rank_, crowding_.ranks_per_core > 1);
 }
 
 // The host's memory.

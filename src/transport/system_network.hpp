@@ -11,6 +11,7 @@
 #include <string>
 #include <uvcoll/options.hpp>
 
+#include "base/crowding.hpp"
 #include "transport/control/control_plane.hpp"
 #include "transport/network.hpp"
 #include "transport/pipe/pipe_link.hpp"
@@ -56,7 +57,7 @@ class SystemNetwork final : public Network {
 
   /// Null if the host's ranks share no memory, and once it is shut down.
   [[nodiscard]] HostMemory* host_memory() noexcept { return host_ ? &*host_ : nullptr; }
-  [[nodiscard]] std::size_t ranks_on_host() const noexcept { return ranks_on_host_.size(); }
+  [[nodiscard]] Crowding crowding() const noexcept { return crowding_; }
   /// For the application's buffers. It is made on first use.
   std::pmr::memory_resource* heap();
 
@@ -96,6 +97,7 @@ class SystemNetwork final : public Network {
 
   int rank_;
   std::vector<int> ranks_on_host_;
+  Crowding crowding_;
   Transport local_transport_;
   bool uses_boards_;
   std::size_t ring_bytes_;

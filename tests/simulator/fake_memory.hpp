@@ -61,8 +61,7 @@ struct FakeHosts {
 class FakeMemory final : public SharedMemory {
  public:
   FakeMemory(SimulationState& state, FakeHosts& hosts, int rank)
-      : SharedMemory(state.scenario.conditions.least_loan),
-        state_(state),
+      : state_(state),
         hosts_(hosts),
         rank_(rank),
         host_(simulator::at(state.scenario.hosts, rank)) {}
@@ -71,6 +70,9 @@ class FakeMemory final : public SharedMemory {
   void share(Bytes buffer) { hosts_.add(buffer, host_); }
   void withdraw() { simulator::at(hosts_.withdrawn, rank_) = true; }
 
+  [[nodiscard]] Traits traits() const override {
+    return {1, host_ % 3 == state_.scenario.world % 3};
+  }
   [[nodiscard]] Address home_of(int rank) const override {
     return simulator::at(hosts_.homes, rank);
   }

@@ -70,7 +70,6 @@ struct Conditions {
   int switch_odds = 1;
   Duration latency{};  // Of the slowest notices and offers.
   std::vector<Pause> pauses;
-  std::size_t least_loan = 1;
   std::size_t shared_link_window = 8 * MiB;
 };
 

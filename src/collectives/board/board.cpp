@@ -18,7 +18,7 @@ constexpr std::size_t most_staged_bytes = 640 * KiB;
 
 constexpr std::size_t whole_cache_lines(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
 
-std::uint64_t bit_of(Step step) { return std::uint64_t{1} << BoardLayout::cell_of(step); }
+std::uint64_t bit_of(Step step) { return std::uint64_t{1} << step.cell; }
 
 bool has_signature(const Cell& cell, const Signature& signature) {
   return std::memcmp(cell.signature.data(), &signature.count, cell.signature.size()) == 0;
@@ -38,6 +38,7 @@ Step step_near(Step near, std::uint64_t word) {
 Board::Board(Boards& boards, Node node, int rank, std::span<const Member> members)
     : boards_(boards),
       memory_(boards.memory()),
+      traits_(memory_.traits()),
       staging_(boards.staging_),
       node_(node),
       rank_(rank) {
@@ -54,9 +55,10 @@ Board::Board(Boards& boards, Node node, int rank, std::span<const Member> member
 
 // Posting.
 
-bool Board::post(Step step, const Signature& header, Node readers, Bytes body, bool may_lend) {
+bool Board::post(Step step, const Signature& header, Node readers, Bytes body,
+                 std::size_t least_loan) {
   if (body.size() > sizeof(Cell::payload)) {
-    return post_elsewhere(step, header, readers, body, may_lend);
+    return post_elsewhere(step, header, readers, body, least_loan);
   }
   if ((cells_in_use_ & bit_of(step)) != 0 && !make_room(step, 0)) return false;
   publish(step, header, readers, Form::in_cell, body);
@@ -65,17 +67,15 @@ bool Board::post(Step step, const Signature& header, Node readers, Bytes body, b
 }
 
 [[gnu::noinline]] bool Board::post_elsewhere(Step step, const Signature& header, Node readers,
-                                             Bytes body, bool may_lend) {
-  const auto loan =
-      may_lend && body.size() >= memory_.least_loan ? memory_.address_of(body) : std::nullopt;
+                                             Bytes body, std::size_t least_loan) {
+  const auto loan = prepared_.data == nullptr ? loan_of(body, least_loan) : std::nullopt;
   if (!make_room(step, loan ? 0 : body.size())) return false;
   if (loan) {
     hold(publish(step, header, readers, Form::lent, bytes_of(*loan)), {}, true);
     return true;
   }
-  if (gift_step_ < step) accept_gift();
-  const Staging::Block block = boards_.take_block(*this, body.size());
-  copy_bytes(block.data, body);
+  if (prepared_.data == nullptr) copy_bytes(take_block(body.size()), body);
+  const Staging::Block block = std::exchange(prepared_, {});
   const bool gives = node_.size() == 2 && staging_.give_away(block);
   const std::array<std::uint64_t, 2> place{block.address, block.kind};
   Post& post = publish(step, header, readers, gives ? Form::given : Form::copied, bytes_of(place));
@@ -83,7 +83,8 @@ bool Board::post(Step step, const Signature& header, Node readers, Bytes body, b
   return true;
 }
 
-bool Board::post(Step step, const Signature& call, std::span<const Outgoing> parts, bool may_lend) {
+bool Board::post(Step step, const Signature& call, std::span<const Outgoing> parts,
+                 std::size_t least_loan) {
   Node readers{node_.end, node_.first};
   std::size_t total = 0;
   for (const Outgoing& part : parts) {
@@ -93,8 +94,7 @@ bool Board::post(Step step, const Signature& call, std::span<const Outgoing> par
   // They are all parts of one buffer.
   const auto longest =
       std::ranges::max_element(parts, {}, [](const Outgoing& part) { return part.body.size(); });
-  const auto loan =
-      may_lend && total >= memory_.least_loan ? memory_.address_of(longest->body) : std::nullopt;
+  const auto loan = total >= least_loan ? memory_.address_of(longest->body) : std::nullopt;
   const auto rows = static_cast<std::size_t>(readers.end - node_.first);
   std::size_t used = rows * sizeof(TableRow);
   if (total >= KiB) used = whole_cache_lines(used);
@@ -115,6 +115,21 @@ bool Board::post(Step step, const Signature& call, std::span<const Outgoing> par
   return true;
 }
 
+std::byte* Board::prepare(Bytes body, std::size_t least_loan) {
+  if (body.size() <= sizeof(Cell::payload) || loan_of(body, least_loan)) return nullptr;
+  return take_block(body.size());
+}
+
+std::optional<SharedMemory::Address> Board::loan_of(Bytes body, std::size_t least_loan) const {
+  return body.size() >= least_loan ? memory_.address_of(body) : std::nullopt;
+}
+
+std::byte* Board::take_block(std::size_t bytes) {
+  accept_gift();
+  prepared_ = boards_.take_block(*this, bytes);
+  return prepared_.data;
+}
+
 bool Board::make_room(Step step, std::size_t bytes) {
   release(Look::at_known);
   if (has_room(step, bytes)) return true;
@@ -129,7 +144,7 @@ bool Board::has_room(Step step, std::size_t bytes) const {
 
 Board::Post& Board::publish(Step step, const Signature& header, Node readers, Form form,
                             Bytes payload) {
-  Cell& cell = own_->cells[BoardLayout::cell_of(step)];
+  Cell& cell = own_->cells[step.cell];
   // A rank in another call may be looking at the old post, which was never meant for it.
   cell.run.store(0, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_release);
@@ -141,7 +156,10 @@ Board::Post& Board::publish(Step step, const Signature& header, Node readers, Fo
 
   cells_in_use_ |= bit_of(step);
   has_news_ = true;
-  return posts_[(oldest_ + count_++) % posts_.size()] = {step, readers, {}};
+  Post& post = posts_[(oldest_ + count_++) % posts_.size()];
+  post.step = step;
+  post.readers = readers;
+  return post;
 }
 
 void Board::hold(Post& post, const Staging::Block& block, bool lent) {
@@ -158,21 +176,21 @@ void Board::release(Look look) {
       if (!has_passed(readers.first, post.step, look)) return;
     }
     cells_in_use_ &= ~bit_of(post.step);
-    lent_ -= post.lent ? 1 : 0;
+    if (std::exchange(post.lent, false)) --lent_;
     if (post.block.data == nullptr) continue;
     staged_bytes_ -= post.block.size();
-    staging_.give_back(post.block);
+    staging_.give_back(std::exchange(post.block, {}));
   }
 }
 
 bool Board::has_passed(int rank, Step step, Look look) {
   Peer& peer = peer_at(rank);
-  if (peer.reached > step) return true;
+  if (step < peer.reached) return true;
   if (look == Look::at_known) return false;
   const std::uint64_t word = peer.layout->reached.load(std::memory_order_acquire);
   if (peer.layout->generation.load(std::memory_order_acquire) != peer.generation) return true;
   peer.reached = std::max(peer.reached, step_near(step, word));
-  return peer.reached > step;
+  return step < peer.reached;
 }
 
 // Reading.
@@ -249,7 +267,7 @@ void Board::announce_news(Step next) {
   if (!ends_run) return;
   accept_gift();
   // Taken back from the readers' caches now, and not while the next call waits for it.
-  prefetch_for_writing(&own_->cells[BoardLayout::cell_of({next.run | 1U, 0})]);
+  prefetch_for_writing(&own_->cells[Step::first_of(next.sequence(), true).cell]);
 }
 
 void Board::wake_sleepers() {

@@ -48,12 +48,18 @@ class Board {
   Board& operator=(const Board&) = delete;
 
   [[nodiscard]] Node node() const noexcept { return node_; }
+  [[nodiscard]] const SharedMemory::Traits& traits() const noexcept { return traits_; }
 
-  // These two return false if there is no room until `holdout` has read on. A body that lies in
-  // shared memory may be lent, and must then stay as it is while the board `lends`.
+  // These two return false if there is no room until `holdout` has read on. A body in shared
+  // memory is lent if it has `least_loan` bytes, and must then stay as it is while this `lends`.
 
-  bool post(Step step, const Signature& header, Node readers, Bytes body, bool may_lend);
-  bool post(Step step, const Signature& call, std::span<const Outgoing> parts, bool may_lend);
+  bool post(Step step, const Signature& header, Node readers, Bytes body, std::size_t least_loan);
+  bool post(Step step, const Signature& call, std::span<const Outgoing> parts,
+            std::size_t least_loan);
+
+  /// Where to write the body of the next post in advance, unless that would be lent. Nothing more
+  /// may be read in this step, since it may be the very block that was just found.
+  std::byte* prepare(Bytes body, std::size_t least_loan);
 
   [[nodiscard]] bool has_posted(int peer, Step step) const {
     const Cell& cell = cell_of(peer, step);
@@ -116,13 +122,17 @@ class Board {
   }
 
   [[nodiscard]] const Cell& cell_of(int rank, Step step) const {
-    return peer_at(rank).layout->cells[BoardLayout::cell_of(step)];
+    return peer_at(rank).layout->cells[step.cell];
   }
 
-  bool post_elsewhere(Step step, const Signature& header, Node readers, Bytes body, bool may_lend);
+  bool post_elsewhere(Step step, const Signature& header, Node readers, Bytes body,
+                      std::size_t least_loan);
   Incoming read_elsewhere(int peer, Step step, const Signature& expected, std::size_t bytes);
   [[nodiscard]] TableRow own_row_of(const Cell& cell);
   void accept_gift();
+  [[nodiscard]] std::optional<SharedMemory::Address> loan_of(Bytes body,
+                                                             std::size_t least_loan) const;
+  std::byte* take_block(std::size_t bytes);
   bool make_room(Step step, std::size_t bytes);
   [[nodiscard]] bool has_room(Step step, std::size_t bytes) const;
   Post& publish(Step step, const Signature& header, Node readers, Form form, Bytes payload);
@@ -134,6 +144,7 @@ class Board {
 
   Boards& boards_;
   SharedMemory& memory_;
+  SharedMemory::Traits traits_;
   Staging& staging_;
   Node node_;
   int rank_;
@@ -141,13 +152,14 @@ class Board {
   BoardLayout* own_;
   BoardAddress address_;
 
-  std::array<Post, BoardLayout::cell_count> posts_;  // A queue of those that are still needed.
+  std::array<Post, Step::cell_count> posts_;  // A queue of those that are still needed.
   std::size_t oldest_ = 0;
   std::size_t count_ = 0;
   std::uint64_t cells_in_use_ = 0;
   std::size_t staged_bytes_ = 0;
   std::size_t lent_ = 0;
 
+  Staging::Block prepared_;
   Staging::Block gift_;  // This rank's, once it has gone past the step in which it read it.
   Step gift_step_;
   Step reached_;

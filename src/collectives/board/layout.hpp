@@ -4,7 +4,6 @@
 
 #include <array>
 #include <atomic>
-#include <compare>
 #include <cstddef>
 #include <cstdint>
 
@@ -15,17 +14,29 @@ namespace uvcoll::detail {
 
 /// A round of a group's collectives, which all ranks of a node number alike.
 struct Step {
-  /// An owning call may exchange lengths first, so each call has two runs.
+  static constexpr std::uint32_t cell_count = 64;
+
+  /// An owning call may exchange lengths first, so each call has two runs. One of up to three
+  /// rounds shares no cell with the next twenty calls.
   static Step first_of(std::uint64_t sequence, bool is_payload) noexcept {
-    return {(2 * sequence) + (is_payload ? 1 : 0), 0};
+    const std::uint64_t cell = (3 * sequence) + (is_payload ? 0 : cell_count / 2);
+    return {(2 * sequence) + (is_payload ? 1 : 0), 0,
+            static_cast<std::uint32_t>(cell % cell_count)};
   }
 
+  [[nodiscard]] Step next() const noexcept { return {run, round + 1, (cell + 1) % cell_count}; }
   [[nodiscard]] std::uint64_t sequence() const noexcept { return run / 2; }
 
-  friend auto operator<=>(const Step&, const Step&) = default;
+  friend bool operator<(const Step& a, const Step& b) noexcept {
+    return a.run != b.run ? a.run < b.run : a.round < b.round;
+  }
+  friend bool operator==(const Step& a, const Step& b) noexcept {
+    return a.run == b.run && a.round == b.round;
+  }
 
   std::uint64_t run = 0;
   std::uint32_t round = 0;  // Counted over all stages.
+  std::uint32_t cell = 0;   // Where on each board its post is.
 };
 
 /// Where a post's payload is.
@@ -53,15 +64,9 @@ struct alignas(64) Cell {
 };
 
 struct BoardLayout {
-  static constexpr std::size_t cell_count = 64;
   static constexpr std::size_t most_ranks = 4096;
   /// Processors fetch lines in pairs, so what different ranks write stays this far apart.
   static constexpr std::size_t apart = 128;
-
-  /// A call of up to three rounds shares no cell with the next twenty.
-  static std::size_t cell_of(Step step) noexcept {
-    return ((3 * step.sequence()) + (step.run % 2 * cell_count / 2) + step.round) % cell_count;
-  }
 
   /// The owner has read all that it needs of earlier steps. The upper half is the run's lower one.
   alignas(apart) std::atomic<std::uint64_t> reached;
@@ -71,7 +76,7 @@ struct BoardLayout {
   alignas(apart) std::atomic<std::uint32_t> has_sleepers;
   std::array<std::atomic<std::uint64_t>, most_ranks / 64> sleepers;  // A bit for each of the node.
 
-  alignas(apart) std::array<Cell, cell_count> cells;
+  alignas(apart) std::array<Cell, Step::cell_count> cells;
 };
 
 static_assert(sizeof(Cell) == 64 && sizeof(BoardLayout) <= SharedMemory::home_bytes);

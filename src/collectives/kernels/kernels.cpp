@@ -175,14 +175,16 @@ HWY_INLINE V combine([[maybe_unused]] D d, V a, V b) {
 // The loop.
 
 template <class Format, Op op, class D, class V>
-HWY_INLINE void store_result(D d, V value, std::byte* to, [[maybe_unused]] int divisor) {
+HWY_INLINE void store_result(D d, V value, Output out, std::size_t at,
+                             [[maybe_unused]] int divisor) {
   using Lane = typename Format::Lane;
   if constexpr (std::is_floating_point_v<Lane>) {
     if (op == Op::sum && divisor != 1) value = hn::Div(value, hn::Set(d, Lane(divisor)));
     const auto nan = hn::Set(d, std::numeric_limits<Lane>::quiet_NaN());
     value = hn::IfThenElse(hn::Eq(value, value), value, nan);
   }
-  Format::store(d, value, to);
+  Format::store(d, value, out.data + at);
+  if (out.copy != nullptr) Format::store(d, value, out.copy + at);
 }
 
 /// Most operands are in another core's cache, from which the hardware fetches too little ahead.
@@ -190,7 +192,7 @@ constexpr std::size_t prefetch_distance = 1024;
 
 /// Handles pairs of vectors, for as long as there is more to prefetch. Returns where it stopped.
 template <class Format, Op op, class D>
-HWY_INLINE std::size_t fold_ahead(D d, std::byte* out, std::span<const std::byte* const> operands,
+HWY_INLINE std::size_t fold_ahead(D d, Output out, std::span<const std::byte* const> operands,
                                   std::size_t end, int divisor) {
   const std::size_t step = hn::Lanes(d) * Format::bytes;
   const std::byte* first = operands[0];
@@ -202,10 +204,14 @@ HWY_INLINE std::size_t fold_ahead(D d, std::byte* out, std::span<const std::byte
       __builtin_prefetch(array + at + prefetch_distance);
       if (step >= 64) __builtin_prefetch(array + at + prefetch_distance + step);
     };
+    const auto claim_ahead = [&](const std::byte* array) {
+      prefetch_for_writing(array + at + prefetch_distance);
+      if (step >= 64) prefetch_for_writing(array + at + prefetch_distance + step);
+    };
+    claim_ahead(out.data);
+    if (out.copy != nullptr) claim_ahead(out.copy);
     fetch_ahead(first);
     fetch_ahead(second);
-    prefetch_for_writing(out + at + prefetch_distance);
-    if (step >= 64) prefetch_for_writing(out + at + prefetch_distance + step);
     auto low = combine<op>(d, Format::load(d, first + at), Format::load(d, second + at));
     auto high =
         combine<op>(d, Format::load(d, first + at + step), Format::load(d, second + at + step));
@@ -214,15 +220,15 @@ HWY_INLINE std::size_t fold_ahead(D d, std::byte* out, std::span<const std::byte
       low = combine<op>(d, low, Format::load(d, other + at));
       high = combine<op>(d, high, Format::load(d, other + at + step));
     }
-    store_result<Format, op>(d, low, out + at, divisor);
-    store_result<Format, op>(d, high, out + at + step, divisor);
+    store_result<Format, op>(d, low, out, at, divisor);
+    store_result<Format, op>(d, high, out, at + step, divisor);
   }
   return at;
 }
 
 /// Handles as many whole vectors as fit in the bytes [at, end), and returns where it stopped.
 template <class Format, Op op, class D>
-HWY_INLINE std::size_t fold_vectors(D d, std::byte* out, std::span<const std::byte* const> operands,
+HWY_INLINE std::size_t fold_vectors(D d, Output out, std::span<const std::byte* const> operands,
                                     std::size_t at, std::size_t end, int divisor) {
   const std::size_t step = hn::Lanes(d) * Format::bytes;
   const std::byte* first = operands[0];
@@ -232,14 +238,13 @@ HWY_INLINE std::size_t fold_vectors(D d, std::byte* out, std::span<const std::by
     auto value = combine<op>(d, Format::load(d, first + at), Format::load(d, second + at));
     for (const std::byte* other : others)
       value = combine<op>(d, value, Format::load(d, other + at));
-    store_result<Format, op>(d, value, out + at, divisor);
+    store_result<Format, op>(d, value, out, at, divisor);
   }
   return at;
 }
 
 template <class Format, Op op>
-void fold(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
-          int divisor) {
+void fold(Output out, std::span<const std::byte* const> operands, std::size_t count, int divisor) {
   using Lane = typename Format::Lane;
   const hn::ScalableTag<Lane> whole;
   const std::size_t end = count * Format::bytes;

@@ -7,13 +7,23 @@
 
 namespace uvcoll::detail {
 
+/// Where a result goes, and a copy of it if that is not null.
+struct Output {
+  Output operator+(std::size_t bytes) const noexcept {
+    return {data + bytes, copy == nullptr ? nullptr : copy + bytes};
+  }
+
+  std::byte* data;
+  std::byte* copy = nullptr;
+};
+
 /// out = ((operands[0] op operands[1]) op ...) / divisor, for two or more operands at any
-/// alignment, one of which may be `out`.
+/// alignment, of which one may be `out`, and one its copy.
 ///
 /// 16-bit floats are accumulated in `float` and rounded once. Any NaN comes out as the one positive
 /// quiet NaN, which makes every op exactly commutative, on every instruction set.
-using Kernel = void (*)(std::byte* out, std::span<const std::byte* const> operands,
-                        std::size_t count, int divisor);
+using Kernel = void (*)(Output out, std::span<const std::byte* const> operands, std::size_t count,
+                        int divisor);
 
 /// Between a 16-bit float and `float`, as a kernel converts.
 struct Conversions {

@@ -43,22 +43,27 @@ Reduction::Reduction(Element element, Op op, int world, Combiner* combiner)
       kernel_(combiner != nullptr ? nullptr : find_kernel(element.type, op)),
       combiner_(combiner) {}
 
-void Reduction::apply(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
+void Reduction::apply(Output out, std::span<const std::byte* const> operands, std::size_t count,
                       bool complete) {
   const StandardFloatMode standard_mode;
-  if (operands.empty()) {
-    fill_identity(out, count);
-  } else if (combiner_ != nullptr) {
-    apply_combiner(out, operands, count);
-  } else if (operands.size() > 2 * operands_per_pass && count * element_.bytes > 256) {
-    apply_in_passes(out, operands, count, complete);
-  } else {
-    kernel_(out, operands, count, complete ? divisor_ : 1);
+  const bool many = operands.size() > 2 * operands_per_pass && count * element_.bytes > 256;
+  if (!operands.empty() && combiner_ == nullptr && !(many && is_16_bit_float(element_.type))) {
+    many ? apply_in_passes(out, operands, count, complete)
+         : kernel_(out, operands, count, complete ? divisor_ : 1);
+    return;
   }
+  if (operands.empty()) {
+    fill_identity(out.data, count);
+  } else if (combiner_ != nullptr) {
+    apply_combiner(out.data, operands, count);
+  } else {
+    apply_in_float(out.data, operands, count, complete, {});
+  }
+  if (out.copy != nullptr) copy_bytes(out.copy, {out.data, count * element_.bytes});
 }
 
-void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte*> by_rank,
-                                    Bounds part, const Chunks& chunks) {
+void Reduction::apply_in_ring_order(Output out, std::span<const std::byte*> by_rank, Bounds part,
+                                    const Chunks& chunks) {
   // Every op commutes exactly, and some associate too.
   const bool associates = is_integer(element_.type) || op_ == Op::min || op_ == Op::max;
   if (combiner_ == nullptr && (by_rank.size() == 2 || associates)) {
@@ -72,19 +77,15 @@ void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte*> 
     std::ranges::rotate(by_rank, by_rank.begin() + 1);
     apply(out, by_rank, count, true);
     for (const std::byte*& operand : by_rank) operand += count * element_.bytes;
-    out += count * element_.bytes;
+    out = out + count * element_.bytes;
     begin += count;
   }
 }
 
 /// A processor prefetches only a few streams, and a hundred would evict each other from its cache.
-[[gnu::noinline]] void Reduction::apply_in_passes(std::byte* out,
+[[gnu::noinline]] void Reduction::apply_in_passes(Output out,
                                                   std::span<const std::byte* const> operands,
                                                   std::size_t count, bool complete) const {
-  if (is_16_bit_float(element_.type)) {
-    apply_in_float(out, operands, count, complete, {});
-    return;
-  }
   std::array<std::byte, 8 * KiB> sum;  // NOLINT(*-member-init): written before it is read.
   const std::size_t bytes = count * element_.bytes;
   for (std::size_t at = 0; at < bytes; at += sum.size()) {
@@ -94,7 +95,7 @@ void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte*> 
       const std::size_t more = std::min(rest.size(), operands_per_pass);
       for (std::size_t k = 0; k != more; ++k) pass[k + 1] = rest[k] + at;
       rest = rest.subspan(more);
-      kernel_(rest.empty() ? out + at : sum.data(), std::span(pass).first(1 + more), length,
+      kernel_(rest.empty() ? out + at : Output{sum.data()}, std::span(pass).first(1 + more), length,
               complete && rest.empty() ? divisor_ : 1);
     }
   }
@@ -119,7 +120,7 @@ void Reduction::apply_in_ring_order(std::byte* out, std::span<const std::byte*> 
                 : convert.widen(sum.data(), operands[0] + narrow, length);
     for (std::size_t k = 1; k != operands.size(); ++k) {
       convert.widen(next.data(), operands[k] + narrow, length);
-      kernel(sum.data(), both, length, complete && k + 1 == operands.size() ? divisor_ : 1);
+      kernel({sum.data()}, both, length, complete && k + 1 == operands.size() ? divisor_ : 1);
     }
     which.out ? copy_bytes(out + wide, {sum.data(), length * sizeof(float)})
               : convert.narrow(out + narrow, sum.data(), length);

@@ -28,12 +28,12 @@ class Reduction {
 
   /// out = ((operands[0] op operands[1]) op ...), or the op's identity if there are none. `out`
   /// may be one of them. A `complete` mean is divided by the world.
-  void apply(std::byte* out, std::span<const std::byte* const> operands, std::size_t count,
+  void apply(Output out, std::span<const std::byte* const> operands, std::size_t count,
              bool complete);
 
   /// The complete sum of every rank's `part` of an array, which is cut into `chunks`. It reorders
   /// `by_rank`.
-  void apply_in_ring_order(std::byte* out, std::span<const std::byte*> by_rank, Bounds part,
+  void apply_in_ring_order(Output out, std::span<const std::byte*> by_rank, Bounds part,
                            const Chunks& chunks);
 
   struct InFloat {
@@ -47,8 +47,8 @@ class Reduction {
 
  private:
   void fill_identity(std::byte* out, std::size_t count) const;
-  void apply_in_passes(std::byte* out, std::span<const std::byte* const> operands,
-                       std::size_t count, bool complete) const;
+  void apply_in_passes(Output out, std::span<const std::byte* const> operands, std::size_t count,
+                       bool complete) const;
   void apply_combiner(std::byte* out, std::span<const std::byte* const> operands,
                       std::size_t count);
 

@@ -19,7 +19,11 @@ inline constexpr std::size_t most_asked = 4;
 constexpr bool takes_turns(int world) { return world > 16; }
 
 constexpr Duration first_query(int world) { return Duration(world / 4); }
-constexpr Duration longest_query_gap(int world) { return Duration(std::max(400, 2 * world)); }
+
+/// The gap doubles up to a limit, and is longer where many activities have to share the answers.
+constexpr Duration query_gap(Duration stalled, int world, std::size_t activities) {
+  return std::max(std::min(stalled, Duration(std::max(400, 2 * world))), Duration(2 * activities));
+}
 
 /// How long a rank has to answer a query to all ranks.
 constexpr Duration time_to_answer(int world) { return Duration(std::max(250, 2 * world)); }

@@ -11,6 +11,7 @@
 namespace uvcoll::detail {
 namespace {
 
+constexpr Duration longest_period{100};
 constexpr Duration longest_search{2000};
 /// A longer gap between ticks means that this rank was stopped, or busy elsewhere. That is no
 /// reason to give up on the others.
@@ -42,6 +43,16 @@ Watchdog::Watchdog(const Network& network, int rank, int world, const Options& o
 
 Duration Watchdog::period_for(int world) { return std::max(period, pacing::first_query(world)); }
 
+Duration Watchdog::next_period(std::span<Activity* const> busy) const {
+  Duration shortest_stall = query_round_ ? Duration::zero() : 4 * longest_period;
+  for (const Activity* activity : busy) {
+    const bool has_moved = activity->stall.progress != activity->progress();
+    shortest_stall =
+        std::min(shortest_stall, has_moved ? Duration::zero() : activity->stall.length);
+  }
+  return std::max(period_for(world_), shortest_stall / 4);
+}
+
 void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
   std::erase_if(last_asked_, [busy](const auto& entry) {
     return std::ranges::find(busy, entry.first) == busy.end();
@@ -54,7 +65,9 @@ void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
         !needs_late_answers(*query_round_))
       conclude(busy);
   }
-  for (Activity* activity : busy) examine(*activity, std::min(elapsed, longest_counted_gap));
+  for (Activity* activity : busy) {
+    examine(*activity, std::min(elapsed, longest_counted_gap), busy.size());
+  }
 }
 
 /// A table with gaps is still worth showing. But where answers are always late, a search for a
@@ -71,7 +84,7 @@ bool Watchdog::needs_late_answers(const QueryRound& round) const {
   return false;
 }
 
-void Watchdog::examine(Activity& activity, Duration elapsed) {
+void Watchdog::examine(Activity& activity, Duration elapsed, std::size_t activities) {
   Activity::Stall& stall = activity.stall;
   if (stall.progress != activity.progress()) {
     stall = {activity.progress()};
@@ -95,9 +108,9 @@ void Watchdog::examine(Activity& activity, Duration elapsed) {
   } else if (options_.stall_warning != Duration::zero() && length >= next_warning) {
     query_all(Purpose::warning, activity);
   }
-  if (stall.length >= std::max(stall.next_query, pacing::first_query(world_))) {
-    stall.next_query = stall.length + std::min(stall.length, pacing::longest_query_gap(world_));
-    ask_awaited(activity);
+  if (stall.length >= std::max(stall.next_query, pacing::first_query(world_)) &&
+      ask_awaited(activity)) {
+    stall.next_query = stall.length + pacing::query_gap(stall.length, world_, activities);
   }
 }
 
@@ -111,7 +124,8 @@ void Watchdog::check_links(const Activity& activity) const {
   }
 }
 
-void Watchdog::ask_awaited(Activity& activity) {
+/// False if all whom it waits for are behind with their answers. Then it keeps its turn.
+bool Watchdog::ask_awaited(Activity& activity) {
   bool writing = false;
   std::vector<int> awaited;
   for (const LinkWait& wait : waits_of(activity)) {
@@ -120,11 +134,14 @@ void Watchdog::ask_awaited(Activity& activity) {
   }
   if (pacing::takes_turns(world_)) keep_next_few(activity, awaited);
   const GroupId group = activity.members().id;
+  const bool asks =
+      !std::ranges::all_of(awaited, [this](int rank) { return network_.backed_up(rank); });
   for (const int rank : awaited) hooks_.ask(rank, {0, group, activity.sequence()});
   if (options_.mode == Mode::send_first && writing && !yielding_.contains(group) &&
       activity.stall.length >= network_.delivery_time() + turn_) {
     query_all(Purpose::deadlock, activity);
   }
+  return asks;
 }
 
 /// Each rank starts after itself, so that ranks which wait for the same ones ask different ones.

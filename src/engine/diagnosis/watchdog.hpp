@@ -34,7 +34,9 @@ class Watchdog {
 
   Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks);
 
-  /// Call it every `period`, just after advancing. Throws `FailureFound`.
+  /// When the next `tick` is due. The longer all have stalled, the less hurry there is.
+  [[nodiscard]] Duration next_period(std::span<Activity* const> busy) const;
+  /// Call it just after advancing. Throws `FailureFound`.
   void tick(std::span<Activity* const> busy, Duration elapsed);
   void on_query(int from, const Query& query, std::span<Activity* const> busy);
   /// Throws `FailureFound`.
@@ -61,9 +63,9 @@ class Watchdog {
   };
 
   [[nodiscard]] bool needs_late_answers(const QueryRound& round) const;
-  void examine(Activity& activity, Duration elapsed);
+  void examine(Activity& activity, Duration elapsed, std::size_t activities);
   void check_links(const Activity& activity) const;
-  void ask_awaited(Activity& activity);
+  bool ask_awaited(Activity& activity);
   void keep_next_few(const Activity& activity, std::vector<int>& awaited);
   void query_all(Purpose purpose, Activity& activity);
   void conclude(std::span<Activity* const> busy);

@@ -16,18 +16,23 @@ std::vector<std::uint16_t> places_among(const std::vector<int>& ranks) {
   return places;
 }
 
+bool agree_on(std::atomic<std::uint8_t>& verdict, bool own) {
+  std::uint8_t earlier = 0;
+  return verdict.compare_exchange_strong(earlier, own ? 2 : 1) ? own : earlier == 2;
+}
+
 }  // namespace
 
 Descriptor HostMemory::create(std::size_t ranks) {
   return ranks > 1 ? HostFile::create(fixed_bytes(ranks)) : Descriptor();
 }
 
-HostMemory::HostMemory(SharedDescriptor file, const std::vector<int>& ranks, int rank)
-    : SharedMemory(least_shared_bytes),
-      file_(std::make_shared<HostFile>(std::move(file), fixed_bytes(ranks.size()))),
+HostMemory::HostMemory(SharedDescriptor file, const std::vector<int>& ranks, int rank, bool crowded)
+    : file_(std::make_shared<HostFile>(std::move(file), fixed_bytes(ranks.size()))),
       ranks_(ranks.size()),
       places_(places_among(ranks)),
-      own_(presence_of(rank)) {
+      own_(presence_of(rank)),
+      crowded_(agree_on(presence_of(ranks.front()).crowded, crowded)) {
   own_.doorbell = doorbell_.name();
 }
 

@@ -41,13 +41,14 @@ class Job {
  public:
   struct Rank final : Links {
     Rank(Job& owner, int number, Mode mode)
-        : job(owner), rank(number), execution(*this, owner.world_, mode) {}
+        : job(owner), rank(number), execution(*this, scratch, owner.world_, mode) {}
 
     StreamWriter& writer(int peer) override { return job.link(rank, peer); }
     StreamReader* reader(int peer) override { return &job.link(peer, rank); }
 
     Job& job;
     int rank;
+    Scratch::Pool scratch;
     Execution execution;
     CachedPlan cached;
     Doubles in;

@@ -70,8 +70,11 @@ struct Sample {
       pointers.push_back(columns.emplace_back(type, values).data());
     columns.emplace_back(type, std::vector<Bits>(expected.size(), 0x55));
     Column& out = columns[std::min(into, operands.size())];
+    Column copy(type, std::vector<Bits>(expected.size(), 0x33));
+    const bool copies = expected.size() % 2 == 1;
     Reduction(element_of(type), op, mean_divisor, nullptr)
-        .apply(out.data(), pointers, expected.size(), true);
+        .apply({out.data(), copies ? copy.data() : nullptr}, pointers, expected.size(), true);
+    if (copies) check(copy.values());
     return out.values();
   }
 
@@ -145,6 +148,12 @@ std::vector<Sample> make_samples(std::uint64_t seed) {
     samples.emplace_back(type, op, std::move(pairs));
     for (const std::size_t count : {0U, 3U, 15U, 16U, 17U, 63U, 64U, 65U, 255U}) {
       std::vector<std::vector<Bits>> operands(2 + (random() % 4));
+      for (auto& values : operands) values = random_values(type, count, random);
+      samples.emplace_back(type, op, std::move(operands));
+    }
+    // Long enough to be prefetched; and with so many operands that they are added in passes.
+    for (const auto& [count, ranks] : {std::pair{1301UL, 3U}, {(8400 / size_of(type)) + 1, 10U}}) {
+      std::vector<std::vector<Bits>> operands(ranks);
       for (auto& values : operands) values = random_values(type, count, random);
       samples.emplace_back(type, op, std::move(operands));
     }
@@ -267,9 +276,9 @@ TEST_CASE("a mean is divided only when it is complete") {
   const std::array operands{bytes, bytes + sizeof(double)};
   Reduction mean(element_of<double>(), Op::mean, mean_divisor, nullptr);
   double result = 0;
-  mean.apply(reinterpret_cast<std::byte*>(&result), operands, 1, false);
+  mean.apply({reinterpret_cast<std::byte*>(&result)}, operands, 1, false);
   CHECK(result == 9);
-  mean.apply(reinterpret_cast<std::byte*>(&result), operands, 1, true);
+  mean.apply({reinterpret_cast<std::byte*>(&result)}, operands, 1, true);
   CHECK(result == 3);
 }
 
@@ -277,7 +286,7 @@ TEST_CASE("a reduction of nothing is the identity of its op") {
   for_each_type_and_op([](DType type, Op op) {
     if (op == Op::mean) return;
     Column identity(type, {0x55});
-    Reduction(element_of(type), op, mean_divisor, nullptr).apply(identity.data(), {}, 1, false);
+    Reduction(element_of(type), op, mean_divisor, nullptr).apply({identity.data()}, {}, 1, false);
     CAPTURE(name_of(type), name_of(op));
     for (const Bits value : edge_values(type)) {
       const bool is_negative_zero = !is_integer(type) && value == Bits{1}

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace uvcoll::detail {
+
+/// Memory that a call needs only while it runs. A rank's groups take turns in it, so an idle one
+/// holds none.
+class Scratch {
+ public:
+  using Pool = std::vector<std::vector<std::byte>>;
+
+  explicit Scratch(Pool& pool) : pool_(pool) {}
+
+  std::byte* at_least(std::size_t bytes) {
+    if (memory_.empty() && !pool_.empty()) {
+      memory_ = std::move(pool_.back());
+      pool_.pop_back();
+    }
+    if (memory_.size() < bytes) memory_.resize(bytes);
+    return memory_.data();
+  }
+
+  void give_back() {
+    if (!memory_.empty()) pool_.push_back(std::exchange(memory_, {}));
+  }
+
+ private:
+  Pool& pool_;
+  std::vector<std::byte> memory_;
+};
+
+}  // namespace uvcoll::detail
