@@ -4,6 +4,7 @@ include(uvcoll_programs.cmake)
 uvcoll_add_bench_program(job_connect jobs/connect.cpp uvcoll::uvcoll)
 uvcoll_add_bench_program(job_soak jobs/soak.cpp uvcoll::uvcoll)
 uvcoll_add_bench_program(delaying_switch network/delaying_switch.cpp)
+uvcoll_add_bench_program(estimate estimate.cpp uvcoll_internal)
 
 uvcoll_add_bench_program(contender_bare contenders/bare.cpp uvcoll_harness)
 if(NOT CMAKE_CROSSCOMPILING)

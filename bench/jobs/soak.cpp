@@ -155,6 +155,12 @@ void soak(std::uint64_t seed, std::uint64_t calls) {
   Comm comm = uvcoll::init();
   std::mt19937_64 random(seed);
   print_sample(comm, 0);
+  // Groups share links, which stay. So each group comes first too, with a small and a large array.
+  for (int root = 0; root != comm.world(); ++root) {
+    for (const std::size_t count : {1U, 100'000U}) {
+      if (!in_subgroup(comm, {1, count, root})()) throw std::runtime_error("wrong result");
+    }
+  }
   std::vector<Check> checks;
   for (std::uint64_t done = 0, sample = 1; sample <= samples; ++sample) {
     for (const std::uint64_t goal = calls * sample / samples; done != goal; checks.clear()) {

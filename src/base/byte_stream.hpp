@@ -36,7 +36,8 @@ class StreamReader {
   /// Moves the next bytes to `into`, which is not empty, and returns how many there were.
   virtual std::size_t read(MutableBytes into) {
     const Bytes shown = peek(into.size());
-    copy_bytes(into.data(), shown);
+    into.size() < uncached_bytes / 2 ? copy_bytes(into.data(), shown)
+                                     : copy_past_cache(into.data(), shown);
     if (!shown.empty()) consume(shown.size());
     return shown.size();
   }

@@ -54,7 +54,7 @@ bool BoardTransfers::fold() {
 
 bool BoardTransfers::try_fold(const Fold& fold) {
   const auto operands = call_.cached->plan.operands(fold);
-  const bool is_repeat = reads_loan_ && found_ == operands.size();
+  const bool is_repeat = !lenders_.empty() && found_ == operands.size();
   if (is_repeat || !find_operands(fold, operands)) return false;
 
   const MutableBytes into = call_.bytes_in(fold.into);
@@ -65,7 +65,10 @@ bool BoardTransfers::try_fold(const Fold& fold) {
                                            {.first = operands[0].region.buffer == Buffer::partial,
                                             .out = fold.into.buffer == Buffer::partial});
   } else if (operands.size() == 1) {
-    if (found[0] != into.data()) copy_bytes(into.data(), {found[0], into.size()});
+    const Bytes from(found[0], found[0] == into.data() ? 0 : into.size());
+    call_.cached->writes_past_cache&& fold.into.buffer == Buffer::out
+        ? copy_past_cache(into.data(), from)
+        : copy_bytes(into.data(), from);
   } else if (!into.empty()) {
     // Writing the sum twice at once is quicker than copying it afterwards.
     std::byte* const copy =
@@ -73,9 +76,8 @@ bool BoardTransfers::try_fold(const Fold& fold) {
     call_.reduce(fold, found, {into.data(), copy}, 0, fold.into.count);
   }
   call_.progress += into.size();
-  if (reads_loan_ && !loans_were_kept(operands)) return false;
+  if (!lenders_.empty() && !loans_were_kept()) return false;
   found_ = 0;
-  reads_loan_ = false;
   return true;
 }
 
@@ -99,7 +101,7 @@ bool BoardTransfers::find_operands(const Fold& fold, std::span<const Operand> op
       return stop_at(peer, WaitFor::data);
     }
     operands_[found_] = post.data + skipped;
-    reads_loan_ |= post.lent;
+    if (post.lent) lenders_.push_back(peer);
     call_.progress += sizeof(Signature);
   }
   return true;
@@ -107,16 +109,16 @@ bool BoardTransfers::find_operands(const Fold& fold, std::span<const Operand> op
 
 /// A lender that has failed takes its buffers back without asking. Then the fold never ends, and
 /// the call fails when word of the cause comes.
-bool BoardTransfers::loans_were_kept(std::span<const Operand> operands) {
-  for (const Operand& operand : operands) {
-    if (operand.remote() && board_->has_withdrawn(operand.peer)) {
-      return stop_at(operand.peer, WaitFor::data);
-    }
+bool BoardTransfers::loans_were_kept() {
+  for (const int lender : lenders_) {
+    if (board_->has_withdrawn(lender)) return stop_at(lender, WaitFor::data);
   }
+  lenders_.clear();
   return true;
 }
 
 bool BoardTransfers::finish() {
+  if (board_ == nullptr) return true;
   board_->announce({step_.run + 1, 0});
   if (board_->lends()) return stop_at(board_->holdout(), WaitFor::ack);
   wait_.reset();

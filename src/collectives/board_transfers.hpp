@@ -27,9 +27,12 @@ class BoardTransfers {
   bool post() { return has_posted_ || try_post(); }
   bool fold();
 
-  /// Call one of these before leaving a plan that uses the board. `finish` is true once the
-  /// readers have given back what was lent.
-  void pause() { board_->announce(step_); }
+  /// Call one of these before leaving a call alone, even one that does not use the board: how far
+  /// it says that this rank has come must never be far behind. `finish` is true once the readers
+  /// have given back what was lent.
+  void pause() {
+    if (call_.cached->plan.uses_board()) board_->announce(step_);
+  }
   bool finish();
 
   /// What it last stopped at, if it has not got past that since.
@@ -50,9 +53,11 @@ class BoardTransfers {
   [[nodiscard]] std::size_t least_loan(const Plan::Round& round) const;
   bool try_fold(const Fold& fold);
   bool find_operands(const Fold& fold, std::span<const Operand> operands);
-  bool loans_were_kept(std::span<const Operand> operands);
+  bool loans_were_kept();
 
   bool stop_at(int peer, WaitFor what) {
+    // Or the rank might sleep, having asked only the earlier one to wake it.
+    if (wait_ && wait_->peer != peer) ++call_.progress;
     wait_ = {peer, what, true};
     return false;
   }
@@ -66,11 +71,11 @@ class BoardTransfers {
   Board* board_;
   Step step_;
   bool has_posted_ = false;
-  bool reads_loan_ = false;
   std::size_t next_fold_ = 0;
   std::size_t found_ = 0;  // Of that fold's operands.
   std::optional<PeerWait> wait_;
   std::vector<const std::byte*> operands_;
+  std::vector<int> lenders_;  // Of those.
   std::vector<Board::Outgoing> outgoing_;
 };
 

@@ -15,8 +15,13 @@ void CachedPlan::use(const Planner& chosen, const Call& call, const PlanInput& g
   input = given;
   element = call.element;
   const std::size_t width = element.bytes;
-  widths = {width, width, width, is_16_bit_float(element.type) ? sizeof(float) : width};
+  // The caller's own function rounds as it likes.
+  const bool widens = is_16_bit_float(element.type) && call.combiner == nullptr;
+  widths = {width, width, width, widens ? sizeof(float) : width};
   op = call.op;
+  // A sum in place writes what it has just read.
+  writes_past_cache =
+      input.received.total() * width >= uncached_bytes && !(input.in_place && reduces(call.kind));
   stages = chosen.stages(input);
   plan_stage(0);
   if (reduces(call.kind)) reduction = Reduction(element, op, input.world, call.combiner);

@@ -32,11 +32,8 @@ void Execution::enter_round(const Plan::Round& round) {
 
 bool Execution::advance() {
   rounds_are_over_ = rounds_are_over_ || advance_stage();
-  bool finished = rounds_are_over_;
-  if (finished) scratch_.give_back();
-  if (call_.cached->plan.uses_board()) {
-    finished ? void(finished = boards_.finish()) : boards_.pause();
-  }
+  rounds_are_over_ ? scratch_.give_back() : boards_.pause();
+  const bool finished = rounds_are_over_ && boards_.finish();
   if (call_.track != nullptr) {
     if (const std::optional<PeerWait> wait = first_wait()) call_.track->blocked(*wait);
   }

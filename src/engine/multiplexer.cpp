@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <utility>
-#include <uvcoll/detail/codec.hpp>
 
+#include "base/byte_queue.hpp"
 #include "engine/messages/envelope.hpp"
 #include "engine/notices.hpp"
 
@@ -15,43 +15,12 @@ constexpr std::size_t most_frame_bytes = 128 * KiB;
 /// How much one write or read may move before the other calls get a turn.
 constexpr std::size_t frame_bytes_per_turn = 512 * KiB;
 
-struct FrameHead {
+}  // namespace
+
+struct Multiplexer::FrameHead {
   GroupId group;
   std::uint64_t bytes;  // Zero once the group has closed.
 };
-
-/// Bytes that are added at one end and taken from the other. Empty, it holds next to no memory.
-class ByteQueue {
- public:
-  [[nodiscard]] bool empty() const noexcept { return bytes_.empty(); }
-  [[nodiscard]] Bytes front() const noexcept { return Bytes(bytes_).subspan(taken_); }
-
-  void push(Bytes more) {
-    if (taken_ > front().size()) {
-      bytes_.erase(bytes_.begin(), bytes_.begin() + static_cast<std::ptrdiff_t>(taken_));
-      taken_ = 0;
-    }
-    append(bytes_, more);
-  }
-
-  void pop(std::size_t count) {
-    taken_ += count;
-    if (taken_ != bytes_.size()) return;
-    taken_ = 0;
-    bytes_.clear();
-    if (bytes_.capacity() > kept_) bytes_.shrink_to_fit();
-  }
-
-  /// For one of the few that are used again and again.
-  void keep_memory() noexcept { kept_ = SIZE_MAX; }
-
- private:
-  Encoded bytes_;
-  std::size_t taken_ = 0;
-  std::size_t kept_ = KiB;
-};
-
-}  // namespace
 
 /// The writing end of a shared link. A frame that the link takes only part of is finished from a
 /// copy, by whichever group writes next, since its own may close meanwhile.

@@ -38,6 +38,7 @@ class Multiplexer {
   [[nodiscard]] std::uint64_t progress() const noexcept { return progress_; }
 
  private:
+  struct FrameHead;
   class Outlet;
   class Writer;
   class Inlet;

@@ -35,7 +35,7 @@ unsigned Waiter::worthwhile_spins() {
   // In a crowd, a peer on another core is not running, and this core's ranks have yet to post.
   const bool gathers = state_.engine.gathers();
   const auto crowd = static_cast<unsigned>(state_.network.crowding().ranks_per_core);
-  if ((!gathers && crowd > 2) || !state_.network.waits_for_other_cores(state_.waits(Sweep::lively)))
+  if ((!gathers && crowd > 1) || !state_.network.waits_for_other_cores(state_.waits(Sweep::lively)))
     return 0;
   return gathers ? crowd * Backoff::spins_per_switch : Backoff::spins_per_switch / 2;
 }

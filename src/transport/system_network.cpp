@@ -194,7 +194,11 @@ void SystemNetwork::cancel_zero_copy() {
 
 void SystemNetwork::arm(std::span<const LinkWait> waits, Interests& interests) {
   // A link that has not come yet needs nothing: its offer or its connection will wake the loop.
+  const LinkWait* last = nullptr;
   for (const LinkWait& wait : waits) {
+    // Groups share links, so a thousand waits may be one.
+    if (last != nullptr && last->link == wait.link && last->what == wait.what) continue;
+    last = &wait;
     if (wait.what == WaitFor::data) {
       if (const auto end = readers_.find(wait.link); end != readers_.end()) {
         end->second->arm(interests);

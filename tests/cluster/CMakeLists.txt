@@ -27,3 +27,5 @@ foreach(topic IN ITEMS
   set_tests_properties(cluster.${topic} PROPERTIES LABELS cluster TIMEOUT 300 SKIP_RETURN_CODE 77
     ENVIRONMENT "${programs}")
 endforeach()
+# These mostly sleep, so they start first and share the time with others.
+set_tests_properties(cluster.running.StoppedRanks cluster.running.BusyRanks PROPERTIES COST 200)

@@ -54,6 +54,9 @@ class Results(FourHosts):
     def test_four_hosts_of_two(self):
         self.assert_same_bits([host for host in self.hosts for _ in range(2)])
 
+    def test_hosts_of_three_and_four(self):
+        self.assert_same_bits(3 * self.hosts[:1] + 4 * self.hosts[1:2])
+
     def test_two_hosts_of_one(self):
         self.assert_same_bits(self.hosts[:2])
 

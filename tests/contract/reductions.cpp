@@ -122,6 +122,16 @@ TEST_CASE("random reductions match for every world and mode and algorithm") {
   }
 }
 
+TEST_CASE("a function on 16-bit floats is called at every size") {
+  check(9, [](Comm& comm, Probe& probe) {
+    const auto larger = [](float16 a, float16 b) { return a.bits > b.bits ? a : b; };
+    for (const std::size_t count : {1UL, 20'000UL, 600'000UL}) {
+      const std::vector x(count, float16(static_cast<float>(comm.rank() + 1)));
+      probe.equal(comm.all_reduce(x, larger).get(), std::vector(count, float16(9.0F)));
+    }
+  });
+}
+
 TEST_CASE("cutting chunks into slices does not change the bits") {
   constexpr std::size_t per_chunk = 135'000;  // Over 512 KiB of float32.
   for (const Algorithm algorithm : all_algorithms) {

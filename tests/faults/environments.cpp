@@ -1,6 +1,7 @@
 // Sandboxes, crowded cores and strangers that connect.
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -131,6 +132,72 @@ TEST_CASE("a rank that waits uses next to no processor time") {
       },
       options);
   CHECK(spent[0] < 0.1);
+}
+
+long sleeps_of_this_thread() {
+  rusage usage{};
+  ::getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw;  // NOLINT(*-union-access)
+}
+
+TEST_CASE("a rank sleeps in a wait if and only if its way of waiting says so") {
+  const Wait wait = GENERATE(Wait::adaptive, Wait::spin, Wait::sleep);
+  CAPTURE(to_string(wait));
+  const SharedNumbers waiting;
+  const auto sleeps = spawn(2,
+                            [&](Comm& comm) {
+                              comm.barrier().get();
+                              if (comm.rank() == 1) {
+                                waiting.await(0);
+                                std::this_thread::sleep_for(200ms);
+                              }
+                              const long before = sleeps_of_this_thread();
+                              waiting[0] = 1;
+                              comm.barrier().get();
+                              return sleeps_of_this_thread() - before;
+                            },
+                            {.progress = Progress::caller, .wait = wait});
+  CHECK((sleeps[0] == 0) == (wait == Wait::spin));
+}
+
+TEST_CASE("every way of waiting joins links and notices a mismatch and a death") {
+  Options options = on_every_transport();
+  options.wait = GENERATE(Wait::spin, Wait::sleep);
+  options.progress = GENERATE(Progress::thread, Progress::caller);
+  CAPTURE(to_string(options.wait), options.progress);
+  CHECK(caused_by<MismatchError>(failure_of(3, options, [](Comm& comm) {
+    if (!sums_correctly(comm, 100'000)) throw std::logic_error("a wrong sum");
+    comm.send(std::vector{1}, (comm.rank() + 1) % 3).get();
+    comm.recv<int>((comm.rank() + 2) % 3).get();
+    comm.broadcast(1, (comm.rank() + 1) % 3).get();  // Nobody sends.
+  })));
+  const RankError death = failure_of(2, options, [](Comm& comm) {
+    if (comm.rank() == 1) (void)std::raise(SIGKILL);
+    comm.barrier().get();
+  });
+  CHECK(death.rank() == 1);
+}
+
+TEST_CASE("a rank that is killed or stopped among shared buffers is named") {
+  const int world = GENERATE(2, 20);
+  const int signal = GENERATE(SIGKILL, SIGSTOP);
+  const int victim = GENERATE(0, 1);
+  CAPTURE(world, signal, victim);
+  const RankError error =
+      failure_of(world, {.op_timeout = signal == SIGSTOP ? 1s : 0s}, [&](Comm& comm) {
+        std::pmr::vector<int> x(100'000, comm.memory());
+        for (int call = 0;; ++call) {
+          std::ranges::fill(x, call);
+          Future<void> sum = comm.all_reduce_into(x, x);
+          if (call == 3 && comm.rank() == victim) (void)std::raise(signal);
+          sum.get();
+          if (std::ranges::count(x, call * world) != std::ssize(x))
+            throw std::logic_error("a wrong sum");
+        }
+      });
+  const std::string name = "rank " + std::to_string(victim);
+  CHECK_THAT(error.what(),
+             contains(name + (signal == SIGKILL ? " was killed" : ": does not answer")));
 }
 
 TEST_CASE("writing to a rank that has gone is an error and not SIGPIPE") {

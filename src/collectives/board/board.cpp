@@ -20,7 +20,7 @@ constexpr std::size_t whole_cache_lines(std::size_t bytes) { return (bytes + 63)
 
 std::uint64_t bit_of(Step step) { return std::uint64_t{1} << step.cell; }
 
-bool has_signature(const Cell& cell, const Signature& signature) {
+bool has_signature(const BoardCell& cell, const Signature& signature) {
   return std::memcmp(cell.signature.data(), &signature.count, cell.signature.size()) == 0;
 }
 
@@ -57,11 +57,11 @@ Board::Board(Boards& boards, Node node, int rank, std::span<const Member> member
 
 bool Board::post(Step step, const Signature& header, Node readers, Bytes body,
                  std::size_t least_loan) {
-  if (body.size() > sizeof(Cell::payload)) {
+  if (body.size() > sizeof(BoardCell::payload)) {
     return post_elsewhere(step, header, readers, body, least_loan);
   }
   if ((cells_in_use_ & bit_of(step)) != 0 && !make_room(step, 0)) return false;
-  publish(step, header, readers, Form::in_cell, body);
+  publish(step, header, readers, PostForm::in_cell, body);
   release(Look::at_known);  // Now, while the post is on its way.
   return true;
 }
@@ -71,14 +71,15 @@ bool Board::post(Step step, const Signature& header, Node readers, Bytes body,
   const auto loan = prepared_.data == nullptr ? loan_of(body, least_loan) : std::nullopt;
   if (!make_room(step, loan ? 0 : body.size())) return false;
   if (loan) {
-    hold(publish(step, header, readers, Form::lent, bytes_of(*loan)), {}, true);
+    hold(publish(step, header, readers, PostForm::lent, bytes_of(*loan)), {}, true);
     return true;
   }
   if (prepared_.data == nullptr) copy_bytes(take_block(body.size()), body);
   const Staging::Block block = std::exchange(prepared_, {});
   const bool gives = node_.size() == 2 && staging_.give_away(block);
   const std::array<std::uint64_t, 2> place{block.address, block.kind};
-  Post& post = publish(step, header, readers, gives ? Form::given : Form::copied, bytes_of(place));
+  Post& post =
+      publish(step, header, readers, gives ? PostForm::given : PostForm::copied, bytes_of(place));
   if (!gives) hold(post, block, false);
   return true;
 }
@@ -111,12 +112,13 @@ bool Board::post(Step step, const Signature& call, std::span<const Outgoing> par
     copy_bytes(block.data + used, body);
     used += body.size();
   }
-  hold(publish(step, call, readers, Form::table, bytes_of(block.address)), block, loan.has_value());
+  hold(publish(step, call, readers, PostForm::table, bytes_of(block.address)), block,
+       loan.has_value());
   return true;
 }
 
 std::byte* Board::prepare(Bytes body, std::size_t least_loan) {
-  if (body.size() <= sizeof(Cell::payload) || loan_of(body, least_loan)) return nullptr;
+  if (body.size() <= sizeof(BoardCell::payload) || loan_of(body, least_loan)) return nullptr;
   return take_block(body.size());
 }
 
@@ -142,9 +144,9 @@ bool Board::has_room(Step step, std::size_t bytes) const {
          (count_ < 2 || staged_bytes_ + bytes <= most_staged_bytes);
 }
 
-Board::Post& Board::publish(Step step, const Signature& header, Node readers, Form form,
+Board::Post& Board::publish(Step step, const Signature& header, Node readers, PostForm form,
                             Bytes payload) {
-  Cell& cell = own_->cells[step.cell];
+  BoardCell& cell = own_->cells[step.cell];
   // A rank in another call may be looking at the old post, which was never meant for it.
   cell.run.store(0, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_release);
@@ -196,8 +198,8 @@ bool Board::has_passed(int rank, Step step, Look look) {
 // Reading.
 
 Board::Incoming Board::read(int peer, Step step, const Signature& expected, std::size_t bytes) {
-  const Cell& cell = cell_of(peer, step);
-  if (cell.form != Form::in_cell) return read_elsewhere(peer, step, expected, bytes);
+  const BoardCell& cell = cell_of(peer, step);
+  if (cell.form != PostForm::in_cell) return read_elsewhere(peer, step, expected, bytes);
   const bool matches = has_signature(cell, expected) && bytes <= cell.payload.size();
   std::atomic_thread_fence(std::memory_order_acquire);
   if (!matches || !has_posted(peer, step)) return {};
@@ -210,13 +212,14 @@ Board::Incoming Board::read(int peer, Step step, const Signature& expected, std:
                                                         std::size_t bytes) {
   if (header_of(peer, step, expected) != expected) return {};
   peer_at(peer).reached = std::max(peer_at(peer).reached, step);
-  const Cell& cell = cell_of(peer, step);
-  if (cell.form == Form::table) {
+  const BoardCell& cell = cell_of(peer, step);
+  if (cell.form == PostForm::table) {
     const TableRow row = own_row_of(cell);
     return {bytes == 0 ? nullptr : memory_.at(row.address, bytes), true, row.lent != 0};
   }
   const auto [address, kind] = load<std::array<std::uint64_t, 2>>(cell.payload.data());
-  if (cell.form != Form::given) return {memory_.at(address, bytes), true, cell.form == Form::lent};
+  if (cell.form != PostForm::given)
+    return {memory_.at(address, bytes), true, cell.form == PostForm::lent};
   if (gift_step_ != step) {
     Reader::require(kind < Staging::kinds && bytes <= Staging::size_of(kind));
     accept_gift();
@@ -227,14 +230,14 @@ Board::Incoming Board::read(int peer, Step step, const Signature& expected, std:
 }
 
 std::optional<Signature> Board::header_of(int peer, Step step, const Signature& expected) {
-  const Cell& cell = cell_of(peer, step);
+  const BoardCell& cell = cell_of(peer, step);
   Signature header;
   header.sequence = step.sequence();
   std::memcpy(&header.count, cell.signature.data(), cell.signature.size());
-  const Form form = cell.form;
+  const PostForm form = cell.form;
   std::atomic_thread_fence(std::memory_order_acquire);
   if (!has_posted(peer, step)) return std::nullopt;
-  if (form != Form::table || header.count != Signature::pairwise_count) return header;
+  if (form != PostForm::table || header.count != Signature::pairwise_count) return header;
 
   // The table has a row for this rank only if all else is alike.
   Signature alike = expected;
@@ -243,7 +246,7 @@ std::optional<Signature> Board::header_of(int peer, Step step, const Signature& 
   return header;
 }
 
-TableRow Board::own_row_of(const Cell& cell) {
+TableRow Board::own_row_of(const BoardCell& cell) {
   const auto table = load<SharedMemory::Address>(cell.payload.data());
   const auto index = static_cast<std::size_t>(rank_ - node_.first);
   return load<TableRow>(memory_.at(table + (index * sizeof(TableRow)), sizeof(TableRow)));

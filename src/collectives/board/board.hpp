@@ -62,7 +62,7 @@ class Board {
   std::byte* prepare(Bytes body, std::size_t least_loan);
 
   [[nodiscard]] bool has_posted(int peer, Step step) const {
-    const Cell& cell = cell_of(peer, step);
+    const BoardCell& cell = cell_of(peer, step);
     return cell.round.load(std::memory_order_acquire) == step.round &&
            cell.run.load(std::memory_order_acquire) == step.run;
   }
@@ -121,21 +121,21 @@ class Board {
     return peers_[static_cast<std::size_t>(rank - node_.first)];
   }
 
-  [[nodiscard]] const Cell& cell_of(int rank, Step step) const {
+  [[nodiscard]] const BoardCell& cell_of(int rank, Step step) const {
     return peer_at(rank).layout->cells[step.cell];
   }
 
   bool post_elsewhere(Step step, const Signature& header, Node readers, Bytes body,
                       std::size_t least_loan);
   Incoming read_elsewhere(int peer, Step step, const Signature& expected, std::size_t bytes);
-  [[nodiscard]] TableRow own_row_of(const Cell& cell);
+  [[nodiscard]] TableRow own_row_of(const BoardCell& cell);
   void accept_gift();
   [[nodiscard]] std::optional<SharedMemory::Address> loan_of(Bytes body,
                                                              std::size_t least_loan) const;
   std::byte* take_block(std::size_t bytes);
   bool make_room(Step step, std::size_t bytes);
   [[nodiscard]] bool has_room(Step step, std::size_t bytes) const;
-  Post& publish(Step step, const Signature& header, Node readers, Form form, Bytes payload);
+  Post& publish(Step step, const Signature& header, Node readers, PostForm form, Bytes payload);
   void hold(Post& post, const Staging::Block& block, bool lent);
   void release(Look look);
   bool has_passed(int rank, Step step, Look look);

@@ -32,7 +32,7 @@ void Boards::reclaim() {
     const BoardAddress blank{board->address_.address, board->address_.generation + 1};
     layout.generation.store(blank.generation, std::memory_order_release);
     layout.reached.store(0, std::memory_order_release);
-    for (Cell& cell : layout.cells) cell.run.store(0, std::memory_order_relaxed);
+    for (BoardCell& cell : layout.cells) cell.run.store(0, std::memory_order_relaxed);
     give_back(blank);
     open_.erase(board);
     return true;

@@ -40,7 +40,7 @@ struct Step {
 };
 
 /// Where a post's payload is.
-enum class Form : std::uint8_t {
+enum class PostForm : std::uint8_t {
   in_cell,
   copied,  // In a block of the poster's staging memory.
   given,   // The same, and its one reader is to keep the block.
@@ -55,10 +55,10 @@ struct TableRow {
 };
 
 /// One post, in the one cache line that a tiny call costs its reader.
-struct alignas(64) Cell {
+struct alignas(64) BoardCell {
   std::atomic<std::uint64_t> run;  // Zero while the rest is being written.
   std::atomic<std::uint32_t> round;
-  Form form;
+  PostForm form;
   std::array<std::byte, sizeof(Signature) - sizeof(Signature::sequence)> signature;
   std::array<std::byte, 24> payload;  // Or its address.
 };
@@ -76,10 +76,10 @@ struct BoardLayout {
   alignas(apart) std::atomic<std::uint32_t> has_sleepers;
   std::array<std::atomic<std::uint64_t>, most_ranks / 64> sleepers;  // A bit for each of the node.
 
-  alignas(apart) std::array<Cell, Step::cell_count> cells;
+  alignas(apart) std::array<BoardCell, Step::cell_count> cells;
 };
 
-static_assert(sizeof(Cell) == 64 && sizeof(BoardLayout) <= SharedMemory::home_bytes);
+static_assert(sizeof(BoardCell) == 64 && sizeof(BoardLayout) <= SharedMemory::home_bytes);
 
 /// What a rank tells the others of a new group about its board.
 struct BoardAddress {

@@ -15,6 +15,8 @@ namespace uvcoll::detail::pacing {
 
 /// How many of the ranks that an activity waits for it asks at a time.
 inline constexpr std::size_t most_asked = 4;
+/// How many activities may ask at once. With `query_gap`, that gives each its turn.
+inline constexpr int most_askers_per_tick = 16;
 
 constexpr bool takes_turns(int world) { return world > 16; }
 
@@ -22,7 +24,9 @@ constexpr Duration first_query(int world) { return Duration(world / 4); }
 
 /// The gap doubles up to a limit, and is longer where many activities have to share the answers.
 constexpr Duration query_gap(Duration stalled, int world, std::size_t activities) {
-  return std::max(std::min(stalled, Duration(std::max(400, 2 * world))), Duration(2 * activities));
+  const auto per_activity = static_cast<std::size_t>(2 + (world / 50));  // Ticks are rarer too.
+  return std::max(std::min(stalled, Duration(std::max(400, 2 * world))),
+                  Duration(per_activity * activities));
 }
 
 /// How long a rank has to answer a query to all ranks.

@@ -50,7 +50,7 @@ Duration Watchdog::next_period(std::span<Activity* const> busy) const {
     shortest_stall =
         std::min(shortest_stall, has_moved ? Duration::zero() : activity->stall.length);
   }
-  return std::max(period_for(world_), shortest_stall / 4);
+  return std::max(period_for(world_), askers_left_ == 0 ? Duration::zero() : shortest_stall / 4);
 }
 
 void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
@@ -65,6 +65,7 @@ void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
         !needs_late_answers(*query_round_))
       conclude(busy);
   }
+  askers_left_ = pacing::most_askers_per_tick;
   for (Activity* activity : busy) {
     examine(*activity, std::min(elapsed, longest_counted_gap), busy.size());
   }
@@ -98,7 +99,10 @@ void Watchdog::examine(Activity& activity, Duration elapsed, std::size_t activit
     return;
   }
   // By now a peer that had failed or left would have said so.
-  if (stall.length >= 2 * network_.delivery_time()) check_links(activity);
+  if (network_.delivery_time() != Duration::zero() &&
+      stall.length >= 2 * network_.delivery_time()) {
+    check_links(activity);
+  }
 
   const Duration next_warning = std::max(options_.stall_warning, 2 * stall.last_warning);
   const Duration length = stall.length - turn_;
@@ -109,7 +113,8 @@ void Watchdog::examine(Activity& activity, Duration elapsed, std::size_t activit
     query_all(Purpose::warning, activity);
   }
   if (stall.length >= std::max(stall.next_query, pacing::first_query(world_)) &&
-      ask_awaited(activity)) {
+      askers_left_ != 0 && ask_awaited(activity)) {
+    --askers_left_;
     stall.next_query = stall.length + pacing::query_gap(stall.length, world_, activities);
   }
 }

@@ -79,6 +79,7 @@ class Watchdog {
   Options options_;
   Hooks hooks_;
   Duration turn_;
+  int askers_left_ = 1;  // In this tick.
 
   std::map<const Activity*, int> last_asked_;  // By those that wait for more than a few.
   std::map<GroupId, Duration> yielding_;       // For how much longer, to another rank's round.

@@ -38,7 +38,10 @@ class HostMemory final : public SharedMemory {
   [[nodiscard]] const std::shared_ptr<HostFile>& file() const noexcept { return file_; }
 
   /// Takes back all that this rank has lent, for good.
-  void withdraw() noexcept { own_.withdrawn.store(1); }
+  void withdraw() noexcept {
+    own_.withdrawn.store(1);
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // Before any write to those buffers.
+  }
 
   /// Has the next `wake` go to `sleeper`. A waiter that sleeps already is the better one to wake.
   void expect_wake(Sleeper sleeper);

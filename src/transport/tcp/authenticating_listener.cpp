@@ -1,6 +1,7 @@
 #include "transport/tcp/authenticating_listener.hpp"
 
 #include <utility>
+#include <uvcoll/errors.hpp>
 
 #include "transport/control/local_socket.hpp"
 
@@ -24,7 +25,7 @@ std::vector<AuthenticatedSocket> AuthenticatingListener::admit() {
   const auto now = Clock::now();
   // Only so many at a time, or a flood could push a rank out before it has had its turn.
   for (std::size_t taken = 0; taken != spare_clients / 2; ++taken) {
-    Descriptor socket = accept_connection(*listener_);
+    Descriptor socket = accept_client();
     if (!socket) break;
     clients_.push_back(
         {Handshake::as_server(std::move(socket), secret_, rank_), now + time_for_handshake});
@@ -40,6 +41,14 @@ std::vector<AuthenticatedSocket> AuthenticatingListener::admit() {
     client = stays ? std::next(client) : clients_.erase(client);
   }
   return admitted;
+}
+
+/// Those that are here may be couriers, whose descriptors will soon be free again.
+Descriptor AuthenticatingListener::accept_client() const try {
+  return accept_connection(*listener_);
+} catch (const Error&) {
+  if (clients_.empty()) throw;
+  return {};
 }
 
 void AuthenticatingListener::watch(Interests& interests) const {

@@ -35,6 +35,8 @@ class AuthenticatingListener {
     Clock::time_point deadline;
   };
 
+  [[nodiscard]] Descriptor accept_client() const;
+
   SharedDescriptor listener_;
   Secret secret_;
   int rank_;
