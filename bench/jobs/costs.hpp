@@ -59,9 +59,10 @@ inline double time_small_calls(uvcoll::Comm& comm, double seconds) {
 }
 
 inline double small_call_us(uvcoll::Comm& comm) {
-  time_small_calls(comm, 0.02);
+  const double seconds = 0.02 * std::max(comm.world() / 16, 1);  // For hundreds of calls each.
+  time_small_calls(comm, seconds);
   std::array<double, 5> means{};
-  for (double& mean : means) mean = time_small_calls(comm, 0.02);
+  for (double& mean : means) mean = time_small_calls(comm, seconds);
   std::ranges::sort(means);
   return 1e6 * means[means.size() / 2];
 }

@@ -44,7 +44,10 @@ class BusyList {
       moved = take_turn(*activity, on_done) || moved;
       if (i < all_.size() && all_[i] == activity) ++i;
     }
-    if (sweeps_all || lively_ == all_.size() || (++sweeps_ % 8 != 0 && lively_ != 0)) return moved;
+    if (sweeps_all || lively_ == all_.size()) return moved;
+    // A turn costs cache misses, so it is rare unless the lively ones have nothing to do.
+    vain_sweeps_ = moved ? 0 : vain_sweeps_ + 1;
+    if (lively_ != 0 && vain_sweeps_ < 32 && ++sweeps_ % 256 != 0) return moved;
     next_quiet_ = (next_quiet_ + 1) % (all_.size() - lively_);
     return take_turn(*all_[lively_ + next_quiet_], on_done) || moved;
   }
@@ -103,6 +106,7 @@ class BusyList {
   std::vector<Activity*> all_;
   std::size_t lively_ = 0;
   std::size_t sweeps_ = 0;
+  std::size_t vain_sweeps_ = 0;  // In a row.
   std::size_t next_quiet_ = 0;
   const Activity* latest_ = nullptr;
 };
