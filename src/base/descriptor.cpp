@@ -14,8 +14,11 @@ namespace uvcoll::detail {
 
 void throw_errno(std::string_view attempt) {
   const int code = errno;
-  throw Error(fmt::format("could not {}: {}{}", attempt, std::generic_category().message(code),
-                          code == EMFILE ? " (raise `ulimit -n`)" : ""));
+  std::string_view advice;
+  if (code == EMFILE) advice = " (raise `ulimit -n`)";
+  if (code == EFBIG) advice = " (raise `ulimit -f`)";
+  throw Error(
+      fmt::format("could not {}: {}{}", attempt, std::generic_category().message(code), advice));
 }
 
 bool write_all(int fd, std::span<const std::byte> bytes) {

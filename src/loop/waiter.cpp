@@ -49,6 +49,12 @@ void Waiter::attend(Lock& lock) {
   }
 }
 
+/// One may have become due while the lock was released.
+bool Waiter::has_continuations_to_run() const {
+  return !state_.waiter_drives() && !driver_.runs_continuations() && !ContinuationScope::active() &&
+         state_.executor.completions.can_run();
+}
+
 void Waiter::sleep(Lock& lock, Deadline deadline) {
   if (!deadline && driver_.is_interrupted()) throw UsageError("a signal handler must not wait");
   if (!state_.waiter_drives() && driver_.caller_may_run_loop() && state_.engine.busy()) {
@@ -56,10 +62,7 @@ void Waiter::sleep(Lock& lock, Deadline deadline) {
     if (deadline)
       most = std::max(Duration::zero(), std::chrono::floor<Duration>(*deadline - Clock::now()));
     driver_.run_once(lock, most);
-  } else if (!state_.waiter_drives() && !driver_.runs_continuations() &&
-             !ContinuationScope::active() && state_.executor.completions.can_run()) {
-    return;  // It became due while the lock was released.
-  } else if (deadline && Clock::now() >= *deadline) {
+  } else if (has_continuations_to_run() || (deadline && Clock::now() >= *deadline)) {
     return;
   } else if (HostMemory* host = state_.network.host_memory();
              host != nullptr && !state_.waiter_drives() && state_.engine.busy()) {

@@ -26,6 +26,7 @@ class Waiter {
  private:
   unsigned worthwhile_spins();
   void attend(Lock& lock);
+  [[nodiscard]] bool has_continuations_to_run() const;
   void sleep(Lock& lock, Deadline deadline);
   void sleep_for_peers(Lock& lock, HostMemory& host, Deadline deadline);
 

@@ -44,6 +44,29 @@ TEST_CASE("denied system calls change no result") {
         }) == "right");
 }
 
+TEST_CASE("limits on files and address space fail no job that uses shared buffers") {
+  const auto [resource, limit] = GENERATE(table<decltype(RLIMIT_AS), rlim_t>(
+      {{RLIMIT_FSIZE, 140'000'000}, {RLIMIT_FSIZE, 5'000'000'000}, {RLIMIT_AS, 600'000'000}}));
+  const std::string outcome = in_isolation([resource = resource, limit = limit] {
+    // A sanitizer has mapped terabytes already.
+    const rlim_t mapped = std::stoull(contents_of("/proc/self/statm")) * 4096;
+    const rlim_t most = limit + (resource == RLIMIT_AS ? mapped : 0);
+    const rlimit both{most, most};
+    ::setrlimit(resource, &both);
+    const auto right = spawn(4, [](Comm& comm) {
+      bool all_right = true;
+      for (std::size_t count = 4'000'000; count < 8'000'000; count += 1'000'000) {
+        std::pmr::vector<int> x(count, 1, comm.memory());
+        comm.all_reduce_into(x, x).get();
+        all_right &= x.back() == 4;
+      }
+      return all_right;
+    });
+    return std::string(right == std::vector(4, true) ? "right" : "wrong");
+  });
+  CHECK(outcome == "right");
+}
+
 TEST_CASE("a trace is whole where files cannot be locked") {
   constexpr int world = 4;
   const bool one_is_killed = GENERATE(false, true);

@@ -20,9 +20,7 @@ struct FakeHosts {
   };
 
   explicit FakeHosts(const Scenario& scenario) {
-    for (std::size_t rank = 0; rank != scenario.hosts.size(); ++rank) {
-      homes.push_back(reserve(SharedMemory::home_bytes, scenario.hosts[rank]));
-    }
+    for (const int host : scenario.hosts) homes.push_back(reserve(SharedMemory::home_bytes, host));
     withdrawn.resize(homes.size());
   }
 

@@ -24,7 +24,7 @@ constexpr Duration first_query(int world) { return Duration(world / 4); }
 
 /// The gap doubles up to a limit, and is longer where many activities have to share the answers.
 constexpr Duration query_gap(Duration stalled, int world, std::size_t activities) {
-  const auto per_activity = static_cast<std::size_t>(2 + (world / 50));  // Ticks are rarer too.
+  const auto per_activity = 2 + (static_cast<std::size_t>(world) / 50);  // Ticks are rarer too.
   return std::max(std::min(stalled, Duration(std::max(400, 2 * world))),
                   Duration(per_activity * activities));
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -34,8 +35,8 @@ std::size_t whole_pages(std::size_t bytes) {
 }
 
 Descriptor HostFile::create(std::size_t fixed_bytes) {
-  // A rank stages some hundred times its fixed part. Under a tighter `ulimit -f`, pipes do better.
-  const std::size_t least = std::max(first_window, 1024 * fixed_bytes);
+  // Ranks stage some hundred times their fixed part. Under a tighter `ulimit -f`, pipes are safer.
+  const std::size_t least = std::max(4096 * MiB, 2048 * fixed_bytes);
   std::size_t size = first_window << (most_windows - 1);
   while (size >= least && !within_file_size_limit(size)) size /= 2;
   if (size < least) return {};
@@ -53,6 +54,13 @@ HostFile::HostFile(SharedDescriptor file, std::size_t fixed_bytes)
   Reader::require(std::has_single_bit(size_) && size_ >= first_window &&
                   size_ < first_window << most_windows && fixed_end_ <= first_window);
   map_window(0);
+  if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    header().lacks_address_space = true;
+  }
+}
+
+bool HostFile::takes_buffers() const noexcept {
+  return size_ >= MiB * MiB && !header().lacks_address_space.load(std::memory_order_relaxed);
 }
 
 std::byte* HostFile::in_later_window(Address address, std::size_t bytes) {
@@ -74,7 +82,7 @@ void HostFile::map_window(std::size_t index) {
 std::optional<HostFile::Address> HostFile::take_range(std::size_t bytes) {
   if (bytes > size_) return std::nullopt;
   bytes = whole_pages(bytes);
-  auto& taken = *reinterpret_cast<std::atomic<std::uint64_t>*>(starts_[0]);
+  std::atomic<std::uint64_t>& taken = header().taken;
   for (std::uint64_t seen = taken.load();;) {
     Address begin = std::max(seen, fixed_end_);
     const auto window_end = [&] { return std::max(2 * std::bit_floor(begin), first_window); };
@@ -94,6 +102,7 @@ void HostFile::add_arena(Bytes bytes, Address address) {
 }
 
 std::optional<HostFile::Address> HostFile::address_of(Bytes buffer) const {
+  if (!takes_buffers()) return std::nullopt;
   const auto begin = reinterpret_cast<std::uintptr_t>(buffer.data());
   for (const auto& [bytes, address] : std::span(arenas_).first(arena_count_)) {
     const std::uintptr_t offset = begin - reinterpret_cast<std::uintptr_t>(bytes.data());

@@ -36,6 +36,9 @@ class HostFile {
 
   // These may be called from any thread.
 
+  /// Whether the application's buffers may lie in it. Not if they could use up the file, or the
+  /// address space of a rank that maps them.
+  [[nodiscard]] bool takes_buffers() const noexcept;
   /// Whole pages, which are still hole. Nothing if the file is used up.
   std::optional<Address> take_range(std::size_t bytes);
   /// Gives a range its pages now, so that a lack of memory is a refusal and not a SIGBUS later.
@@ -48,8 +51,12 @@ class HostFile {
   [[nodiscard]] std::optional<Address> address_of(Bytes buffer) const;
 
  private:
-  /// It says how much has been taken.
-  static constexpr std::size_t header_bytes = 128;
+  struct alignas(128) Header {
+    std::atomic<std::uint64_t> taken;
+    alignas(64) std::atomic<bool> lacks_address_space;
+  };
+
+  static constexpr std::size_t header_bytes = sizeof(Header);
   /// Each later window is as large as all before it, and no range lies in two.
   static constexpr std::size_t first_window = 32 * MiB;
   static constexpr std::size_t most_windows = 22;
@@ -59,6 +66,7 @@ class HostFile {
     Address address;
   };
 
+  [[nodiscard]] Header& header() const noexcept { return *reinterpret_cast<Header*>(starts_[0]); }
   std::byte* in_later_window(Address address, std::size_t bytes);
   void map_window(std::size_t index);
 

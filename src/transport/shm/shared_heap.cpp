@@ -122,7 +122,8 @@ void* SharedHeap::allocate_shared(std::size_t bytes, std::size_t alignment) {
   HostFile::Address address = 0;
   {
     const ForkLock lock;
-    if (!arenas_ || !arenas_->file || forks_ != fork_count()) return nullptr;
+    if (!arenas_ || !arenas_->file || forks_ != fork_count() || !arenas_->file->takes_buffers())
+      return nullptr;
     // The system would not refuse the pages, but kill a process for them.
     if (arenas_->used_bytes + size > limit_) throw std::bad_alloc();
     std::byte* const kept = arenas_->take_kept(size, alignment);

@@ -155,7 +155,7 @@ std::vector<SymbolicCall> awkward_calls(const Planner& planner, Kind kind, int w
     }
   }
   const auto also = [&](auto change) {
-    for (SymbolicCall call : std::vector(calls)) change(calls.emplace_back(call));
+    for (const SymbolicCall& call : std::vector(calls)) change(calls.emplace_back(call));
   };
   if (takes_counts) also([](SymbolicCall& call) { call.uneven = true; });
   if (kind != Kind::all_to_all && kind != Kind::broadcast) {
@@ -379,7 +379,7 @@ TEST_CASE("the checker knows every planner that can be selected") {
           for (const SymbolicCall& call : selectable(kind, type, world, Algorithm(i))) {
             const auto* const entry = std::ranges::find(entries, call.planner, &Entry::planner);
             REQUIRE((entry != entries.end() && entry->kind == kind));
-            REQUIRE(!(call.node_firsts.size() == 2 && needs_several_nodes(*entry)));
+            REQUIRE((call.node_firsts.size() != 2 || !needs_several_nodes(*entry)));
           }
         }
       }
