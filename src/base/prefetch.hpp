@@ -5,7 +5,7 @@ namespace uvcoll::detail {
 /// Starts to take a cache line from the other cores.
 inline void prefetch_for_writing(const void* line) noexcept {
 #ifdef __x86_64__
-  asm("prefetchw %a0" : : "p"(line));  // The builtin needs -mprfchw.
+  asm("prefetchw (%0)" : : "r"(line));  // The builtin needs -mprfchw.
 #else
   __builtin_prefetch(line, 1);
 #endif
