@@ -2,6 +2,7 @@
 // alone. It reports on standard output, errors too. Unless a step says when, it calls `init` first.
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -215,6 +216,21 @@ void take_step(const std::string& word, Job& job) {
 }
 
 }  // namespace
+
+#ifdef __SANITIZE_ADDRESS__
+// UBSan opens a pipe to check a vptr, and calls it invalid if it cannot. So it may exceed the limit
+// after `use_up_descriptors`. uvcoll and libuv call pipe2, and may not.
+extern "C" [[gnu::visibility("default")]] int pipe(int ends[2]) noexcept {
+  if (::pipe2(ends, 0) == 0) return 0;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &raised);
+  const int result = ::pipe2(ends, 0);
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  return result;
+}
+#endif
 
 int main(int argc, char** argv) try {
   ::alarm(longest_life_seconds);
