@@ -14,7 +14,9 @@ ON_HOSTS = ("openmpi", "openmpi5", "gloo")
 
 # NOLOCAL makes MPICH treat each rank as another host, or it would use its own shared memory.
 _MPICH_OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
-_INTEL_OVER_TCP = {"I_MPI_FABRICS": "ofi", "I_MPI_OFI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
+# Without pt2pt, Intel MPI's small collectives use shared memory whatever the fabric.
+_INTEL_OVER_TCP = {"I_MPI_FABRICS": "ofi", "I_MPI_OFI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo",
+                   "I_MPI_COLL_INTRANODE": "pt2pt"}
 
 # The all-reduces that beat the library's own choice somewhere, by their numbers in its settings.
 _OPEN_MPI_ALGORITHMS = {"linear": 1, "Rabenseifner": 6}
