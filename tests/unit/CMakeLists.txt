@@ -6,6 +6,7 @@ uvcoll_add_tests(unit
   collectives/kernels_test.cpp
   collectives/planners_test.cpp
   collectives/symbolic_run.cpp
+  collectives/symbolic_run_test.cpp
   engine/waiting_messages_test.cpp
   engine/watchdog_test.cpp
   transport/shm_ring_test.cpp)
