@@ -34,10 +34,10 @@ std::vector<std::string> split_list(const std::string& text) {
 }
 
 Round parse_round(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 10) {
+  if (arguments.size() != 12) {
     throw std::invalid_argument(
         "bench/compare runs this, with DIRECTORY RANKS MEASURE BUDGET_MS CALLS COLLECTIVES SIZES "
-        "MEMORY LATENESSES_US");
+        "MEMORY LATENESSES_US LEAST_HOP_NS MOST_HOP_NS");
   }
   Round round;
   round.directory = arguments[1];
@@ -59,17 +59,19 @@ Round parse_round(const std::vector<std::string>& arguments) {
   round.shared_memory = arguments[8] == "shared";
   for (const std::string& late : split_list(arguments[9]))
     round.latenesses_us.push_back(std::stoi(late));
+  round.least_hop_ns = std::stod(arguments[10]);
+  round.most_hop_ns = std::stod(arguments[11]);
   return round;
 }
 
 void print_figure(const Workload& work, std::size_t size, const TimedCall& call, int late_us,
-                  double value) {
+                  Meter::Figure figure) {
   if (work.rank != 0) return;
   std::cout << R"({"collective": )" << std::quoted(work.traits().name) << R"(, "size": )"
             << (work.count == 0 ? 0 : size) << R"(, "bytes": )" << work.bytes(work.world)
             << R"(, "bus_factor": )" << work.bus_factor(work.world) << R"(, "call": )"
-            << std::quoted(call.name) << R"(, "late_us": )" << late_us << R"(, "value": )" << value
-            << "}\n"
+            << std::quoted(call.name) << R"(, "late_us": )" << late_us << R"(, "value": )"
+            << figure.value << R"(, "hop_ns": )" << figure.hop_ns << "}\n"
             << std::flush;
 }
 
@@ -78,8 +80,9 @@ void print_figure(const Workload& work, std::size_t size, const TimedCall& call,
 void run_rank(const Round& round, int rank, const CallsFor& calls_for,
               std::pmr::memory_resource* shared_memory) {
   if (round.shared_memory && shared_memory == nullptr) return;
-  bind_to_core(round.measure == "shared_core" ? 0 : rank);
-  Meter meter(round, rank);
+  const bool on_one_core = round.measure == "shared_core" || allowed_cores().size() == 1;
+  bind_to_core(on_one_core ? 0 : rank);
+  Meter meter(round, rank, on_one_core);
   for (const Collective collective : round.collectives) {
     for (const std::size_t size : round.sizes) {
       Workload work(case_of(collective, size, round.world), rank, round.world,

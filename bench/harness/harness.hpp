@@ -38,6 +38,9 @@ struct Round {
   /// How long one rank works before it joins a call; just 0 for the measures that have no such
   /// rank.
   std::vector<int> latenesses_us;
+  /// Figures count only while a cache line takes this long between two cores.
+  double least_hop_ns = 0;
+  double most_hop_ns = 0;
 };
 
 /// A contender's calls for a float32 sum; none if it lacks that collective.

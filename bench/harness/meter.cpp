@@ -1,6 +1,7 @@
 #include "meter.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <ctime>
 #include <numeric>
@@ -15,6 +16,7 @@ using Microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr int overlap_calls = 5;
 constexpr std::chrono::milliseconds idle_wait{500};
+constexpr std::chrono::seconds longest_placing{60};
 
 constexpr std::size_t fewest_warmup_calls = 2;
 constexpr std::size_t fewest_timed_calls = 7;
@@ -90,18 +92,41 @@ double compute_steps_per_us() {
 
 }  // namespace
 
-Meter::Meter(const Round& round, int rank)
+Meter::Meter(const Round& round, int rank, bool on_one_core)
     : round_(round),
       barrier_(round.directory / "barrier", rank, round.world, round.oversubscribed),
-      clock_cost_us_(clock_cost_us()) {}
+      clock_cost_us_(clock_cost_us()),
+      on_one_core_(on_one_core) {}
 
-double Meter::measure(Workload& work, const TimedCall& call, double late_us) {
-  const double value = figure(work, call, late_us);
+Meter::Figure Meter::measure(Workload& work, const TimedCall& call, double late_us) {
+  double value = 0;
+  do {
+    await_placement();
+    value = figure(work, call, late_us);
+  } while (!is_placed());
   if (barrier_.max(static_cast<double>(work.count_wrong(call.keeps_input).value_or(0))) != 0) {
     throw std::runtime_error(call.name + " gave a wrong result for " +
                              std::to_string(work.bytes(work.world)) + " bytes");
   }
-  return value;
+  return {value, hop_ns_};
+}
+
+bool Meter::is_placed() {
+  if (on_one_core_) return true;
+  hop_ns_ = barrier_.hop_ns();
+  return round_.least_hop_ns <= hop_ns_ && hop_ns_ <= round_.most_hop_ns;
+}
+
+/// A hypervisor may put a virtual core somewhere else whenever it has been idle.
+void Meter::await_placement() {
+  const auto start = Clock::now();
+  while (!is_placed()) {
+    if (barrier_.max(microseconds_since(start)) > Microseconds(longest_placing).count()) {
+      throw std::runtime_error("a cache line keeps taking " + std::to_string(std::lround(hop_ns_)) +
+                               " ns between the cores, which is outside --hop");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 }
 
 double Meter::figure(Workload& work, const TimedCall& call, double late_us) {

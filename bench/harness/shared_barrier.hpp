@@ -70,9 +70,27 @@ class SharedBarrier final : public uvcoll::benchmark::Barrier {
     return now;
   }
 
+  /// How long a cache line takes between the cores of ranks 0 and 1, which must differ.
+  double hop_ns() {
+    constexpr int batches = 8;
+    constexpr int hops = 64;
+    std::atomic<std::uint64_t>& ball = slots_.front().ball;
+    Clock::duration least = Clock::duration::max();
+    for (int batch = 0; rank_ < 2 && batch != batches; ++batch) {
+      const auto start = Clock::now();
+      for (const std::uint64_t end = hops_ + hops; hops_ != end; hops_ += 2) {
+        while (ball.load(std::memory_order_acquire) != hops_ + rank_) continue;
+        ball.store(hops_ + rank_ + 1, std::memory_order_release);
+      }
+      least = std::min(least, Clock::now() - start);
+    }
+    return max(rank_ < 2 ? std::chrono::duration<double, std::nano>(least).count() / hops : 0);
+  }
+
  private:
   struct alignas(128) Slot {
     std::atomic<std::uint64_t> round;
+    std::atomic<std::uint64_t> ball;
     // A rank can be one round ahead of a reader, so rounds alternate between two values.
     std::array<double, 2> values;
   };
@@ -81,6 +99,7 @@ class SharedBarrier final : public uvcoll::benchmark::Barrier {
   std::size_t rank_;
   bool oversubscribed_;
   std::uint64_t round_ = 0;
+  std::uint64_t hops_ = 0;
 };
 
 }  // namespace harness

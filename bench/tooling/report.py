@@ -122,7 +122,17 @@ def _table(
     return _align(rows + ratio_rows("Times as fast as the bare loop", bare))
 
 
-def of_calls(plan: Plan, figures: Figures, links: Optional[Links]) -> Report:
+def _about_hops(least: float, most: float) -> str:
+    if most == 0:
+        return ""
+    advice = " Rounds so unlike do not compare well; see --hop." if most > 3 * least else ""
+    return f"\nA cache line took {least:.0f} to {most:.0f} ns between two cores.{advice}"
+
+
+def of_calls(
+    plan: Plan, figures: Figures, hops_ns: Sequence[float], links: Optional[Links]
+) -> Report:
+    hops = {"least": min(hops_ns, default=0), "most": max(hops_ns, default=0)}
     latencies = figures if plan.measure in _TIMES else {}
     peers = _ratios(latencies, _is_from(*PEERS))
     bare = _ratios(latencies, _is_from(BARE))
@@ -130,6 +140,7 @@ def of_calls(plan: Plan, figures: Figures, links: Optional[Links]) -> Report:
     parts = [
         f"{processor()}, {core_count()} cores. Float32; {_MEANINGS[plan.measure]}.\n"
         f"Each cell is the best (worst) of {plan.rounds} interleaved rounds."
+        + _about_hops(**hops)
         + (f"\n{links}." if links else "")
     ]
     cases = dict.fromkeys(case for case, _ in figures)
@@ -143,6 +154,7 @@ def of_calls(plan: Plan, figures: Figures, links: Optional[Links]) -> Report:
 
     return "\n\n".join(parts), {
         "unit": "us" if plan.measure in _TIMES else "percent",
+        "hop_ns": hops,
         "network": links and asdict(links),
         "figures": [
             asdict(case) | asdict(call) | {"rounds": rounds}

@@ -1,6 +1,7 @@
 """Runs the contenders in short interleaved rounds, so that a noisy minute hits them all alike."""
 
 import json
+import math
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .processes import BenchError, finish, started
 Key = TypeVar("Key")
 
 MANY_RANKS = 16
+ANY_HOP = (0.0, math.inf)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Plan:
     latenesses_us: Sequence[int] = (0,)
     # Whether many ranks leave out the large sizes, which would take minutes and gigabytes.
     trims_sizes: bool = False
+    hop_ns: tuple[float, float] = ANY_HOP
 
     def sizes_for(self, ranks: int) -> list[int]:
         trimmed = self.trims_sizes and ranks >= MANY_RANKS
@@ -55,9 +58,12 @@ class Call:
 
 
 def time_calls(
-    plan: Plan, contender: Contender, ranks: int
+    hops_ns: list[float], plan: Plan, contender: Contender, ranks: int
 ) -> Iterator[tuple[tuple[Case, Call], float]]:
-    """One round of a program in contenders/. Lower is better for every measure."""
+    """One round of a program in contenders/. Lower is better for every measure.
+
+    Adds to `hops_ns` how long a cache line took between two cores at each figure.
+    """
     calls = plan.peer_calls if contender.library in PEERS else "all"
     calls = "blocking" if contender.only else calls
     with tempfile.TemporaryDirectory(prefix="uvcoll-compare-") as directory:
@@ -65,6 +71,7 @@ def time_calls(
         words += [contender.only or ",".join(plan.collectives)]
         words += [",".join(map(str, plan.sizes_for(ranks)))]
         words += [contender.memory, ",".join(map(str, plan.latenesses_us))]
+        words += map(str, plan.hop_ns)
         trace = {"UVCOLL_TRACE": f"{directory}/trace.json" if contender.traced else ""}
         with started(contender.command(ranks) + words, contender.environment | trace) as process:
             output = finish(process, f"{contender.name} with {ranks} ranks", plan.timeout_s)[0]
@@ -73,6 +80,7 @@ def time_calls(
         case = Case(row["collective"], ranks, row["size"], row["bytes"], row["bus_factor"],
                     row["late_us"])
         call = Call(contender.name, contender.library, row["call"], contender.memory)
+        hops_ns.append(row["hop_ns"])
         yield (case, call), row["value"]
 
 
