@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/bytes.hpp"
+#include "base/cache.hpp"
 
 namespace uvcoll::detail {
 

@@ -2,13 +2,10 @@
 
 #include <hwy/base.h>
 
-#include <cstdint>
-
 // Sanitizers cannot see into assembly.
 #if defined(__x86_64__) && !HWY_IS_ASAN && !HWY_IS_TSAN
 #define UVCOLL_STRING_MOVES
 #include <cpuid.h>
-#include <emmintrin.h>
 #endif
 
 namespace uvcoll::detail {
@@ -44,28 +41,9 @@ void copy_bulk(std::byte* to, Bytes from) noexcept {
   }
 }
 
-// Streaming stores took a third off such a copy on a Zen 3, and were slower on a Skylake.
-void copy_past_cache(std::byte* to, Bytes from) noexcept {
-  if (!__builtin_cpu_is("amd") || from.size() < KiB) {
-    copy_bytes(to, from);
-    return;
-  }
-  std::size_t at = -reinterpret_cast<std::uintptr_t>(to) % 64;
-  copy_few_bytes(to, from.first(at));
-  for (; at + 64 <= from.size(); at += 64) {
-    for (const std::size_t part : {at, at + 16, at + 32, at + 48}) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + part),
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[part])));
-    }
-  }
-  _mm_sfence();
-  copy_few_bytes(to + at, from.subspan(at));
-}
-
 #else
 
 void copy_bulk(std::byte* to, Bytes from) noexcept { std::memcpy(to, from.data(), from.size()); }
-void copy_past_cache(std::byte* to, Bytes from) noexcept { copy_bytes(to, from); }
 
 #endif
 

@@ -28,12 +28,6 @@ inline Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span(
 /// The fastest way to fill cache lines that another core has been reading.
 void copy_bulk(std::byte* to, Bytes from) noexcept;
 
-/// An array from this size on has left the cache by the time that it is used.
-inline constexpr std::size_t uncached_bytes = 12 * MiB;
-
-/// For a part of such an array.
-void copy_past_cache(std::byte* to, Bytes from) noexcept;
-
 /// Up to 64 bytes, with no call: its two ends are copied in moves of a fixed size, which may
 /// overlap.
 template <std::size_t move = 32>

@@ -1,20 +1,20 @@
 #include "collectives/board_transfers.hpp"
 
+#include "base/cache.hpp"
+
 namespace uvcoll::detail {
 
 bool BoardTransfers::try_post() {
-  if (call_.round->posts.size() != 1) return post_to_each();
-  const auto& [peer, region] = call_.round->posts.front();
-  const bool to_all = peer == Send::whole_node;
-  const Node readers = to_all ? board_->node() : Node{peer, peer + 1};
+  const Plan::Round& round = *call_.round;
+  if (round.posts.size() != 1) return post_to_each();
+  const auto& [peer, region] = round.posts.front();
   const Bytes body = call_.bytes_in(region);
-  has_posted_ = board_->post(step_, call_.header_for(peer, call_.cached->input.chunks), readers,
-                             body, least_loan(*call_.round));
-  if (!has_posted_) return stop_at(board_->holdout(), WaitFor::room);
-  wait_.reset();
-  call_.progress += sizeof(Signature) + body.size();
-  call_.count_sent(body.size() * static_cast<std::size_t>(to_all ? readers.size() - 1 : 1));
-  return true;
+  const Signature header = call_.header_for(peer, call_.cached->input.chunks);
+  if (!board_->post(step_, header, readers_of(round), body, least_loan(round))) {
+    return stop_at(board_->holdout(), WaitFor::room);
+  }
+  const int copies = peer == Send::whole_node ? board_->node().size() - 1 : 1;
+  return count_post(body.size() * static_cast<std::size_t>(copies), body.size());
 }
 
 [[gnu::noinline]] bool BoardTransfers::post_to_each() {
@@ -25,19 +25,35 @@ bool BoardTransfers::try_post() {
         {peer, call_.bytes_in(region), call_.count_for(peer, call_.cached->input.chunks)});
     bytes += outgoing_.back().body.size();
   }
-  has_posted_ = board_->post(step_, call_.signature, outgoing_, least_loan(*call_.round));
-  if (!has_posted_) return stop_at(board_->holdout(), WaitFor::room);
+  if (!board_->post(step_, call_.signature, outgoing_, least_loan(*call_.round))) {
+    return stop_at(board_->holdout(), WaitFor::room);
+  }
+  return count_post(bytes, bytes);
+}
+
+bool BoardTransfers::count_post(std::size_t sent, std::size_t posted) {
+  has_posted_ = true;
+  has_lent_ = has_lent_ || board_->may_lend();
   wait_.reset();
-  call_.progress += sizeof(Signature) + bytes;
-  call_.count_sent(bytes);
+  call_.progress += sizeof(Signature) + posted;
+  call_.count_sent(sent);
   return true;
+}
+
+/// Of a round with one post.
+Node BoardTransfers::readers_of(const Plan::Round& round) const {
+  const int peer = round.posts.front().peer;
+  return peer == Send::whole_node ? board_->node() : Node{peer, peer + 1};
 }
 
 /// What is lent last costs a wait for its readers, and on a shared core a switch of threads.
 std::size_t BoardTransfers::least_loan(const Plan::Round& round) const {
   const CachedPlan& cached = *call_.cached;
   if (cached.plan.overwrites_posts) return SIZE_MAX;
-  const auto [least, crowded] = board_->traits();
+  const auto [least, crowded, overwrites_slowly] = board_->traits();
+  // Two ranks that trade blocks never overwrite what the other has only read.
+  const bool is_written = cached.reduces_in_place || &round != &cached.plan.rounds().front();
+  if (is_written && overwrites_slowly && board_->node().size() == 2) return SIZE_MAX;
   const bool is_last = cached.stages == 1 && &round == &cached.plan.rounds().back();
   if (!is_last) return least;
   return least * (crowded ? 32 : 4);
@@ -65,25 +81,41 @@ bool BoardTransfers::try_fold(const Fold& fold) {
                                            {.first = operands[0].region.buffer == Buffer::partial,
                                             .out = fold.into.buffer == Buffer::partial});
   } else if (operands.size() == 1) {
-    const Bytes from(found[0], found[0] == into.data() ? 0 : into.size());
-    call_.cached->writes_past_cache&& fold.into.buffer == Buffer::out
-        ? copy_past_cache(into.data(), from)
-        : copy_bytes(into.data(), from);
+    copy(fold.into, found[0]);
   } else if (!into.empty()) {
     // Writing the sum twice at once is quicker than copying it afterwards.
+    const Plan::Round* const next = call_.round + 1;
     std::byte* const copy =
-        fold.is_posted_next ? board_->prepare(into, least_loan(*(call_.round + 1))) : nullptr;
+        fold.is_posted_next ? board_->prepare(readers_of(*next), into, least_loan(*next)) : nullptr;
     call_.reduce(fold, found, {into.data(), copy}, 0, fold.into.count);
   }
+  for (const MutableBytes part : parts_read_alone_) dirty_lines(part);
+  parts_read_alone_.clear();
   call_.progress += into.size();
   if (!lenders_.empty() && !loans_were_kept()) return false;
   found_ = 0;
   return true;
 }
 
+void BoardTransfers::copy(Region region, const std::byte* from) {
+  const MutableBytes into = call_.bytes_in(region);
+  if (from == into.data()) return;
+  const CachedPlan& cached = *call_.cached;
+  const bool was_read = has_lent_ && cached.reduces_in_place;
+  if (region.buffer == Buffer::out && (cached.writes_past_cache || was_read)) {
+    copy_past_cache(into.data(), {from, into.size()});
+  } else if (parts_read_alone_.empty()) {
+    copy_bytes(into.data(), {from, into.size()});
+  } else {
+    copy_and_dirty(into.data(), {parts_read_alone_.front().data(), into.size()});
+    parts_read_alone_.clear();
+  }
+}
+
 bool BoardTransfers::find_operands(const Fold& fold, std::span<const Operand> operands) {
   if (operands_.size() < operands.size()) operands_.resize(operands.size());
   const std::size_t width = call_.width_of(Buffer::in);
+  const std::size_t bytes = fold.into.count * width;
   for (; found_ != operands.size(); ++found_) {
     const auto& [peer, region] = operands[found_];
     if (peer == Operand::local) {
@@ -93,14 +125,16 @@ bool BoardTransfers::find_operands(const Fold& fold, std::span<const Operand> op
     if (!board_->has_posted(peer, step_)) return stop_at(peer, WaitFor::data);
     const std::size_t skipped = region.begin * width;
     const Signature expected = call_.header_for(peer, call_.cached->input.received);
-    const Board::Incoming post =
-        board_->read(peer, step_, expected, skipped + (fold.into.count * width));
+    const Board::Incoming post = board_->read(peer, step_, expected, skipped + bytes);
     if (!post.matches) [[unlikely]] {
       const std::optional<Signature> other = board_->header_of(peer, step_, expected);
       if (other && !call_.disagreement) call_.disagreement = {peer, expected, *other};
       return stop_at(peer, WaitFor::data);
     }
     operands_[found_] = post.data + skipped;
+    if (post.is_alone && is_slow_to_overwrite(bytes)) {
+      parts_read_alone_.emplace_back(post.data + skipped, bytes);
+    }
     if (post.lent) lenders_.push_back(peer);
     call_.progress += sizeof(Signature);
   }

@@ -16,7 +16,10 @@ class BoardTransfers {
   /// `board` is null for a rank that is a node by itself.
   BoardTransfers(RunningCall& call, Board* board) : call_(call), board_(board) {}
 
-  void start() { step_ = Step::first_of(call_.signature.sequence, call_.cached->is_payload); }
+  void start() {
+    step_ = Step::first_of(call_.signature.sequence, call_.cached->is_payload);
+    has_lent_ = false;
+  }
   void enter_round() {
     next_fold_ = 0;
     has_posted_ = call_.round->posts.empty();
@@ -50,8 +53,11 @@ class BoardTransfers {
  private:
   bool try_post();
   bool post_to_each();
+  bool count_post(std::size_t sent, std::size_t posted);
+  [[nodiscard]] Node readers_of(const Plan::Round& round) const;
   [[nodiscard]] std::size_t least_loan(const Plan::Round& round) const;
   bool try_fold(const Fold& fold);
+  void copy(Region region, const std::byte* from);
   bool find_operands(const Fold& fold, std::span<const Operand> operands);
   bool loans_were_kept();
 
@@ -71,11 +77,13 @@ class BoardTransfers {
   Board* board_;
   Step step_;
   bool has_posted_ = false;
+  bool has_lent_ = false;  // In this call.
   std::size_t next_fold_ = 0;
   std::size_t found_ = 0;  // Of that fold's operands.
   std::optional<PeerWait> wait_;
   std::vector<const std::byte*> operands_;
   std::vector<int> lenders_;  // Of those.
+  std::vector<MutableBytes> parts_read_alone_;
   std::vector<Board::Outgoing> outgoing_;
 };
 

@@ -1,5 +1,6 @@
 #include "collectives/cached_plan.hpp"
 
+#include "base/cache.hpp"
 #include "collectives/selection.hpp"
 
 namespace uvcoll::detail {
@@ -19,9 +20,9 @@ void CachedPlan::use(const Planner& chosen, const Call& call, const PlanInput& g
   const bool widens = is_16_bit_float(element.type) && call.combiner == nullptr;
   widths = {width, width, width, widens ? sizeof(float) : width};
   op = call.op;
+  reduces_in_place = input.in_place && reduces(call.kind);
   // A sum in place writes what it has just read.
-  writes_past_cache =
-      input.received.total() * width >= uncached_bytes && !(input.in_place && reduces(call.kind));
+  writes_past_cache = input.received.total() * width >= uncached_bytes && !reduces_in_place;
   stages = chosen.stages(input);
   plan_stage(0);
   if (reduces(call.kind)) reduction = Reduction(element, op, input.world, call.combiner);

@@ -36,6 +36,7 @@ struct CachedPlan {
   std::size_t scratch_bytes = 0;
   std::size_t partial_bytes = 0;
   Reduction reduction;
+  bool reduces_in_place = false;
   bool writes_past_cache = false;
   bool reusable = false;
   bool is_payload = true;  // False for an exchange of lengths, which `bytes_sent` leaves out.

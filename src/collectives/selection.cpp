@@ -19,13 +19,18 @@ constexpr int few_ranks_in_node = 16;
 constexpr std::size_t gathered_limit = 48 * KiB;
 constexpr std::size_t log_step_limit = 256 * KiB;
 constexpr std::size_t recursive_doubling_limit = 16 * KiB;
+/// What a broadcast needs for each node to keep a chain of them busy.
+constexpr std::size_t chain_link_bytes = 128 * KiB;
 /// A step between nodes takes about as long as this many bytes.
 constexpr std::size_t step_cost = 32 * KiB;
 
 /// What a rank posts on its board at once.
 constexpr std::size_t post_bytes = 256 * KiB;
+/// More, where it has a part for each of its node.
+constexpr std::size_t most_parts_bytes = MiB;
 /// Less, where the data flows one way, so that the readers can start early.
-constexpr std::size_t one_way_post_bytes = 32 * KiB;
+constexpr std::size_t least_one_way_bytes = 16 * KiB;
+constexpr std::size_t most_one_way_bytes = 128 * KiB;
 /// What a leader holds of its node's arrays at once.
 constexpr std::size_t transposed_bytes = 512 * KiB;
 constexpr std::size_t reducer_grain = 4 * KiB;
@@ -84,14 +89,18 @@ struct Criteria {
   /// For a rank that posts a part for each of its node. Two stay within their own caches, and many
   /// need parts that are worth a cache miss or two.
   [[nodiscard]] std::size_t all_parts_bytes() const {
-    return std::min(node_size() * node_size() * 32 * KiB, MiB);
+    return std::min(node_size() * node_size() * 64 * KiB, most_parts_bytes);
   }
   [[nodiscard]] std::size_t part_bytes() const {
     return is_flat() ? 0 : all_parts_bytes() / node_size();
   }
   [[nodiscard]] Choice with_reducers(const Planner& planner) const {
-    return {planner, all_parts_bytes(),
+    // What comes from main memory comes unevenly, and at each stage all wait for the slowest.
+    return {planner, std::clamp(std::bit_floor(bytes / 16), all_parts_bytes(), most_parts_bytes),
             crowded && world > 4 ? crowded_reducer_grain : reducer_grain};
+  }
+  [[nodiscard]] std::size_t one_way_bytes() const {
+    return std::clamp(std::bit_floor(bytes / 8), least_one_way_bytes, most_one_way_bytes);
   }
   [[nodiscard]] std::size_t on_board(std::size_t slice) const { return is_flat() ? 0 : slice; }
 };
@@ -182,7 +191,7 @@ Choice for_all_gather(const Criteria& criteria) {
 
 Choice for_broadcast(const Criteria& criteria) {
   const std::size_t slice =
-      criteria.on_board(criteria.is_one_node() ? one_way_post_bytes : post_bytes);
+      criteria.on_board(criteria.is_one_node() ? criteria.one_way_bytes() : post_bytes);
   if (criteria.asks(Algorithm::ring)) return ring::broadcast;
   if (criteria.asks_log_steps()) return tree::broadcast;
   if (criteria.asks(Algorithm::direct) || criteria.is_one_node() ||
@@ -191,7 +200,7 @@ Choice for_broadcast(const Criteria& criteria) {
   }
   // A chain sends the least, and wins once there are enough slices to fill it.
   const bool fills_chain =
-      criteria.bytes / (128 * KiB) >= static_cast<std::size_t>(criteria.nodes.count());
+      criteria.bytes / chain_link_bytes >= static_cast<std::size_t>(criteria.nodes.count());
   return {fills_chain ? ring::broadcast : tree::broadcast, slice};
 }
 
@@ -199,7 +208,7 @@ Choice for_reduce(const Criteria& criteria) {
   if (criteria.asks(Algorithm::ring)) return ring::reduce;
   if (criteria.asks_log_steps()) return tree::reduce;
   if (criteria.world == 2 || criteria.fetches_at_most(log_step_limit)) {
-    return {gathered::reduce, criteria.on_board(one_way_post_bytes)};
+    return {gathered::reduce, criteria.on_board(criteria.one_way_bytes())};
   }
   if (criteria.spares_links()) {
     return cheapest(criteria,
@@ -218,7 +227,7 @@ Choice for_exclusive_scan(const Criteria& criteria) {
                           ? criteria.world <= 4 || criteria.fetches_at_most(log_step_limit)
                           : !criteria.has_many_ranks() && criteria.fetches_at_most(gathered_limit);
   if (direct || criteria.asks(Algorithm::direct)) {
-    return {direct::exclusive_scan, criteria.on_board(one_way_post_bytes)};
+    return {direct::exclusive_scan, criteria.on_board(criteria.one_way_bytes())};
   }
   return criteria.rounds_once ? ring::exclusive_scan_rounding_once : ring::exclusive_scan;
 }
@@ -227,7 +236,7 @@ Choice choose(Kind kind, const Criteria& criteria) {
   if (criteria.world == 1)
     return kind == Kind::exclusive_scan ? direct::exclusive_scan : direct::single_rank;
   // Ranks know only their own counts in these, so the choice cannot go by size.
-  const std::size_t one_way = std::min(criteria.part_bytes(), one_way_post_bytes);
+  const std::size_t one_way = std::min(criteria.part_bytes(), most_one_way_bytes);
   switch (kind) {
     case Kind::all_reduce: return for_all_reduce(criteria);
     case Kind::reduce_scatter: return for_reduce_scatter(criteria);
@@ -236,7 +245,7 @@ Choice choose(Kind kind, const Criteria& criteria) {
     case Kind::broadcast: return for_broadcast(criteria);
     case Kind::reduce: return for_reduce(criteria);
     case Kind::exclusive_scan: return for_exclusive_scan(criteria);
-    case Kind::gather: return {direct::gather, criteria.on_board(one_way_post_bytes)};
+    case Kind::gather: return {direct::gather, criteria.on_board(most_one_way_bytes)};
     case Kind::scatter: return {direct::scatter, one_way};
     case Kind::all_to_all: return {direct::all_to_all, criteria.part_bytes()};
     default:

@@ -1,4 +1,5 @@
 uvcoll_add_tests(unit
+  base/cache_test.cpp
   base/cgroup_test.cpp
   base/parse_test.cpp
   collectives/board_test.cpp

@@ -7,7 +7,7 @@
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
 
-#include "base/prefetch.hpp"
+#include "base/cache.hpp"
 #include "collectives/board/boards.hpp"
 
 namespace uvcoll::detail {
@@ -74,12 +74,16 @@ bool Board::post(Step step, const Signature& header, Node readers, Bytes body,
     hold(publish(step, header, readers, PostForm::lent, bytes_of(*loan)), {}, true);
     return true;
   }
-  if (prepared_.data == nullptr) copy_bytes(take_block(body.size()), body);
+  const bool several = are_several(readers);
+  if (prepared_.data == nullptr) {
+    std::byte* const staged = take_block(body.size());
+    several ? copy_past_cache(staged, body) : copy_bytes(staged, body);
+  }
   const Staging::Block block = std::exchange(prepared_, {});
   const bool gives = node_.size() == 2 && staging_.give_away(block);
   const std::array<std::uint64_t, 2> place{block.address, block.kind};
-  Post& post =
-      publish(step, header, readers, gives ? PostForm::given : PostForm::copied, bytes_of(place));
+  const PostForm kept = several ? PostForm::copied : PostForm::addressed;
+  Post& post = publish(step, header, readers, gives ? PostForm::given : kept, bytes_of(place));
   if (!gives) hold(post, block, false);
   return true;
 }
@@ -117,8 +121,9 @@ bool Board::post(Step step, const Signature& call, std::span<const Outgoing> par
   return true;
 }
 
-std::byte* Board::prepare(Bytes body, std::size_t least_loan) {
+std::byte* Board::prepare(Node readers, Bytes body, std::size_t least_loan) {
   if (body.size() <= sizeof(BoardCell::payload) || loan_of(body, least_loan)) return nullptr;
+  if (are_several(readers) && is_slow_to_overwrite(body.size())) return nullptr;
   return take_block(body.size());
 }
 
@@ -198,7 +203,7 @@ bool Board::has_passed(int rank, Step step, Look look) {
 // Reading.
 
 Board::Incoming Board::read(int peer, Step step, const Signature& expected, std::size_t bytes) {
-  const BoardCell& cell = cell_of(peer, step);
+  BoardCell& cell = cell_of(peer, step);
   if (cell.form != PostForm::in_cell) return read_elsewhere(peer, step, expected, bytes);
   const bool matches = has_signature(cell, expected) && bytes <= cell.payload.size();
   std::atomic_thread_fence(std::memory_order_acquire);
@@ -215,11 +220,13 @@ Board::Incoming Board::read(int peer, Step step, const Signature& expected, std:
   const BoardCell& cell = cell_of(peer, step);
   if (cell.form == PostForm::table) {
     const TableRow row = own_row_of(cell);
-    return {bytes == 0 ? nullptr : memory_.at(row.address, bytes), true, row.lent != 0};
+    return {bytes == 0 ? nullptr : memory_.at(row.address, bytes), true, row.lent != 0,
+            row.lent == 0};
   }
   const auto [address, kind] = load<std::array<std::uint64_t, 2>>(cell.payload.data());
   if (cell.form != PostForm::given)
-    return {memory_.at(address, bytes), true, cell.form == PostForm::lent};
+    return {memory_.at(address, bytes), true, cell.form == PostForm::lent,
+            cell.form == PostForm::addressed};
   if (gift_step_ != step) {
     Reader::require(kind < Staging::kinds && bytes <= Staging::size_of(kind));
     accept_gift();

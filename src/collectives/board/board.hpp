@@ -37,9 +37,10 @@ class Board {
   };
 
   struct Incoming {
-    const std::byte* data = nullptr;
+    std::byte* data = nullptr;
     bool matches = false;
     bool lent = false;
+    bool is_alone = false;  // Nobody else looks at it until its poster fills it again.
   };
 
   /// `members` are those of `node`.
@@ -57,9 +58,9 @@ class Board {
   bool post(Step step, const Signature& call, std::span<const Outgoing> parts,
             std::size_t least_loan);
 
-  /// Where to write the body of the next post in advance, unless that would be lent. Nothing more
-  /// may be read in this step, since it may be the very block that was just found.
-  std::byte* prepare(Bytes body, std::size_t least_loan);
+  /// Where to write the body of the next post in advance, if that pays. Nothing more may be read in
+  /// this step, since it may be the very block that was just found.
+  std::byte* prepare(Node readers, Bytes body, std::size_t least_loan);
 
   [[nodiscard]] bool has_posted(int peer, Step step) const {
     const BoardCell& cell = cell_of(peer, step);
@@ -84,6 +85,9 @@ class Board {
     if (lent_ != 0) release(Look::afresh);
     return lent_ != 0;
   }
+
+  /// The same, without a look at their boards.
+  [[nodiscard]] bool may_lend() const noexcept { return lent_ != 0; }
 
   /// A reader of the oldest post that has not gone past it.
   [[nodiscard]] int holdout() const noexcept { return posts_[oldest_].readers.first; }
@@ -121,7 +125,7 @@ class Board {
     return peers_[static_cast<std::size_t>(rank - node_.first)];
   }
 
-  [[nodiscard]] const BoardCell& cell_of(int rank, Step step) const {
+  [[nodiscard]] BoardCell& cell_of(int rank, Step step) const {
     return peer_at(rank).layout->cells[step.cell];
   }
 
@@ -132,6 +136,9 @@ class Board {
   void accept_gift();
   [[nodiscard]] std::optional<SharedMemory::Address> loan_of(Bytes body,
                                                              std::size_t least_loan) const;
+  [[nodiscard]] bool are_several(Node readers) const noexcept {
+    return readers.size() > 1 && node_.size() > 2;
+  }
   std::byte* take_block(std::size_t bytes);
   bool make_room(Step step, std::size_t bytes);
   [[nodiscard]] bool has_room(Step step, std::size_t bytes) const;

@@ -42,10 +42,11 @@ struct Step {
 /// Where a post's payload is.
 enum class PostForm : std::uint8_t {
   in_cell,
-  copied,  // In a block of the poster's staging memory.
-  given,   // The same, and its one reader is to keep the block.
-  lent,    // In the poster's own buffer.
-  table,   // In staging memory, with a row for each reader.
+  copied,     // In a block of the poster's staging memory.
+  addressed,  // The same, for one reader.
+  given,      // The same, and that reader is to keep the block.
+  lent,       // In the poster's own buffer.
+  table,      // In staging memory, with a row for each reader.
 };
 
 struct TableRow {

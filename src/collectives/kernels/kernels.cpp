@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "base/prefetch.hpp"
+#include "base/cache.hpp"
 #include "collectives/visit_dtype.hpp"
 
 // clang-format off

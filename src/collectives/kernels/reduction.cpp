@@ -129,6 +129,10 @@ void Reduction::apply_in_ring_order(Output out, std::span<const std::byte*> by_r
 }
 
 void Reduction::fill_identity(std::byte* out, std::size_t count) const {
+  if (op_ == Op::sum) {  // Zero bits in every type, and several times as quick.
+    std::fill_n(out, count * element_.bytes, std::byte{0});
+    return;
+  }
   visit_dtype(element_.type, [out, count, op = op_]<class T>() {
     const T value = identity<T>(op);
     std::byte* const end = out + (count * sizeof(T));

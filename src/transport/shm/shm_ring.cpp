@@ -5,7 +5,7 @@
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
 
-#include "base/prefetch.hpp"
+#include "base/cache.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -118,20 +118,39 @@ Bytes ShmRingReader::peek(std::size_t most) {
 }
 
 void ShmRingReader::open_cell() {
-  const Cell& cell = header_->cells[cells_read_ % cell_count];
+  Cell& cell = header_->cells[cells_read_ % cell_count];
   const auto word = std::bit_cast<Word>(cell.word.load());
   if (word.stamp != stamp_of(cells_read_)) return;
 
-  const Bytes before_wrap = bulk_.subspan(bulk_read_ & (bulk_.size() - 1));
+  const MutableBytes before_wrap = bulk_.subspan(bulk_read_ & (bulk_.size() - 1));
   Reader::require(word.own_bytes <= cell_bytes && word.bulk_bytes <= before_wrap.size() &&
                   word.own_bytes + word.bulk_bytes != 0);
-  unread_ = Bytes(cell.bytes).first(word.own_bytes);
+  unread_ = MutableBytes(cell.bytes).first(word.own_bytes);
   unread_next_ = before_wrap.first(word.bulk_bytes);
   if (unread_.empty()) std::swap(unread_, unread_next_);
   bulk_read_ += whole_lines(word.bulk_bytes);
 }
 
 void ShmRingReader::consume(std::size_t count) {
+  dirty_lines(unread_.first(count));
+  pass(count);
+}
+
+std::size_t ShmRingReader::read(MutableBytes into) {
+  const std::size_t count = peek(into.size()).size();
+  if (count == 0) return 0;
+  if (!is_slow_to_overwrite(count)) {
+    copy_bytes(into.data(), unread_.first(count));
+  } else if (into.size() < uncached_bytes / 2) {
+    copy_and_dirty(into.data(), unread_.first(count));
+  } else {
+    return StreamReader::read(into);
+  }
+  pass(count);
+  return count;
+}
+
+void ShmRingReader::pass(std::size_t count) {
   unread_ = unread_.subspan(count);
   if (!unread_.empty()) return;
   std::swap(unread_, unread_next_);

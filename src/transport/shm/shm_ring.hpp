@@ -72,17 +72,19 @@ class ShmRingReader : public LinkReader {
 
   Bytes peek(std::size_t most) final;
   void consume(std::size_t count) final;
+  std::size_t read(MutableBytes into) final;
   void arm(Interests& interests) final;
 
  private:
+  void pass(std::size_t count);
   void open_cell();
   void finish_cell();
 
   ShmRingHeader* header_;
-  Bytes bulk_;
+  MutableBytes bulk_;
   Doorbell doorbell_;
-  Bytes unread_;       // Of the open cell.
-  Bytes unread_next_;  // Its bulk piece, while `unread_` is its own bytes.
+  MutableBytes unread_;       // Of the open cell.
+  MutableBytes unread_next_;  // Its bulk piece, while `unread_` is its own bytes.
   std::uint64_t cells_read_ = 0;
   std::uint64_t bulk_read_ = 0;
   std::uint64_t cells_reported_ = 0;

@@ -24,7 +24,7 @@ constexpr int never_lends = 2;
 
 class SharedByThreads final : public SharedMemory {
  public:
-  [[nodiscard]] Traits traits() const override { return {KiB, false}; }
+  [[nodiscard]] Traits traits() const override { return {KiB, false, false}; }
   [[nodiscard]] Address home_of(int rank) const override {
     return static_cast<std::size_t>(rank) * home_bytes;
   }

@@ -304,16 +304,3 @@ TEST_CASE("16-bit floats convert exactly, and round to nearest even") {
   CHECK(wrong_conversions<float16>(reference::half) == 0);
   CHECK(wrong_conversions<bfloat16>(reference::brain) == 0);
 }
-
-TEST_CASE("a copy past the cache is exact at any alignment") {
-  std::vector<std::byte> from(3 * KiB);
-  for (std::size_t i = 0; i != from.size(); ++i) from[i] = static_cast<std::byte>(1 + (i % 251));
-  for (std::size_t shift = 0; shift != 65; ++shift) {
-    const Bytes part = Bytes(from).subspan(3, (shift % 2 * KiB) + (17 * shift));
-    std::vector<std::byte> to(from.size());
-    std::vector<std::byte> expected = to;
-    std::ranges::copy(part, &expected[shift]);
-    copy_past_cache(&to[shift], part);
-    REQUIRE(to == expected);
-  }
-}

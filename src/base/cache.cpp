@@ -1,0 +1,65 @@
+#include "base/cache.hpp"
+
+#include <cstdint>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace uvcoll::detail {
+namespace {
+
+constexpr std::size_t line_bytes = 64;
+
+void dirty(volatile std::byte& byte) noexcept {
+  const std::byte value = byte;
+  byte = value;
+}
+
+enum class Stores : bool { cached, streaming };
+
+/// Fills the whole lines of `to` in one pass, in which `then(offset)` follows each.
+#ifdef __x86_64__
+template <Stores stores, class Then>
+[[gnu::target("avx2")]] void copy_lines(std::byte* to, Bytes from, Then then) noexcept {
+  std::size_t at = -reinterpret_cast<std::uintptr_t>(to) % line_bytes;
+  copy_few_bytes(to, from.first(at));
+  for (; at + line_bytes <= from.size(); at += line_bytes) {
+    for (const std::size_t half : {at, at + (line_bytes / 2)}) {
+      const __m256i value = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&from[half]));
+      auto* const place = reinterpret_cast<__m256i*>(to + half);
+      stores == Stores::streaming ? _mm256_stream_si256(place, value)
+                                  : _mm256_store_si256(place, value);
+    }
+    then(at);
+  }
+  if (stores == Stores::streaming) _mm_sfence();  // Or a later flag could overtake them.
+  copy_few_bytes(to + at, from.subspan(at));
+}
+#else
+template <Stores stores, class Then>
+void copy_lines(std::byte* to, Bytes from, Then /*then*/) noexcept {
+  copy_bytes(to, from);
+}
+#endif
+
+}  // namespace
+
+void dirty_lines(MutableBytes read) noexcept {
+  if (!is_slow_to_overwrite(read.size())) return;
+  for (std::size_t at = 0; at < read.size(); at += line_bytes) dirty(read[at]);
+}
+
+void copy_and_dirty(std::byte* to, MutableBytes from) noexcept {
+  is_slow_to_overwrite(from.size())
+      ? copy_lines<Stores::cached>(to, from, [from](std::size_t at) { dirty(from[at]); })
+      : copy_bytes(to, from);
+}
+
+void copy_past_cache(std::byte* to, Bytes from) noexcept {
+  is_slow_to_overwrite(from.size())
+      ? copy_lines<Stores::streaming>(to, from, [](std::size_t /*at*/) {})
+      : copy_bytes(to, from);
+}
+
+}  // namespace uvcoll::detail
