@@ -1,5 +1,7 @@
 #include "base/cache.hpp"
 
+#include <hwy/base.h>
+
 #include <cstdint>
 
 #ifdef __x86_64__
@@ -16,7 +18,19 @@ void dirty(volatile std::byte& byte) noexcept {
   byte = value;
 }
 
+bool is_zen() noexcept {
+#ifdef __x86_64__
+  __builtin_cpu_init();  // This runs before `main`.
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
+#else
+  return false;
+#endif
+}
+
 enum class Stores : bool { cached, streaming };
+
+/// Sanitizers do not see streaming stores.
+constexpr Stores past_cache = HWY_IS_ASAN + HWY_IS_TSAN == 0 ? Stores::streaming : Stores::cached;
 
 /// Fills the whole lines of `to` in one pass, in which `then(offset)` follows each.
 #ifdef __x86_64__
@@ -45,6 +59,8 @@ void copy_lines(std::byte* to, Bytes from, Then /*then*/) noexcept {
 
 }  // namespace
 
+bool overwrites_slowly = is_zen();
+
 void dirty_lines(MutableBytes read) noexcept {
   if (!is_slow_to_overwrite(read.size())) return;
   for (std::size_t at = 0; at < read.size(); at += line_bytes) dirty(read[at]);
@@ -57,9 +73,8 @@ void copy_and_dirty(std::byte* to, MutableBytes from) noexcept {
 }
 
 void copy_past_cache(std::byte* to, Bytes from) noexcept {
-  is_slow_to_overwrite(from.size())
-      ? copy_lines<Stores::streaming>(to, from, [](std::size_t /*at*/) {})
-      : copy_bytes(to, from);
+  is_slow_to_overwrite(from.size()) ? copy_lines<past_cache>(to, from, [](std::size_t /*at*/) {})
+                                    : copy_bytes(to, from);
 }
 
 }  // namespace uvcoll::detail

@@ -17,14 +17,13 @@ inline void prefetch_for_writing(const void* line) noexcept {
 #endif
 }
 
-/// Whether it is slow to overwrite so many bytes that another core has read, but not written. On
-/// AMD's Zen that takes 4 to 7 times as long. Otherwise what follows is a plain copy, or nothing.
-inline bool is_slow_to_overwrite([[maybe_unused]] std::size_t bytes) noexcept {
-#ifdef __x86_64__
-  return bytes >= 2 * KiB && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
-#else
-  return false;
-#endif
+/// Whether it is slow to overwrite lines that another core has read, but not written. On AMD's Zen
+/// that takes 4 to 7 times as long. Only tests change this, to take both ways on any processor.
+extern bool overwrites_slowly;
+
+/// Where this is false, what follows is a plain copy, or nothing.
+inline bool is_slow_to_overwrite(std::size_t bytes) noexcept {
+  return bytes >= 2 * KiB && overwrites_slowly;
 }
 
 /// For the only reader of a buffer that its writer will fill again: writes each line as it is.

@@ -22,7 +22,6 @@ class SharedMemory {
   struct Traits {
     std::size_t least_loan;  // Less is quicker to copy than to read in place.
     bool crowded;            // Its ranks outnumber its cores.
-    bool overwrites_slowly;  // See `is_slow_to_overwrite`.
   };
 
   [[nodiscard]] virtual Traits traits() const = 0;

@@ -50,7 +50,7 @@ Node BoardTransfers::readers_of(const Plan::Round& round) const {
 std::size_t BoardTransfers::least_loan(const Plan::Round& round) const {
   const CachedPlan& cached = *call_.cached;
   if (cached.plan.overwrites_posts) return SIZE_MAX;
-  const auto [least, crowded, overwrites_slowly] = board_->traits();
+  const auto [least, crowded] = board_->traits();
   // Two ranks that trade blocks never overwrite what the other has only read.
   const bool is_written = cached.reduces_in_place || &round != &cached.plan.rounds().front();
   if (is_written && overwrites_slowly && board_->node().size() == 2) return SIZE_MAX;

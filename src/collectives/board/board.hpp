@@ -4,7 +4,7 @@
 //
 // Each rank has a board, on which it posts at most once in a step, for one reader or for many. A
 // post stays until its readers have gone past that step, which they show by their own later posts
-// or else by a word on their boards. So in the steady state no line is written by two ranks.
+// or else by a word on their boards. So in the steady state no flag is written by two ranks.
 
 #include <array>
 #include <cstddef>

@@ -5,7 +5,6 @@
 #include <memory>
 #include <vector>
 
-#include "base/cache.hpp"
 #include "base/futex.hpp"
 #include "base/shared_memory.hpp"
 #include "transport/shm/datagram_bell.hpp"
@@ -26,9 +25,7 @@ class HostMemory final : public SharedMemory {
   /// `ranks` are this host's, in order. Whether it is `crowded` is for the first to say.
   HostMemory(SharedDescriptor file, const std::vector<int>& ranks, int rank, bool crowded);
 
-  [[nodiscard]] Traits traits() const override {
-    return {least_shared_bytes, crowded_, is_slow_to_overwrite(least_shared_bytes)};
-  }
+  [[nodiscard]] Traits traits() const override { return {least_shared_bytes, crowded_}; }
   [[nodiscard]] Address home_of(int rank) const override;
   Address reserve(std::size_t bytes) override;
   std::byte* at(Address address, std::size_t bytes) override { return file_->at(address, bytes); }

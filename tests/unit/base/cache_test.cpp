@@ -4,10 +4,12 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/overwriting.hpp"
 
 using namespace uvcoll::detail;
 
 TEST_CASE("moving lines between caches copies exactly, at any alignment, and changes no source") {
+  const AsIfOverwriting processor(GENERATE(false, true));
   using Copy = void (*)(std::byte*, MutableBytes);
   const Copy copy = GENERATE(
       as<Copy>(), copy_and_dirty,

@@ -11,6 +11,7 @@
 #include "collectives/board/boards.hpp"
 #include "collectives/execution.hpp"
 #include "support/catch.hpp"
+#include "support/overwriting.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;
@@ -24,7 +25,7 @@ constexpr int never_lends = 2;
 
 class SharedByThreads final : public SharedMemory {
  public:
-  [[nodiscard]] Traits traits() const override { return {KiB, false, false}; }
+  [[nodiscard]] Traits traits() const override { return {KiB, false}; }
   [[nodiscard]] Address home_of(int rank) const override {
     return static_cast<std::size_t>(rank) * home_bytes;
   }
@@ -106,6 +107,7 @@ class BoardRank final : Links {
 
 TEST_CASE("threads: boards pass every form of post and lose no wake-up") {
   const int world = GENERATE(2, 3, static_cast<int>(most_threads));
+  const AsIfOverwriting processor(GENERATE(false, true));
   SharedByThreads memory;
   std::atomic<int> wrong = 0;
   const auto be_rank = [&](int rank) {

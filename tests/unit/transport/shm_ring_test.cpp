@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/overwriting.hpp"
 
 using namespace uvcoll::detail;
 
@@ -110,6 +111,7 @@ TEST_CASE("two threads pass a stream through the ring, sleeping when they must")
   const std::size_t largest = GENERATE(std::size_t{100}, 3 * KiB, 200 * KiB);
   const std::uint64_t seed = GENERATE(1U, 2U, 3U);
   CAPTURE(capacity, largest, seed);
+  const AsIfOverwriting processor(seed != 1);
   const std::vector<std::byte> sent = random_stream(seed, std::min(2 * MiB, largest * KiB));
   std::vector<std::byte> received(sent.size());
 
@@ -133,7 +135,8 @@ TEST_CASE("two threads pass a stream through the ring, sleeping when they must")
   Interests unused;
   const auto read = [&](std::size_t done) {
     const std::size_t most = std::min(sent.size() - done, random_size(random, largest));
-    return reader.read(std::span(received).subspan(done, most));
+    const MutableBytes into = std::span(received).subspan(done, most);
+    return random() % 2 == 0 ? reader.read(into) : reader.StreamReader::read(into);
   };
   pump(sleepers, reader_side, sent.size(), read, [&] { reader.arm(unused); });
   writing.join();
