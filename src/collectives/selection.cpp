@@ -35,7 +35,7 @@ constexpr std::size_t most_one_way_bytes = 128 * KiB;
 constexpr std::size_t transposed_bytes = 512 * KiB;
 constexpr std::size_t reducer_grain = 4 * KiB;
 /// Reducers that take turns on a core gain nothing by being many.
-constexpr std::size_t crowded_reducer_grain = 16 * KiB;
+constexpr std::size_t crowded_reducer_grain = 32 * KiB;
 constexpr std::size_t lane_grain = 64 * KiB;
 
 constexpr std::size_t stream_slice_for(Transport transport) {
@@ -88,15 +88,14 @@ struct Criteria {
   [[nodiscard]] std::size_t node_size() const { return static_cast<std::size_t>(nodes.largest()); }
   /// For a rank that posts a part for each of its node. Two stay within their own caches, and many
   /// need parts that are worth a cache miss or two.
-  [[nodiscard]] std::size_t all_parts_bytes() const {
-    return std::min(node_size() * node_size() * 64 * KiB, most_parts_bytes);
-  }
   [[nodiscard]] std::size_t part_bytes() const {
-    return is_flat() ? 0 : all_parts_bytes() / node_size();
+    return on_board(std::min(node_size() * 64 * KiB, most_parts_bytes / node_size()));
   }
   [[nodiscard]] Choice with_reducers(const Planner& planner) const {
-    // What comes from main memory comes unevenly, and at each stage all wait for the slowest.
-    return {planner, std::clamp(std::bit_floor(bytes / 16), all_parts_bytes(), most_parts_bytes),
+    // Small slices stay in the cache. But what comes from main memory comes unevenly, and at each
+    // stage all wait for the slowest.
+    const std::size_t slice = std::max(node_size() * 16 * KiB, std::bit_floor(bytes / 16));
+    return {planner, std::clamp(slice, post_bytes, most_parts_bytes),
             crowded && world > 4 ? crowded_reducer_grain : reducer_grain};
   }
   [[nodiscard]] std::size_t one_way_bytes() const {
