@@ -160,7 +160,11 @@ void ProgressDriver::hand_over_large_call() {
 }
 
 void ProgressDriver::reassess_overlap() {
-  const bool immediate = Clock::now() - *std::exchange(handed_over_at_, {}) < immediate_wait;
+  // On a shared core, waking the loop costs the poster its turn. That must not pass for overlap, or
+  // each call that is handed over would be the reason to hand over the next.
+  const bool shares_core = state_.network.crowding().ranks_per_core > 1;
+  const auto gap = Clock::now() - *std::exchange(handed_over_at_, {});
+  const bool immediate = gap < (shares_core ? poll_period_ : immediate_wait);
   overlap_credit_ = immediate ? std::max(overlap_credit_ - 1, 0) : full_overlap_credit;
 }
 
