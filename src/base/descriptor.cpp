@@ -17,6 +17,7 @@ void throw_errno(std::string_view attempt) {
   std::string_view advice;
   if (code == EMFILE) advice = " (raise `ulimit -n`)";
   if (code == EFBIG) advice = " (raise `ulimit -f`)";
+  if (code == ENOMEM) advice = " (raise `ulimit -v`, if it is set)";
   throw Error(
       fmt::format("could not {}: {}{}", attempt, std::generic_category().message(code), advice));
 }

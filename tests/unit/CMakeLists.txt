@@ -1,6 +1,7 @@
 uvcoll_add_tests(unit
   base/cache_test.cpp
   base/cgroup_test.cpp
+  base/mapping_test.cpp
   base/parse_test.cpp
   collectives/board_test.cpp
   collectives/execution_test.cpp
