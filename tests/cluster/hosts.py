@@ -72,6 +72,11 @@ class Host(Namespace):
         ends = [line.split()[4].rpartition(":") for line in lines.splitlines()]
         return [(address, int(port)) for address, _, port in ends]
 
+    def unaccepted_connections(self):
+        """How many wait at this host's Unix listeners. Those have no inode yet."""
+        lines = Path(f"/proc/{self.pid}/net/unix").read_text().splitlines()
+        return sum(line.split()[6] == "0" for line in lines)
+
     def bytes_received(self, interface):
         lines = Path(f"/proc/{self.pid}/net/dev").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.split()[0] == f"{interface}:")

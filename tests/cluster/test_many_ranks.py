@@ -106,6 +106,8 @@ class Relays(ManyRanks):
         # Once rank 1 is stopped, 3 has to go around it to reach 14, and 0 to bring the answer.
         full = ["await_input", "use_up_descriptors", "ready", "await_input", "exit"]
         self.start({0: full, 14: full}, hosts=1, UVCOLL_STALL_WARNING="100ms")
+        # A rank accepts the tree's channels after `init` has returned, and those need descriptors.
+        self.eventually(lambda: self.cluster.hosts[0].unaccepted_connections() == 0)
         for rank in (self.ranks[0], self.ranks[14]):
             release(rank)
             self.await_ready([rank])
