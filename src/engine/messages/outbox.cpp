@@ -39,8 +39,7 @@ void Outbox::post(Request& request) {
   stream_.write_copy(header.bytes(), eager ? body_of(request) : Bytes());
   if (!eager) {
     if (small) awaiting_credit_.push_back(envelope.id);
-    announced_.emplace(envelope.id,
-                       Announced{envelope, &request, std::pmr::vector<std::byte>(&context_.pool)});
+    announced_.emplace(envelope.id, Announced{envelope, &request});
   }
   ++unfinished_;
   ++members_.messages_in_flight;
@@ -63,7 +62,7 @@ void Outbox::on_grant(std::uint64_t id) {
   if (message.request != nullptr) {
     stream_.write_in_place(bytes_of(header), body_of(*message.request), *message.request);
   } else {
-    stream_.write_copy(bytes_of(header), message.copy);
+    stream_.write_copy(bytes_of(header), message.copy.bytes());
     freed = message.envelope.cost();
   }
   announced_.erase(granted);
@@ -81,7 +80,8 @@ void Outbox::on_credit(std::size_t bytes) {
     if (message.envelope.cost() > credit_) return;
     credit_ -= message.envelope.cost();
     const Bytes body = body_of(*message.request);
-    message.copy.assign(body.begin(), body.end());
+    if (!body.empty()) message.copy = ByteBuffer(body.size(), context_.pool);
+    copy_bytes(message.copy.bytes().data(), body);
     finish(*std::exchange(message.request, nullptr));
   }
 }

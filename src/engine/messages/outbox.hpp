@@ -5,8 +5,8 @@
 #include <deque>
 #include <map>
 #include <memory_resource>
-#include <vector>
 
+#include "base/byte_buffer.hpp"
 #include "engine/context.hpp"
 #include "engine/group_members.hpp"
 #include "engine/messages/message_stream.hpp"
@@ -38,8 +38,8 @@ class Outbox {
  private:
   struct Announced {
     Envelope envelope;
-    Request* request;                  // Null once the send has finished,
-    std::pmr::vector<std::byte> copy;  // leaving this.
+    Request* request;   // Null once the send has finished,
+    ByteBuffer copy{};  // leaving this.
   };
 
   void finish(Request& request, const SharedFailure& failure = nullptr);

@@ -36,12 +36,12 @@ MutableBytes UnexpectedMessages::Message::start(const MessageHeader& header) {
   std::ranges::copy(header.shape(), header_.lengths.begin());
   const std::size_t bytes = body_bytes(header.envelope);
   if (!has_large_body(header.envelope)) return std::span(tiny_body_).first(bytes);
-  large_body_.resize(bytes);
-  return large_body_;
+  large_body_ = ByteBuffer(bytes, for_large_);
+  return large_body_.bytes();
 }
 
 Bytes UnexpectedMessages::Message::body() const noexcept {
-  if (has_large_body(header_.envelope)) return large_body_;
+  if (has_large_body(header_.envelope)) return large_body_.bytes();
   return std::span(tiny_body_).first(body_bytes(header_.envelope));
 }
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <memory_resource>
 #include <optional>
-#include <vector>
 
+#include "base/byte_buffer.hpp"
 #include "base/bytes.hpp"
 #include "engine/messages/envelope.hpp"
 #include "engine/messages/packed_messages.hpp"
@@ -23,7 +23,7 @@ class UnexpectedMessages {
   /// A message on its way in or out.
   class Message {
    public:
-    explicit Message(std::pmr::memory_resource& for_large) : large_body_(&for_large) {}
+    explicit Message(std::pmr::memory_resource& for_large) : for_large_(for_large) {}
 
     /// Becomes the message that `header` begins, and returns the room for its body.
     MutableBytes start(const MessageHeader& header);
@@ -34,13 +34,14 @@ class UnexpectedMessages {
    private:
     friend UnexpectedMessages;
 
+    std::pmr::memory_resource& for_large_;
     MessageHeader header_;
     std::array<std::byte, tiny_body_limit> tiny_body_;
-    std::pmr::vector<std::byte> large_body_;
+    ByteBuffer large_body_;
   };
 
-  /// Bodies that are not tiny go in `for_large`, uncopied if their `Message` uses it too, and all
-  /// else in `memory`.
+  /// Bodies that are not tiny stay where their `Message` put them, and are indexed in
+  /// `for_large`. All else goes in `memory`.
   UnexpectedMessages(std::pmr::memory_resource& memory, std::pmr::memory_resource& for_large)
       : memory_(memory), blocks_(&memory), large_bodies_(&for_large) {}
 
@@ -69,7 +70,7 @@ class UnexpectedMessages {
 
   std::pmr::memory_resource& memory_;
   Blocks blocks_;
-  std::pmr::map<std::uint64_t, std::pmr::vector<std::byte>> large_bodies_;  // By id.
+  std::pmr::map<std::uint64_t, ByteBuffer> large_bodies_;  // By id.
 };
 
 }  // namespace uvcoll::detail
