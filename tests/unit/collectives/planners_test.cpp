@@ -126,6 +126,9 @@ TEST_CASE("every planner gives the right result for up to 33 ranks") {
   for (const Entry& entry : entries) {
     INFO(entry.family << " " << name_of(entry.kind));
     for (int world = 2; world <= most_ranks; ++world) {
+#ifdef __SANITIZE_ADDRESS__  // It only has to see each path. The other builds prove every world.
+      if (std::ranges::count(some_worlds, world) == 0) continue;
+#endif
       CAPTURE(world);
       for (const SymbolicCall& call : awkward_calls(*entry.planner, entry.kind, world)) {
         SymbolicResult result;
