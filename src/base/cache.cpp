@@ -2,9 +2,11 @@
 
 #include <hwy/base.h>
 
+#include <array>
 #include <cstdint>
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
@@ -18,13 +20,18 @@ void dirty(volatile std::byte& byte) noexcept {
   byte = value;
 }
 
-bool is_zen() noexcept {
+Processor identify_processor() noexcept {
 #ifdef __x86_64__
   __builtin_cpu_init();  // This runs before `main`.
-  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
-#else
-  return false;
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
+    // Compilers have names only for the families that came before them.
+    std::array<unsigned, 4> words{};
+    __cpuid(1, words[0], words[1], words[2], words[3]);
+    const unsigned family = ((words[0] >> 8U) & 0xFU) + ((words[0] >> 20U) & 0xFFU);
+    return family < 0x1A ? Processor::early_zen : Processor::zen_5_or_later;
+  }
 #endif
+  return Processor::other;
 }
 
 enum class Stores : bool { cached, streaming };
@@ -59,7 +66,7 @@ void copy_lines(std::byte* to, Bytes from, Then /*then*/) noexcept {
 
 }  // namespace
 
-bool overwrites_slowly = is_zen();
+Processor this_processor = identify_processor();
 
 void dirty_lines(MutableBytes read) noexcept {
   if (!is_slow_to_overwrite(read.size())) return;
@@ -72,9 +79,13 @@ void copy_and_dirty(std::byte* to, MutableBytes from) noexcept {
       : copy_bytes(to, from);
 }
 
+void copy_over_read(std::byte* to, Bytes from) noexcept {
+  is_slow_to_overwrite(from.size()) ? copy_past_cache(to, from) : copy_bytes(to, from);
+}
+
 void copy_past_cache(std::byte* to, Bytes from) noexcept {
-  is_slow_to_overwrite(from.size()) ? copy_lines<past_cache>(to, from, [](std::size_t /*at*/) {})
-                                    : copy_bytes(to, from);
+  is_zen() && from.size() >= 2 * KiB ? copy_lines<past_cache>(to, from, [](std::size_t /*at*/) {})
+                                     : copy_bytes(to, from);
 }
 
 }  // namespace uvcoll::detail

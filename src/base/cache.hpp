@@ -3,6 +3,7 @@
 // Moving cache lines between cores. None of this changes what is in memory.
 
 #include <cstddef>
+#include <cstdint>
 
 #include "base/bytes.hpp"
 
@@ -17,21 +18,28 @@ inline void prefetch_for_writing(const void* line) noexcept {
 #endif
 }
 
-/// Whether it is slow to overwrite lines that another core has read, but not written. On AMD's Zen
-/// that takes 4 to 7 times as long. Only tests change this, to take both ways on any processor.
-extern bool overwrites_slowly;
+/// Processors differ in what moves lines fastest.
+enum class Processor : std::uint8_t { other, early_zen, zen_5_or_later };
 
-/// Where this is false, what follows is a plain copy, or nothing.
+/// Only tests change this, to take every way on any processor.
+extern Processor this_processor;
+
+inline bool is_zen() noexcept { return this_processor != Processor::other; }
+
+/// Whether it is slow to overwrite lines that another core has read, but not written. On an early
+/// Zen that takes 4 to 7 times as long. Elsewhere, the next three are a plain copy, or nothing.
 inline bool is_slow_to_overwrite(std::size_t bytes) noexcept {
-  return bytes >= 2 * KiB && overwrites_slowly;
+  return bytes >= 2 * KiB && this_processor == Processor::early_zen;
 }
 
 /// For the only reader of a buffer that its writer will fill again: writes each line as it is.
 void dirty_lines(MutableBytes read) noexcept;
 /// A copy, and that.
 void copy_and_dirty(std::byte* to, MutableBytes from) noexcept;
+/// For a buffer that several have read, so that none of them could write it.
+void copy_over_read(std::byte* to, Bytes from) noexcept;
 
-/// With streaming stores: over what several have read, or into an array that is too large to stay.
+/// For an array that is too large to stay in the cache. Only a Zen gains by streaming stores.
 void copy_past_cache(std::byte* to, Bytes from) noexcept;
 
 /// An array from this size on has left the cache by the time that it is used.

@@ -20,8 +20,9 @@ class SharedMemory {
 
   /// What the host is like. All its ranks see the same.
   struct Traits {
-    std::size_t least_loan;  // Less is quicker to copy than to read in place.
-    bool crowded;            // Its ranks outnumber its cores.
+    std::size_t least_loan = 0;  // Less is quicker to copy than to read in place.
+    bool crowded = false;        // Its ranks outnumber its cores.
+    bool long_slices = false;    // Its processor gains more by fewer stages than by a warm cache.
   };
 
   [[nodiscard]] virtual Traits traits() const = 0;

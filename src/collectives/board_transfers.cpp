@@ -50,13 +50,13 @@ Node BoardTransfers::readers_of(const Plan::Round& round) const {
 std::size_t BoardTransfers::least_loan(const Plan::Round& round) const {
   const CachedPlan& cached = *call_.cached;
   if (cached.plan.overwrites_posts) return SIZE_MAX;
-  const auto [least, crowded] = board_->traits();
+  const SharedMemory::Traits& host = board_->traits();
   // Two ranks that trade blocks never overwrite what the other has only read.
   const bool is_written = cached.reduces_in_place || &round != &cached.plan.rounds().front();
-  if (is_written && overwrites_slowly && board_->node().size() == 2) return SIZE_MAX;
+  if (is_written && is_zen() && board_->node().size() == 2) return SIZE_MAX;
   const bool is_last = cached.stages == 1 && &round == &cached.plan.rounds().back();
-  if (!is_last) return least;
-  return least * (crowded ? 32 : 4);
+  if (!is_last) return host.least_loan;
+  return host.least_loan * (host.crowded ? 32 : 4);
 }
 
 bool BoardTransfers::fold() {
@@ -102,8 +102,10 @@ void BoardTransfers::copy(Region region, const std::byte* from) {
   if (from == into.data()) return;
   const CachedPlan& cached = *call_.cached;
   const bool was_read = has_lent_ && cached.reduces_in_place;
-  if (region.buffer == Buffer::out && (cached.writes_past_cache || was_read)) {
+  if (region.buffer == Buffer::out && cached.writes_past_cache) {
     copy_past_cache(into.data(), {from, into.size()});
+  } else if (region.buffer == Buffer::out && was_read) {
+    copy_over_read(into.data(), {from, into.size()});
   } else if (parts_read_alone_.empty()) {
     copy_bytes(into.data(), {from, into.size()});
   } else {

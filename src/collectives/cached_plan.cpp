@@ -5,8 +5,9 @@
 
 namespace uvcoll::detail {
 
-void CachedPlan::replace(const Call& call, PlanInput wanted, Tuning tuning) {
-  const Planner& chosen = select_planner(call.kind, call.element, tuning, wanted);
+void CachedPlan::replace(const Call& call, PlanInput wanted, Tuning tuning,
+                         const SharedMemory::Traits& host) {
+  const Planner& chosen = select_planner(call.kind, call.element, tuning, wanted, host);
   use(chosen, call, wanted);
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <uvcoll/detail/call.hpp>
 
+#include "base/shared_memory.hpp"
 #include "collectives/algorithms/planners.hpp"
 #include "collectives/kernels/reduction.hpp"
 #include "collectives/signature.hpp"
@@ -13,11 +14,12 @@ namespace uvcoll::detail {
 /// A call's planner, plan and reduction. They hold for any buffers, so like calls reuse them.
 struct CachedPlan {
   /// Chooses and plans afresh, unless it holds the plan of a call like this one.
-  void prepare(const Call& call, const PlanInput& wanted, Tuning tuning) {
+  void prepare(const Call& call, const PlanInput& wanted, Tuning tuning,
+               const SharedMemory::Traits& host) {
     const bool alike = reusable && wanted.is_even() && call.element == element && call.op == op &&
                        wanted.chunks.total() == input.chunks.total() && wanted.root == input.root &&
                        wanted.in_place == input.in_place;
-    if (!alike) replace(call, wanted, tuning);
+    if (!alike) replace(call, wanted, tuning, host);
     reduction.set_combiner(call.combiner);
   }
 
@@ -42,7 +44,7 @@ struct CachedPlan {
   bool is_payload = true;  // False for an exchange of lengths, which `bytes_sent` leaves out.
 
  private:
-  void replace(const Call& call, PlanInput wanted, Tuning tuning);
+  void replace(const Call& call, PlanInput wanted, Tuning tuning, const SharedMemory::Traits& host);
 };
 
 }  // namespace uvcoll::detail

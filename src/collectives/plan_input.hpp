@@ -27,7 +27,6 @@ struct PlanInput {
   std::size_t stage = 0;
   std::size_t grain = 1;  // The least work that is worth another rank's while.
   Nodes nodes{world};
-  bool crowded = false;  // This node's ranks share cores. Other nodes cannot know.
 
   [[nodiscard]] bool is_even() const noexcept { return chunks.even() && received.even(); }
 

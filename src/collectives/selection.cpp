@@ -61,7 +61,7 @@ struct Criteria {
   std::size_t bytes;
   bool rounds_once;  // 16-bit floats, whose partial sums must not be rounded.
   bool slow_links;   // TCP: every message costs microseconds, and hosts share their bandwidth.
-  bool crowded;
+  SharedMemory::Traits host;
 
   [[nodiscard]] bool asks(Algorithm wanted) const { return algorithm == wanted; }
   [[nodiscard]] bool asks_log_steps() const {
@@ -95,8 +95,9 @@ struct Criteria {
     // Small slices stay in the cache. But what comes from main memory comes unevenly, and at each
     // stage all wait for the slowest.
     const std::size_t slice = std::max(node_size() * 16 * KiB, std::bit_floor(bytes / 16));
-    return {planner, std::clamp(slice, post_bytes, most_parts_bytes),
-            crowded && world > 4 ? crowded_reducer_grain : reducer_grain};
+    return {planner,
+            host.long_slices ? most_parts_bytes : std::clamp(slice, post_bytes, most_parts_bytes),
+            host.crowded && world > 4 ? crowded_reducer_grain : reducer_grain};
   }
   [[nodiscard]] std::size_t one_way_bytes() const {
     return std::clamp(std::bit_floor(bytes / 8), least_one_way_bytes, most_one_way_bytes);
@@ -185,7 +186,8 @@ Choice for_all_gather(const Criteria& criteria) {
     return {node_ring::all_gather, post_bytes, lane_grain};
   }
   if (criteria.spares_links() || criteria.wants_ring()) return ring::all_gather;
-  return {direct::all_gather, criteria.on_board(post_bytes / 2)};
+  return {direct::all_gather,
+          criteria.on_board(criteria.host.long_slices ? post_bytes : post_bytes / 2)};
 }
 
 Choice for_broadcast(const Criteria& criteria) {
@@ -256,13 +258,15 @@ Choice choose(Kind kind, const Criteria& criteria) {
 
 }  // namespace
 
-const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input) {
+const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input,
+                              const SharedMemory::Traits& host) {
   const bool demo_mode = tuning.mode != Mode::concurrent;
   const Algorithm algorithm =
       demo_mode && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
-  const Choice choice = choose(
-      kind, {algorithm, input.world, input.nodes, input.chunks.total() * element.bytes,
-             is_16_bit_float(element.type), tuning.transport == Transport::tcp, input.crowded});
+  const Choice choice =
+      choose(kind, {algorithm, input.world, input.nodes, input.chunks.total() * element.bytes,
+                    is_16_bit_float(element.type), tuning.transport == Transport::tcp,
+                    input.nodes.count() == 1 ? host : SharedMemory::Traits()});
 
   const auto elements = [&](std::size_t bytes) { return std::max(bytes / element.bytes, 1UL); };
   const std::size_t slice = choice.slice != 0 ? choice.slice : stream_slice_for(tuning.transport);

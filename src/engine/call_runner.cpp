@@ -35,6 +35,7 @@ CallRunner::CallRunner(EngineContext& context, const GroupMembers& members)
     : context_(context),
       members_(members),
       tuning_(context.tuning),
+      host_(members.board != nullptr ? members.board->traits() : SharedMemory::Traits()),
       execution_(*this, context.scratch, members.world(), context.tuning.mode, members.board),
       packed_(context.scratch) {
   if (members.spans_hosts) tuning_.transport = Transport::tcp;  // The slowest link decides.
@@ -214,9 +215,8 @@ void CallRunner::run(const Call& call, Chunks chunks, Chunks received, bool is_p
                   .chunks = chunks,
                   .received = received,
                   .in_place = in_place,
-                  .nodes = members_.nodes(),
-                  .crowded = members_.board != nullptr && members_.board->traits().crowded},
-                 tuning_);
+                  .nodes = members_.nodes()},
+                 tuning_, host_);
   cached.is_payload = is_payload;
   execution_.start(signature_, cached, static_cast<const std::byte*>(call.in.data),
                    static_cast<std::byte*>(call.out.data));

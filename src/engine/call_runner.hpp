@@ -58,7 +58,8 @@ class CallRunner : Links {
 
   EngineContext& context_;
   const GroupMembers& members_;
-  Tuning tuning_;  // For choosing plans.
+  Tuning tuning_;  // These two are for choosing plans.
+  SharedMemory::Traits host_;
   Execution execution_;
   /// By kind, for lengths and for payloads, so that alternating calls keep their plans.
   std::array<std::array<CachedPlan, names<Kind>.size()>, 2> plans_;

@@ -6,6 +6,7 @@
 
 #include "contract/harness.hpp"
 #include "support/catch.hpp"
+#include "support/processors.hpp"
 
 namespace contract {
 namespace {
@@ -239,6 +240,11 @@ TEST_CASE("every collective works in every form on arrays of several slices") {
     check(3, {.algorithm = algorithm}, every_collective({5'003, 200'003}));
   }
   check(2, every_collective({140'001}));
+}
+
+TEST_CASE("every collective works with the slices and copies of each processor") {
+  const AsIfOn processor(GENERATE(from_range(processors)));
+  for (const int world : {2, 3}) check_once(world, {}, every_collective({140'001}));
 }
 
 TEST_CASE("every collective works in the other modes and through the smallest pipes") {

@@ -69,7 +69,7 @@ class FakeMemory final : public SharedMemory {
   void withdraw() { simulator::at(hosts_.withdrawn, rank_) = true; }
 
   [[nodiscard]] Traits traits() const override {
-    return {1, host_ % 3 == state_.scenario.world % 3};
+    return {1, host_ % 3 == state_.scenario.world % 3, host_ % 2 == state_.scenario.world % 2};
   }
   [[nodiscard]] Address home_of(int rank) const override {
     return simulator::at(hosts_.homes, rank);

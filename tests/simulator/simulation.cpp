@@ -7,7 +7,7 @@
 
 #include "simulator/outcome_check.hpp"
 #include "simulator/rank.hpp"
-#include "support/overwriting.hpp"
+#include "support/processors.hpp"
 
 namespace uvcoll::simulator {
 
@@ -111,7 +111,7 @@ class Simulation {
 
 Report simulate(std::uint64_t seed, Sharing sharing) {
   const Scenario scenario = make_scenario(seed, sharing);
-  const AsIfOverwriting processor(scenario.programs.front().size() % 2 == 0);
+  const AsIfOn processor(processors.at(scenario.programs.front().size() % processors.size()));
   Report report = Simulation(scenario, seed).run();
   if (!report.first_problem.empty()) {
     report.first_problem = fmt::format("{}\n{}", describe(scenario), report.first_problem);

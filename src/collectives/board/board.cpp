@@ -77,7 +77,7 @@ bool Board::post(Step step, const Signature& header, Node readers, Bytes body,
   const bool several = are_several(readers);
   if (prepared_.data == nullptr) {
     std::byte* const staged = take_block(body.size());
-    several ? copy_past_cache(staged, body) : copy_bytes(staged, body);
+    several ? copy_over_read(staged, body) : copy_bytes(staged, body);
   }
   const Staging::Block block = std::exchange(prepared_, {});
   const bool gives = node_.size() == 2 && staging_.give_away(block);

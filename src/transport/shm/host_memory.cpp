@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/cache.hpp"
+
 namespace uvcoll::detail {
 namespace {
 
@@ -32,7 +34,9 @@ HostMemory::HostMemory(SharedDescriptor file, const std::vector<int>& ranks, int
       ranks_(ranks.size()),
       places_(places_among(ranks)),
       own_(presence_of(rank)),
-      crowded_(agree_on(presence_of(ranks.front()).crowded, crowded)) {
+      traits_{least_shared_bytes, agree_on(presence_of(ranks.front()).crowded, crowded),
+              agree_on(presence_of(ranks.front()).long_slices,
+                       this_processor == Processor::zen_5_or_later)} {
   own_.doorbell = doorbell_.name();
 }
 

@@ -22,10 +22,10 @@ class HostMemory final : public SharedMemory {
   /// The file for a host with this many ranks. Empty for one rank, and where it is refused.
   static Descriptor create(std::size_t ranks);
 
-  /// `ranks` are this host's, in order. Whether it is `crowded` is for the first to say.
+  /// `ranks` are this host's, in order. Its traits, such as `crowded`, are for the first to say.
   HostMemory(SharedDescriptor file, const std::vector<int>& ranks, int rank, bool crowded);
 
-  [[nodiscard]] Traits traits() const override { return {least_shared_bytes, crowded_}; }
+  [[nodiscard]] Traits traits() const override { return traits_; }
   [[nodiscard]] Address home_of(int rank) const override;
   Address reserve(std::size_t bytes) override;
   std::byte* at(Address address, std::size_t bytes) override { return file_->at(address, bytes); }
@@ -63,8 +63,10 @@ class HostMemory final : public SharedMemory {
     std::atomic<std::uint32_t> wake_ups;
     std::atomic<DatagramBell::Name> doorbell;
     alignas(64) std::atomic<std::uint32_t> withdrawn;
-    std::atomic<std::uint8_t> crowded;  // The host's, in its first rank's. Zero until it is known.
-    std::atomic<int> core;              // One more than its number.
+    // The host's traits, in its first rank's. Zero until they are known.
+    std::atomic<std::uint8_t> crowded;
+    std::atomic<std::uint8_t> long_slices;
+    std::atomic<int> core;  // One more than its number.
   };
 
   static std::size_t fixed_bytes(std::size_t ranks) {
@@ -82,7 +84,7 @@ class HostMemory final : public SharedMemory {
   std::vector<std::uint16_t> places_;  // By rank of the job.
   Presence& own_;
   DatagramBell doorbell_;
-  bool crowded_;
+  Traits traits_;
 };
 
 }  // namespace uvcoll::detail

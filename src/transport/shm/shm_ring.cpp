@@ -137,15 +137,11 @@ void ShmRingReader::consume(std::size_t count) {
 }
 
 std::size_t ShmRingReader::read(MutableBytes into) {
+  if (into.size() >= uncached_bytes / 2) return StreamReader::read(into);
   const std::size_t count = peek(into.size()).size();
   if (count == 0) return 0;
-  if (!is_slow_to_overwrite(count)) {
-    copy_bytes(into.data(), unread_.first(count));
-  } else if (into.size() < uncached_bytes / 2) {
-    copy_and_dirty(into.data(), unread_.first(count));
-  } else {
-    return StreamReader::read(into);
-  }
+  is_slow_to_overwrite(count) ? copy_and_dirty(into.data(), unread_.first(count))
+                              : copy_bytes(into.data(), unread_.first(count));
   pass(count);
   return count;
 }

@@ -4,15 +4,16 @@
 #include <vector>
 
 #include "support/catch.hpp"
-#include "support/overwriting.hpp"
+#include "support/processors.hpp"
 
 using namespace uvcoll::detail;
 
 TEST_CASE("moving lines between caches copies exactly, at any alignment, and changes no source") {
-  const AsIfOverwriting processor(GENERATE(false, true));
+  const AsIfOn processor(GENERATE(from_range(processors)));
   using Copy = void (*)(std::byte*, MutableBytes);
   const Copy copy = GENERATE(
       as<Copy>(), copy_and_dirty,
+      [](std::byte* to, MutableBytes from) { copy_over_read(to, from); },
       [](std::byte* to, MutableBytes from) { copy_past_cache(to, from); },
       [](std::byte* to, MutableBytes from) {
         dirty_lines(from);

@@ -11,7 +11,7 @@
 #include "collectives/board/boards.hpp"
 #include "collectives/execution.hpp"
 #include "support/catch.hpp"
-#include "support/overwriting.hpp"
+#include "support/processors.hpp"
 
 using namespace uvcoll;
 using namespace uvcoll::detail;
@@ -71,7 +71,7 @@ class BoardRank final : Links {
     CachedPlan cached;
     cached.prepare(call,
                    {rank_, firsts_[1], root, chunks, chunks, true, unsliced, 0, 1, Nodes(firsts_)},
-                   Tuning());
+                   Tuning(), {});
     auto* const bytes = reinterpret_cast<std::byte*>(values.data());
     execution_.start({++calls_, values.size(), sizeof(int), 0, root, kind}, cached, bytes, bytes);
     while (true) {
@@ -107,7 +107,7 @@ class BoardRank final : Links {
 
 TEST_CASE("threads: boards pass every form of post and lose no wake-up") {
   const int world = GENERATE(2, 3, static_cast<int>(most_threads));
-  const AsIfOverwriting processor(GENERATE(false, true));
+  const AsIfOn processor(GENERATE(from_range(processors)));
   SharedByThreads memory;
   std::atomic<int> wrong = 0;
   const auto be_rank = [&](int rank) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
-#include "support/overwriting.hpp"
+#include "support/processors.hpp"
 
 using namespace uvcoll::detail;
 
@@ -111,7 +111,7 @@ TEST_CASE("two threads pass a stream through the ring, sleeping when they must")
   const std::size_t largest = GENERATE(std::size_t{100}, 3 * KiB, 200 * KiB);
   const std::uint64_t seed = GENERATE(1U, 2U, 3U);
   CAPTURE(capacity, largest, seed);
-  const AsIfOverwriting processor(seed != 1);
+  const AsIfOn processor(processors.at(seed - 1));
   const std::vector<std::byte> sent = random_stream(seed, std::min(2 * MiB, largest * KiB));
   std::vector<std::byte> received(sent.size());
 
