@@ -10,6 +10,7 @@
 
 #include "collectives/names.hpp"
 #include "support/catch.hpp"
+#include "support/processors.hpp"
 
 namespace contract {
 
@@ -137,6 +138,11 @@ void check_once(int world, Options options, const RankBody& body) {
 void check(int world, Options options, const RankBody& body) {
   for (const Transport transport : transports) {
     options.transport = transport;
+    // `shm` would repeat `automatic`. So it runs as on another processor, and one of short slices.
+    using enum detail::Processor;
+    const detail::Processor own = detail::this_processor;
+    const detail::Processor another = own == early_zen ? other : early_zen;
+    const AsIfOn processor(transport == Transport::shm ? another : own);
     check_once(world, options, body);
   }
 }

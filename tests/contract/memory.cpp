@@ -16,6 +16,7 @@
 
 #include "contract/harness.hpp"
 #include "support/catch.hpp"
+#include "support/processors.hpp"
 #include "support/resources.hpp"
 
 namespace contract {
@@ -76,6 +77,10 @@ TEST_CASE("shared buffers on some ranks or all give the bits of ordinary ones") 
   };
   check(2, compare);
   for (const int world : {1, 3, 10}) check_once(world, {}, compare);
+  for (const detail::Processor processor : processors) {
+    const AsIfOn as_if(processor);
+    check_once(4, {}, compare);
+  }
 }
 
 TEST_CASE("a shared buffer may be overwritten as soon as its call is ready") {

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "base/cache.hpp"
 #include "base/shared_memory.hpp"
 #include "simulator/simulation_state.hpp"
 
@@ -69,7 +70,8 @@ class FakeMemory final : public SharedMemory {
   void withdraw() { simulator::at(hosts_.withdrawn, rank_) = true; }
 
   [[nodiscard]] Traits traits() const override {
-    return {1, host_ % 3 == state_.scenario.world % 3, host_ % 2 == state_.scenario.world % 2};
+    return {1, host_ % 3 == state_.scenario.world % 3,
+            this_processor == Processor::zen_5_or_later && host_ % 2 == 0};
   }
   [[nodiscard]] Address home_of(int rank) const override {
     return simulator::at(hosts_.homes, rank);
