@@ -259,7 +259,7 @@ Choice choose(Kind kind, const Criteria& criteria) {
 }  // namespace
 
 const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input,
-                              const SharedMemory::Traits& host) {
+                              SharedMemory::Traits host) {
   const bool demo_mode = tuning.mode != Mode::concurrent;
   const Algorithm algorithm =
       demo_mode && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;

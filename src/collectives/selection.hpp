@@ -12,6 +12,6 @@ namespace uvcoll::detail {
 /// Chooses how to run a collective, and sets the slice, grain and nodes of its `input`. It depends
 /// on nothing that could differ between ranks: `host` counts only if all are in one node.
 const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input,
-                              const SharedMemory::Traits& host = {});
+                              SharedMemory::Traits host = {});
 
 }  // namespace uvcoll::detail
