@@ -10,7 +10,7 @@ set(programs CLUSTER_RANK=$<TARGET_FILE:uvcoll_cluster_rank>
              NO_UNLOADING=$<TARGET_FILE:uvcoll_no_unloading>)
 foreach(mpi IN LISTS uvcoll_mpis)
   add_library(uvcoll_${mpi}_steps MODULE mpi_steps.cpp)
-  target_link_libraries(uvcoll_${mpi}_steps PRIVATE PkgConfig::${mpi})
+  target_link_libraries(uvcoll_${mpi}_steps PRIVATE PkgConfig::${mpi} ${CMAKE_DL_LIBS})
   list(APPEND programs STEPS_OF_${mpi}=$<TARGET_FILE:uvcoll_${mpi}_steps>
                        EXAMPLE_WITH_${mpi}=$<TARGET_FILE:with_${mpi}>)
 endforeach()

@@ -151,6 +151,15 @@ class BesideOpenMpi(WithMpi, Mpirun):
         launcher = self.launch_steps(self.add_hosts(1), "mpi_init mpi_finalize init sum")
         self.assert_job_sums(launcher, 2)
 
+    def test_init_while_other_ranks_are_still_in_mpi_finalize(self):
+        hosts = self.add_hosts(1)
+        for world in (2, 4):
+            with self.subTest(world):
+                launcher = self.launch_with_mpi(
+                    hosts, world, RANK, "mpi_init", "mpi_finalize_in_turn", "init", "sum",
+                    linked=self.built("STEPS_OF"))
+                self.assert_job_sums(launcher, world)
+
 
 class BesideMpich(WithMpi, Mpiexec):
     def test_init_after_mpi_finalize(self):

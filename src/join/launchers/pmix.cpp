@@ -98,13 +98,20 @@ class Pmix final : public LauncherStore {
 
   bool fence(Clock::time_point deadline) override {
     std::future<pmix_status_t>& done = session.unfinished_fence;
-    if (!done.valid()) done = start_fence();
-    if (done.wait_until(deadline) != std::future_status::ready) {
-      stay_loaded();  // For the callback.
-      return false;
+    while (true) {
+      if (!done.valid()) done = start_fence();
+      if (done.wait_until(deadline) != std::future_status::ready) {
+        stay_loaded();  // For the callback.
+        return false;
+      }
+      // A rank that is late to leave MPI_Finalize is taken out of the fence, but will be back.
+      const pmix_status_t status = done.get();
+      if (status != partial_success || mpi_stage() != MpiStage::finalized) {
+        check(status, "wait for the other ranks");
+        return true;
+      }
+      if (Clock::now() >= deadline) return false;
     }
-    check(done.get(), "wait for the other ranks");
-    return true;
   }
 
   std::optional<std::string> read(int rank, const std::string& key) override {
@@ -127,6 +134,7 @@ class Pmix final : public LauncherStore {
   using Value = std::unique_ptr<pmix_value_t, FreeValue>;
 
   static constexpr const char* presence_key = "uvcoll-presence";
+  static constexpr pmix_status_t partial_success = -52;  // It has a name only from PMIx 4 on.
 
   static std::future<pmix_status_t> start_fence() {
     using Outcome = std::promise<pmix_status_t>;
