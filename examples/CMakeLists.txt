@@ -1,5 +1,6 @@
 foreach(source IN ITEMS worked_example.cpp overlap.cpp event_loop.cpp resume/resume.cpp
-                        training/data_parallel.cpp training/zero.cpp)
+                        training/data_parallel.cpp training/zero.cpp conjugate_gradients.cpp
+                        task_farm.cpp tensor_parallel.cpp)
   cmake_path(GET source STEM example)
   add_executable(${example} ${source})
   target_link_libraries(${example} PRIVATE uvcoll::uvcoll)
@@ -7,6 +8,8 @@ foreach(source IN ITEMS worked_example.cpp overlap.cpp event_loop.cpp resume/res
 endforeach()
 
 target_link_libraries(event_loop PRIVATE PkgConfig::uvcoll_libuv)
+# Its claim is about bits, which a fused multiply-add would change.
+target_compile_options(tensor_parallel PRIVATE -ffp-contract=off)
 
 foreach(mpi IN LISTS uvcoll_mpis)
   add_executable(with_${mpi} with_mpi.cpp)

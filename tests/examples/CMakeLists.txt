@@ -15,7 +15,8 @@ set(programs
   LAUNCHER=$<TARGET_FILE:uvcoll_cli>)
 
 # The time limit only guards against a hang.
-foreach(topic IN ITEMS basics training event_loop resume)
+foreach(topic IN ITEMS basics training event_loop resume conjugate_gradients task_farm
+                       tensor_parallel)
   add_test(NAME "examples: ${topic}" COMMAND Python3::Interpreter -B -m unittest test_${topic}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties("examples: ${topic}" PROPERTIES
