@@ -2,6 +2,7 @@
 
 include(uvcoll_programs.cmake)
 uvcoll_add_bench_program(job_connect jobs/connect.cpp uvcoll::uvcoll)
+uvcoll_add_bench_program(job_messages jobs/messages.cpp uvcoll::uvcoll)
 uvcoll_add_bench_program(job_soak jobs/soak.cpp uvcoll::uvcoll)
 uvcoll_add_bench_program(delaying_switch network/delaying_switch.cpp)
 uvcoll_add_bench_program(estimate estimate.cpp uvcoll_internal)

@@ -2,7 +2,6 @@
 // t^3 up to (t + 1)^3.
 
 #include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <exception>
 #include <stdexcept>
@@ -56,22 +55,20 @@ std::vector<Tally> manage(uvcoll::Comm& comm, int tasks) {
   }
 
   // A worker heeds whichever receive is ready first, so the stops wait for the last answer.
-  for (int worker = 1; worker != comm.world(); ++worker) comm.send(0, worker, stop_tag).get();
+  for (int worker = 1; worker != comm.world(); ++worker) comm.send(true, worker, stop_tag).get();
   return tallies;
 }
 
 void work(uvcoll::Comm& comm) {
-  enum : std::uint8_t { task, stop };
-  std::vector<uvcoll::Future<int>> inbox(2);
-  inbox[task] = comm.recv_value<int>(0, task_tag);
-  inbox[stop] = comm.recv_value<int>(0, stop_tag);
-  while (uvcoll::wait_any(inbox) == task) {
-    comm.send(count_primes(inbox[task].get()), 0, answer_tag).get();
-    inbox[task] = comm.recv_value<int>(0, task_tag);
+  auto task = comm.recv_value<int>(0, task_tag);
+  auto stop = comm.recv_value<bool>(0, stop_tag);
+  while (uvcoll::wait_any(task, stop) == 0) {
+    comm.send(count_primes(task.get()), 0, answer_tag).get();
+    task = comm.recv_value<int>(0, task_tag);
   }
-  inbox[stop].get();  // A future that failed is ready too, and this throws its error.
+  stop.get();  // A future that failed is ready too, and this throws its error.
   // Left posted, the receive would take the next message with its tag.
-  if (!inbox[task].cancel()) throw std::logic_error("a task came after the stop");
+  if (!task.cancel()) throw std::logic_error("a task came after the stop");
 }
 
 }  // namespace

@@ -2,10 +2,10 @@
 # takes a fifth off the smallest calls, with no need for link-time optimisation in users' builds.
 set(hot_path
   collectives/board/board.cpp collectives/board_transfers.cpp collectives/cached_plan.cpp
-  collectives/execution.cpp collectives/kernels/reduction.cpp
+  collectives/execution.cpp collectives/kernels/pairwise.cpp collectives/kernels/reduction.cpp
   engine/call_queue.cpp engine/call_runner.cpp engine/engine.cpp engine/validation.cpp
-  engine/messages/inbox.cpp engine/messages/message_stream.cpp engine/messages/outbox.cpp
-  engine/messages/peer_messages.cpp
+  engine/messages/any_source.cpp engine/messages/inbox.cpp engine/messages/message_stream.cpp
+  engine/messages/outbox.cpp engine/messages/peer_messages.cpp
   loop/comm.cpp loop/future.cpp loop/group_handle.cpp loop/runtime.cpp loop/waiter.cpp)
 add_library(uvcoll_hot_path OBJECT ${hot_path})
 if(UVCOLL_INLINE_HOT_PATH)

@@ -10,6 +10,8 @@ BASELINE = "baseline"
 BARE = "bare"
 PLAIN = "plain"
 MEMORIES = ORDINARY, SHARED = "ordinary", "shared"
+ORDERS = ("ring", "pairwise")
+NOT_PAIRWISE = ("ring", "tree")  # Algorithms.
 WAITS = ("adaptive", "spin", "sleep")
 
 # The command that starts this many ranks, without the harness's arguments.
@@ -42,20 +44,23 @@ def _name(*words: str) -> str:
 
 def our_contenders(
     command: Command, algorithms: Sequence[str], transports: Sequence[str], waits: Sequence[str],
-    memories: Sequence[str],
+    memories: Sequence[str], orders: Sequence[str] = (),
 ) -> list[Contender]:
-    """uvcoll once for each combination. With no `waits`, the environment's choice holds."""
+    """uvcoll once for each combination. With no `waits` or `orders`, the environment's hold."""
     return [
         Contender(
-            _name("uvcoll", algorithm, transport, wait, memory),
+            _name("uvcoll", algorithm, transport, wait, memory)
+            + (" pairwise" if order == "pairwise" else ""),
             "uvcoll",
             command,
             {"UVCOLL_ALGORITHM": algorithm, "UVCOLL_TRANSPORT": transport}
-            | ({"UVCOLL_WAIT": wait} if waits else {}),
+            | ({"UVCOLL_WAIT": wait} if waits else {})
+            | ({"UVCOLL_ORDER": order} if orders else {}),
             memory=memory,
         )
-        for algorithm, transport, wait, memory
-        in itertools.product(algorithms, transports, waits or WAITS[:1], memories)
+        for algorithm, transport, wait, memory, order in itertools.product(
+            algorithms, transports, waits or WAITS[:1], memories, orders or ORDERS[:1])
+        if order == "ring" or algorithm not in NOT_PAIRWISE
     ]
 
 

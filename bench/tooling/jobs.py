@@ -25,6 +25,7 @@ RECONNECTS = 1_000
 HOLDINGS = (("descriptors", "count", 0), ("threads", "count", 0), ("mappings", "count", 4),
             ("resident memory", "KiB", 256), ("heap", "KiB", 24))
 MPI_INIT, AND_A_CALL = "MPI_Init", " and a first all-reduce"
+RATE = "thousands a second"
 
 
 def kill(setup: Setup) -> Values:
@@ -131,6 +132,33 @@ def reconnect(setup: Setup) -> Values:
     yield "all flat", "1 for yes", float(flat)
 
 
+def serving(setup: Setup) -> Values:
+    streamed, answered, idle = setup.rows_from("serve", setup.size)[0]
+    yield "messages from senders that run ahead", RATE, streamed / 1e3
+    yield "messages that are each answered", RATE, answered / 1e3
+    yield "an idle server's use of a core", "%", 100 * idle
+
+
+def column(setup: Setup) -> Values:
+    yield "exchanging a column", "us", max(setup.values_from("column", setup.size))
+
+
+def against_fastest_peer(readings: Readings) -> Readings:
+    """How many times as fast as the peer with the best median, in each round."""
+    ratios = {}
+    for ours, rounds in readings.items():
+        peers = [peer for peer in readings if not peer.contender.startswith("uvcoll")
+                 and replace(peer, contender=ours.contender) == ours]
+        if peers and ours not in peers and ours.unit != "%":
+            power = 1 if ours.unit == RATE else -1
+            peer = max(peers, key=lambda each: median(readings[each]) ** power)
+            ratio = replace(ours, quantity=f"{ours.quantity}, against {peer.contender}",
+                            unit="times as fast")
+            ratios[ratio] = [(mine / theirs) ** power
+                             for mine, theirs in zip(rounds, readings[peer])]
+    return ratios
+
+
 @dataclass(frozen=True)
 class Measure:
     run: Callable[[Setup], Values]
@@ -138,6 +166,8 @@ class Measure:
     ranks: tuple[int, ...] = (4,)
     # Empty if it has no array.
     sizes: str = ""
+    # What a size is that of.
+    array: str = "all_reduce"
     transports: tuple[str, ...] = ("automatic",)
     peers: tuple[str, ...] = ()
     program: str = "job_uvcoll"
@@ -157,6 +187,10 @@ JOB_MEASURES = {
     "reconnect": Measure(reconnect, rounds=1, program="job_connect"),
     "groups": Measure(costs.groups, rounds=1, ranks=(2,), transports=("pipe", "shm", "tcp")),
     "growth": Measure(costs.growth, rounds=3, ranks=(26, 256), derive=costs.over_fewest_ranks),
+    "serving": Measure(serving, rounds=5, ranks=(65,), sizes="8,1K", peers=MPIS,
+                       program="job_messages", derive=against_fastest_peer, array="messages"),
+    "column": Measure(column, rounds=9, ranks=(2,), sizes="128,2K,8K,32K,256K", peers=MPIS,
+                      program="job_messages", derive=against_fastest_peer, array="a column"),
 }
 
 

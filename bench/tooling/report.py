@@ -167,13 +167,13 @@ def of_calls(
     }
 
 
-def of_jobs(plan: Plan, readings: dict[Reading, list[float]]) -> Report:
+def of_jobs(plan: Plan, readings: dict[Reading, list[float]], array: str) -> Report:
     def spread(rounds: Sequence[float]) -> dict[str, float]:
         return {"median": median(rounds), "least": min(rounds), "most": max(rounds)}
 
     parts = [f"{processor()}, {core_count()} cores. Interleaved rounds: {plan.rounds}."]
     for ranks, size in itertools.product(plan.ranks, plan.sizes or [0]):
-        title = f"{ranks} ranks" + (f", all_reduce of {format_size(size)}" if size else "")
+        title = f"{ranks} ranks" + (f", {array} of {format_size(size)}" if size else "")
         parts.append(_align([[title, "median", "least", "most"]] + [
             [f"  {reading.contender}: {reading.quantity} ({reading.unit})"]
             + [format_figure(value) for value in spread(rounds).values()]

@@ -8,7 +8,8 @@
 
 namespace uvcoll {
 
-/// The base of every error that uvcoll throws. All but `UsageError` fail the whole job.
+/// The base of every error that uvcoll throws. All but `UsageError` and `CancelledError` fail the
+/// whole job.
 class UVCOLL_PUBLIC Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -16,6 +17,12 @@ class UVCOLL_PUBLIC Error : public std::runtime_error {
 
 /// A bad argument, thrown by the call itself before anything is sent. The group stays usable.
 class UVCOLL_PUBLIC UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// From the future of a receive that `cancel` has withdrawn. The job goes on.
+class UVCOLL_PUBLIC CancelledError : public Error {
  public:
   using Error::Error;
 };

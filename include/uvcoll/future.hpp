@@ -10,6 +10,7 @@
 #include <utility>
 #include <uvcoll/detail/pending.hpp>
 #include <uvcoll/detail/results.hpp>
+#include <uvcoll/message.hpp>
 #include <vector>
 
 #pragma GCC visibility push(hidden)
@@ -44,12 +45,18 @@ class [[nodiscard]] UVCOLL_PUBLIC Future {
   T get() {
     [[maybe_unused]] const detail::Outcome outcome = pending_.take();
     if constexpr (std::same_as<T, std::size_t>) {
-      if (!outcome.storage) return outcome.count;
+      if (!outcome.storage) return outcome.received.count;
+    } else if constexpr (std::same_as<T, Received>) {
+      if (!outcome.storage) return outcome.received;
     }
     if constexpr (!std::is_void_v<T>) {
       return static_cast<detail::Result<T>&>(*outcome.storage).take();
     }
   }
+
+  /// Withdraws a receive that no message has matched, after which `get` throws `CancelledError`.
+  /// For any other future it returns false and changes nothing. It never waits for a peer.
+  bool cancel() { return pending_.cancel(); }
 
   /// A future for `f(value)`. An error skips `f`, and a future that `f` returns is flattened.
   /// `f` lives until that has finished too, so it may lend out what it captured, or be a coroutine.
@@ -183,6 +190,26 @@ Future<typename detail::WhenAll<T>::Values> when_all(std::vector<Future<T>> futu
   }
   state->count_down();
   return all;
+}
+
+/// Waits until one of `futures` is ready, and returns its index; of several, that of the first to
+/// have become so. It spends none, and skips those that are spent. With none left it is a
+/// `UsageError`.
+template <class T, template <class> class FutureOrTask>
+  requires detail::AnyFuture<FutureOrTask<T>>
+std::size_t wait_any(std::vector<FutureOrTask<T>>& futures) {
+  std::vector<const detail::Pending*> inputs;
+  inputs.reserve(futures.size());
+  for (Future<T>& future : futures) inputs.push_back(&detail::Access::pending(future));
+  return detail::Pending::wait_any({inputs.data(), inputs.size()});
+}
+
+/// The same for a few futures of any types.
+template <class First, class... Others>
+std::size_t wait_any(Future<First>& first, Future<Others>&... others) {
+  const auto inputs = {&std::as_const(detail::Access::pending(first)),
+                       &std::as_const(detail::Access::pending(others))...};
+  return detail::Pending::wait_any({inputs.begin(), inputs.size()});
 }
 
 }  // namespace uvcoll

@@ -35,12 +35,20 @@ enum class Wait : std::uint8_t {
   sleep,     ///< Asleep at once.
 };
 
+/// The order in which a reduction combines the ranks' values, which decides a floating-point
+/// result's bits.
+enum class Order : std::uint8_t {
+  ring,      ///< Around the ring, from the rank after the one whose chunk holds the element.
+  pairwise,  ///< (x0 + x1) + (x2 + x3) and so on, wherever the element lies.
+};
+
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Mode mode) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Algorithm algorithm) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Transport transport) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Wait wait) noexcept;
+[[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Order order) noexcept;
 
-/// Every rank of a job must use the same `mode`, `algorithm` and `transport`.
+/// Every rank of a job must use the same `mode`, `algorithm`, `transport` and `order`.
 struct UVCOLL_PUBLIC Options {
   Mode mode = Mode::concurrent;
   Algorithm algorithm = Algorithm::automatic;
@@ -63,6 +71,7 @@ struct UVCOLL_PUBLIC Options {
   /// How long to wait for the other ranks, at a rendezvous or another launcher; zero for no limit.
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
   Wait wait = Wait::adaptive;
+  Order order = Order::ring;
 
   /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
   [[nodiscard]] static Options from_env();

@@ -47,7 +47,7 @@ concept Number =
 template <class T>
 concept Plain =
     std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !std::is_member_pointer_v<T> &&
-    !std::ranges::view<T> && std::same_as<std::unwrap_reference_t<T>, T>;
+    !std::ranges::enable_view<T> && std::same_as<std::unwrap_reference_t<T>, T>;
 
 template <Number T>
 inline constexpr DType dtype_of = [] {

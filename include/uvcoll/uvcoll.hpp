@@ -10,9 +10,11 @@
 #include <uvcoll/future.hpp>
 #include <uvcoll/init.hpp>
 #include <uvcoll/log.hpp>
+#include <uvcoll/message.hpp>
 #include <uvcoll/options.hpp>
 #include <uvcoll/promise.hpp>
 #include <uvcoll/spawn.hpp>
+#include <uvcoll/strided.hpp>
 #include <uvcoll/task.hpp>
 #include <uvcoll/types.hpp>
 // IWYU pragma: end_exports

@@ -14,7 +14,8 @@ class ByteBuffer {
  public:
   ByteBuffer() = default;
   ByteBuffer(std::size_t size, std::pmr::memory_resource& memory)
-      : data_(static_cast<std::byte*>(memory.allocate(size)), {&memory, size}) {}
+      : data_(size == 0 ? nullptr : static_cast<std::byte*>(memory.allocate(size)),
+              {&memory, size}) {}
 
   [[nodiscard]] MutableBytes bytes() const noexcept {
     return {data_.get(), data_ ? data_.get_deleter().size : 0};

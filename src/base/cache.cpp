@@ -84,8 +84,9 @@ void copy_over_read(std::byte* to, Bytes from) noexcept {
 }
 
 void copy_past_cache(std::byte* to, Bytes from) noexcept {
-  is_zen() && from.size() >= 2 * KiB ? copy_lines<past_cache>(to, from, [](std::size_t /*at*/) {})
-                                     : copy_bytes(to, from);
+  is_zen() && from.size() >= least_copied_by_lines
+      ? copy_lines<past_cache>(to, from, [](std::size_t /*at*/) {})
+      : copy_bytes(to, from);
 }
 
 }  // namespace uvcoll::detail

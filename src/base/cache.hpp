@@ -26,10 +26,13 @@ extern Processor this_processor;
 
 inline bool is_zen() noexcept { return this_processor != Processor::other; }
 
+/// Below this, `memcpy` beats any loop of ours.
+inline constexpr std::size_t least_copied_by_lines = 2 * KiB;
+
 /// Whether it is slow to overwrite lines that another core has read, but not written. On an early
 /// Zen that takes 4 to 7 times as long. Elsewhere, the next three are a plain copy, or nothing.
 inline bool is_slow_to_overwrite(std::size_t bytes) noexcept {
-  return bytes >= 2 * KiB && this_processor == Processor::early_zen;
+  return bytes >= least_copied_by_lines && this_processor == Processor::early_zen;
 }
 
 /// For the only reader of a buffer that its writer will fill again: writes each line as it is.

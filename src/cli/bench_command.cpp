@@ -43,6 +43,7 @@ struct BenchArguments {
   std::optional<bool> bind;
   std::optional<Mode> mode;
   std::optional<Algorithm> algorithm;
+  std::optional<Order> order;
   std::optional<Transport> transport;
   Sweep sweep;
 };
@@ -172,6 +173,7 @@ int run_bench(const BenchArguments& given) {
   Options& options = sweep.options = Options::from_env();
   options.mode = given.mode.value_or(options.mode);
   options.algorithm = given.algorithm.value_or(options.algorithm);
+  options.order = given.order.value_or(options.order);
   options.transport = given.transport.value_or(options.transport);
   options.run_timeout = {};  // A sweep takes as long as it takes; `op_timeout` still ends a hang.
 
@@ -263,6 +265,7 @@ std::vector<Flag> bench_flags(BenchArguments& given) {
                    given.buffers, 1),
       choice_flag("--mode", given.mode),
       choice_flag("--algorithm", given.algorithm),
+      choice_flag("--order", given.order),
       choice_flag("--transport", given.transport),
       {"--memory", "NAME", "ordinary (the default), or shared for buffers from Comm::memory",
        [&](auto flag, auto text) {

@@ -87,6 +87,7 @@ SweepResult run_sweep(Comm& comm, const Sweep& sweep) {
               {"bind", sweep.bind},
               {"mode", to_string(sweep.options.mode)},
               {"algorithm", to_string(sweep.options.algorithm)},
+              {"order", to_string(sweep.options.order)},
               {"transport", to_string(sweep.options.transport)},
               {"memory", sweep.method.shared_memory ? "shared" : "ordinary"},
               {"agg_iters", sweep.method.aggregated},

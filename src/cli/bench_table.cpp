@@ -66,10 +66,11 @@ std::string heading(std::string_view Column::* part, bool overlap) {
 std::string table_head(const Json& report, bool overlap) {
   const auto field = [&](const char* name) { return text_of(report.at(name)); };
   const std::string title = fmt::format(
-      "# {}: ranks {}, cores {}, {}, mode {}, algorithm {}, transport {}{}\n#\n",
+      "# {}: ranks {}, cores {}, {}, mode {}, algorithm {}, transport {}{}{}\n#\n",
       field("collective"), field("ranks"), field("cores"),
       report.at("bind").get<bool>() ? "pinned" : "not pinned", field("mode"), field("algorithm"),
-      field("transport"), field("memory") == "shared" ? ", shared buffers" : "");
+      field("transport"), field("memory") == "shared" ? ", shared buffers" : "",
+      field("order") == "pairwise" ? ", pairwise order" : "");
   const std::string caption =
       overlap ? fmt::format("# The call alone, and with a sleep of {} ms between post and get\n",
                             benchmark::overlap_sleep.count())

@@ -57,6 +57,7 @@ Outcome try_all_reduce(const Ring& ring, Mode mode, std::size_t chunk, const Met
   Options options = Options::from_env();
   options.mode = mode;
   options.algorithm = Algorithm::ring;
+  options.order = Order::ring;
   options.transport = Transport::pipe;
   options.pipe_bytes = ring.pipe_bytes;
   options.zero_copy = false;

@@ -76,10 +76,7 @@ bool BoardTransfers::try_fold(const Fold& fold) {
   const MutableBytes into = call_.bytes_in(fold.into);
   const auto found = std::span(operands_).first(operands.size());
   if (fold.has_partial && call_.width_of(Buffer::partial) != call_.width_of(Buffer::in)) {
-    call_.cached->reduction.apply_in_float(into.data(), found, fold.into.count,
-                                           fold.sum == Sum::complete,
-                                           {.first = operands[0].region.buffer == Buffer::partial,
-                                            .out = fold.into.buffer == Buffer::partial});
+    call_.reduce_in_float(fold, found, into.data());
   } else if (operands.size() == 1) {
     copy(fold.into, found[0]);
   } else if (!into.empty()) {

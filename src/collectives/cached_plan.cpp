@@ -7,6 +7,7 @@ namespace uvcoll::detail {
 
 void CachedPlan::replace(const Call& call, PlanInput wanted, Tuning tuning,
                          const SharedMemory::Traits& host) {
+  if (is_exact(call.element.type, call.op)) tuning.order = Order::ring;  // Any will do.
   const Planner& chosen = select_planner(call.kind, call.element, tuning, wanted, host);
   use(chosen, call, wanted);
 }
@@ -26,7 +27,8 @@ void CachedPlan::use(const Planner& chosen, const Call& call, const PlanInput& g
   writes_past_cache = input.received.total() * width >= uncached_bytes && !reduces_in_place;
   stages = chosen.stages(input);
   plan_stage(0);
-  if (reduces(call.kind)) reduction = Reduction(element, op, input.world, call.combiner);
+  const int ranks = call.kind == Kind::inclusive_scan ? input.rank + 1 : input.world;
+  if (reduces(call.kind)) reduction = Reduction(element, op, ranks, call.combiner);
   reusable = input.is_even();  // Uneven chunks point into their request.
 }
 

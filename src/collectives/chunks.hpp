@@ -42,8 +42,11 @@ class Chunks {
 
   Bounds operator[](int j) const noexcept { return {offset(j), offset(j + 1)}; }
 
-  /// The chunk that holds an element, in the even cut.
+  /// The chunk that holds an element.
   [[nodiscard]] int holding(std::size_t element) const noexcept {
+    if (!even())
+      return static_cast<int>(std::upper_bound(offsets_, offsets_ + parts_, element) - offsets_) -
+             1;
     const std::size_t shorter = total_ / parts_;
     const std::size_t extra = total_ % parts_;
     return static_cast<int>(element < extra * (shorter + 1) ? element / (shorter + 1)

@@ -31,8 +31,11 @@ template <>
 [[gnu::visibility("hidden")]] inline constexpr auto names<Wait> =
     name_list("adaptive", "spin", "sleep");
 template <>
-[[gnu::visibility("hidden")]] inline constexpr auto names<Kind> = name_list(
-    "all_reduce", "reduce_scatter", "all_gather", "broadcast", "barrier", "reduce", "gather",
-    "scatter", "all_to_all", "exclusive_scan", "split", "close", "send", "recv");
+[[gnu::visibility("hidden")]] inline constexpr auto names<Order> = name_list("ring", "pairwise");
+template <>
+[[gnu::visibility("hidden")]] inline constexpr auto names<Kind> =
+    name_list("all_reduce", "reduce_scatter", "all_gather", "broadcast", "barrier", "reduce",
+              "gather", "scatter", "all_to_all", "exclusive_scan", "inclusive_scan", "split",
+              "close", "send", "recv", "recv_any");
 
 }  // namespace uvcoll::detail

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <span>
 #include <uvcoll/bounds.hpp>
+#include <uvcoll/options.hpp>
 #include <vector>
 
 #include "collectives/nodes.hpp"
@@ -65,17 +66,21 @@ struct Send {
   Region region;
 };
 
-/// Reduces its operands from left to right. With one operand it is a copy, and with none it
+/// Reduces its operands. With one operand it is a copy, and with none it
 /// writes the op's identity.
 struct Fold {
-  static constexpr std::size_t as_listed = SIZE_MAX;
+  enum class Adds : std::uint8_t {
+    left_to_right,
+    in_ring_order,  // The operands are all the ranks', from element `position` of the array on.
+    pairwise,       // They make up a subtree of that order.
+  };
 
   Region into;
   Sum sum;
   Bounds operands;
-  /// Unless `as_listed`, the operands are all the ranks', and are added in the ring order of the
-  /// elements from this one of the array on.
-  std::size_t position = as_listed;
+  Adds adds = Adds::left_to_right;
+  std::size_t position = 0;
+  bool is_lopsided = false;  // Its operands are sums of unequally many ranks.
   bool reads_streams = false;
   bool has_partial = false;
   bool is_posted_next = false;  // It ends its round, and its result is all that the next posts.
@@ -112,6 +117,7 @@ class Plan {
     posts_.clear();
     folds_.clear();
     operands_.clear();
+    ranks_.clear();
     counts_ = {};
     overwrites_posts = false;
   }
@@ -135,15 +141,27 @@ class Plan {
   }
 
   /// Starts a whole sum, of the elements from `position` on. Add an operand for each rank.
-  void fold_in_ring_order(Region into, std::size_t position) {
+  void fold_in_order(Order order, Region into, std::size_t position) {
     fold(into, {}, Sum::complete);
+    folds_.back().adds = order == Order::ring ? Fold::Adds::in_ring_order : Fold::Adds::pairwise;
     folds_.back().position = position;
   }
 
-  /// Extends the latest fold. Only its first operand may be partial.
-  void add_operand(const Operand& operand) {
+  void fold_pairwise(Region into, Sum sum) {
+    fold(into, {}, sum);
+    folds_.back().adds = Fold::Adds::pairwise;
+  }
+
+  /// Extends the latest fold with a sum of so many `ranks`. Only its first operand may be partial;
+  /// in a pairwise one, all or none.
+  void add_operand(const Operand& operand, int ranks = 1) {
     operands_.push_back(operand);
+    ranks_.push_back(ranks);
     Fold& latest = folds_.back();
+    // The last may well be short, and then is carried up as usual.
+    latest.is_lopsided |= ranks > ranks_[latest.operands.begin] ||
+                          (latest.operands.size() != 0 &&
+                           ranks_[latest.operands.end - 1] != ranks_[latest.operands.begin]);
     ++latest.operands.end;
     latest.reads_streams |= operand.remote() && !node_.has(operand.peer);
     latest.has_partial |= operand.region.buffer == Buffer::partial;
@@ -181,6 +199,12 @@ class Plan {
     return std::span(operands_).subspan(fold.operands.begin, fold.operands.size());
   }
 
+  /// How many ranks each operand covers; empty if that makes no difference.
+  [[nodiscard]] std::span<const int> ranks(const Fold& fold) const noexcept {
+    return std::span(ranks_).subspan(fold.operands.begin,
+                                     fold.is_lopsided ? fold.operands.size() : 0);
+  }
+
   bool overwrites_posts = false;
 
  private:
@@ -197,6 +221,7 @@ class Plan {
   std::vector<Send> posts_;
   std::vector<Fold> folds_;
   std::vector<Operand> operands_;
+  std::vector<int> ranks_;               // By operand.
   std::array<std::size_t, 4> counts_{};  // By `Buffer`.
 };
 

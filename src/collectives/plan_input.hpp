@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <limits>
 #include <uvcoll/bounds.hpp>
+#include <uvcoll/options.hpp>
 
 #include "collectives/chunks.hpp"
 #include "collectives/nodes.hpp"
@@ -27,6 +28,7 @@ struct PlanInput {
   std::size_t stage = 0;
   std::size_t grain = 1;  // The least work that is worth another rank's while.
   Nodes nodes{world};
+  Order order = Order::ring;
 
   [[nodiscard]] bool is_even() const noexcept { return chunks.even() && received.even(); }
 

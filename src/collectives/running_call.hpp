@@ -50,12 +50,30 @@ struct RunningCall {
   /// Adds up `count` elements of `fold` from `first` on. `operands` point at those, and are spent.
   void reduce(const Fold& fold, std::span<const std::byte*> operands, Output out, std::size_t first,
               std::size_t count) const {
-    if (fold.position == Fold::as_listed) {
-      cached->reduction.apply(out, operands, count, fold.sum == Sum::complete);
+    Reduction& reduction = cached->reduction;
+    const bool complete = fold.sum == Sum::complete;
+    if (fold.adds == Fold::Adds::left_to_right) {
+      reduction.apply(out, operands, count, complete);
+    } else if (fold.adds == Fold::Adds::pairwise) {
+      reduction.apply_pairwise(out, operands, cached->plan.ranks(fold), count, complete, {});
     } else {
       const std::size_t begin = fold.position + first;
-      cached->reduction.apply_in_ring_order(out, operands, {begin, begin + count},
-                                            cached->input.chunks);
+      reduction.apply_in_ring_order(out, operands, {begin, begin + count}, cached->input.chunks);
+    }
+  }
+
+  /// The same for a whole fold of 16-bit floats that has to do with `partial`.
+  void reduce_in_float(const Fold& fold, std::span<const std::byte*> operands,
+                       std::byte* out) const {
+    const Reduction::InFloat which{
+        .first = cached->plan.operands(fold).front().region.buffer == Buffer::partial,
+        .out = fold.into.buffer == Buffer::partial};
+    const bool complete = fold.sum == Sum::complete;
+    if (fold.adds == Fold::Adds::pairwise && operands.size() > 1) {
+      cached->reduction.apply_pairwise({out}, operands, cached->plan.ranks(fold), fold.into.count,
+                                       complete, which);
+    } else {
+      cached->reduction.apply_in_float(out, operands, fold.into.count, complete, which);
     }
   }
 

@@ -24,8 +24,13 @@ class Scratch {
   }
 
   void give_back() {
-    if (!memory_.empty()) pool_.push_back(std::exchange(memory_, {}));
+    if (memory_.empty()) return;
+    if (pool_.size() < most_spare) pool_.push_back(std::move(memory_));
+    memory_ = std::vector<std::byte>();
   }
+
+  /// A pool that has room for this many never allocates.
+  static constexpr std::size_t most_spare = 16;
 
  private:
   Pool& pool_;

@@ -23,6 +23,10 @@ constexpr std::size_t recursive_doubling_limit = 16 * KiB;
 constexpr std::size_t chain_link_bytes = 128 * KiB;
 /// A step between nodes takes about as long as this many bytes.
 constexpr std::size_t step_cost = 32 * KiB;
+/// Each further message in it, about this many.
+constexpr std::size_t message_cost = 8 * KiB;
+/// A butterfly may need a link for each of its nodes, if their number is prime.
+constexpr std::size_t most_partners = 64;
 
 /// What a rank posts on its board at once.
 constexpr std::size_t post_bytes = 256 * KiB;
@@ -52,10 +56,12 @@ struct Choice {
   const Planner* planner;
   std::size_t slice;  // Zero for what suits the streams.
   std::size_t grain;
+  bool ignores_nodes = false;
 };
 
 struct Criteria {
   Algorithm algorithm;
+  Order order;
   int world;
   Nodes nodes;
   std::size_t bytes;
@@ -80,8 +86,14 @@ struct Criteria {
   [[nodiscard]] bool fetches_at_most(std::size_t limit) const {
     return bytes <= limit / static_cast<std::size_t>(world - 1);
   }
-  /// For large arrays on few ranks, of the two algorithms that keep ring order.
+  /// With two ranks there is only one order.
+  [[nodiscard]] bool adds_pairwise() const { return order == Order::pairwise && world > 2; }
+  [[nodiscard]] const butterfly::Planners& butterflies() const {
+    return rounds_once ? butterfly::rounding_once : butterfly::plain;
+  }
+  /// For large arrays on few ranks, in place of `direct`.
   [[nodiscard]] bool wants_ring() const {
+    if (adds_pairwise()) return false;
     return asks(Algorithm::ring) || (asks(Algorithm::automatic) && slow_links && !rounds_once);
   }
 
@@ -111,8 +123,40 @@ struct Ways {
   const Planner& transposing;
   const Planner& ring;
   const Planner& node_ring;
-  std::size_t laps;  // Of the ring.
+  const Planner& butterfly;
+  const Planner* unsplit_butterfly;  // Or null.
+  std::size_t laps;                  // Of the ring.
 };
+
+/// The cheapest that has been offered.
+struct Offers {
+  void add(std::size_t given_cost, const Choice& given) {
+    if (given_cost >= cost) return;
+    cost = given_cost;
+    choice = given;
+  }
+
+  std::size_t cost;
+  Choice choice;
+};
+
+void offer_butterflies(const Criteria& criteria, const Ways& ways, Offers& offers) {
+  const auto h = static_cast<std::size_t>(criteria.nodes.count());
+  const std::size_t n = criteria.bytes;
+  const butterfly::Traffic traffic =
+      butterfly::traffic(criteria.nodes, criteria.rounds_once ? 2 * n : n);
+  if (traffic.partners > most_partners) return;
+  const std::size_t steps =
+      (traffic.steps * step_cost) + ((traffic.partners - traffic.steps) * message_cost);
+  if (ways.unsplit_butterfly != nullptr && n <= log_step_limit) {
+    offers.add(steps + traffic.unsplit, {*ways.unsplit_butterfly, 0, lane_grain});
+  }
+  const bool spreads = ways.butterfly.slices == Planner::Slices::array;
+  const std::size_t share = criteria.is_flat() ? 2 * post_bytes : post_bytes;
+  const std::size_t slice = spreads ? std::min(h, 16UL) * share : std::min(share, 16 * share / h);
+  offers.add((spreads ? (2 * steps) + (n - (n / h)) : steps) + traffic.split,
+             {ways.butterfly, slice, lane_grain});
+}
 
 /// By the steps and bytes on a node's link, which docs/algorithms.md states.
 Choice cheapest(const Criteria& criteria, const Ways& ways) {
@@ -127,25 +171,40 @@ Choice cheapest(const Criteria& criteria, const Ways& ways) {
   const std::size_t ring = (ways.laps * (h - 1) * (step_cost + (n / h))) +
                            (criteria.is_flat() ? 0 : step_cost + (n / h));
 
-  if (ways.gathering != nullptr && criteria.fetches_at_most(4 * log_step_limit) &&
-      gathering <= std::min(transposing, ring)) {
-    return *ways.gathering;
+  Offers offers{transposing, {ways.transposing, window}};
+  if (criteria.adds_pairwise()) {
+    offer_butterflies(criteria, ways, offers);
+  } else if (ring <= transposing) {
+    offers = {ring, criteria.is_flat() && !criteria.rounds_once
+                        ? ways.ring
+                        : Choice(ways.node_ring, post_bytes, lane_grain)};
   }
-  if (transposing < ring) return {ways.transposing, window};
-  if (criteria.is_flat() && !criteria.rounds_once) return ways.ring;
-  return {ways.node_ring, post_bytes, lane_grain};
+  const bool gathers = ways.gathering != nullptr && criteria.fetches_at_most(4 * log_step_limit) &&
+                       gathering <= offers.cost;
+  return gathers ? *ways.gathering : offers.choice;
+}
+
+/// What `halving_doubling` means in pairwise order.
+Choice between_ranks(const Planner& planner) {
+  Choice choice(planner);
+  choice.ignores_nodes = true;
+  return choice;
 }
 
 Choice for_all_reduce(const Criteria& criteria) {
   if (criteria.asks(Algorithm::ring)) return ring::all_reduce;
   if (criteria.asks(Algorithm::tree)) return tree::all_reduce;
+  const butterfly::Planners& butterflies = criteria.butterflies();
   if (criteria.asks(Algorithm::halving_doubling)) {
-    return criteria.bytes <= recursive_doubling_limit ? halving_doubling::recursive_doubling
-                                                      : halving_doubling::all_reduce;
+    const bool is_small = criteria.bytes <= recursive_doubling_limit;
+    if (criteria.adds_pairwise())
+      return between_ranks(is_small ? butterflies.unsplit_all_reduce : butterflies.all_reduce);
+    return is_small ? halving_doubling::recursive_doubling : halving_doubling::all_reduce;
   }
   if (criteria.spares_links()) {
     return cheapest(criteria, {&leaders::gathering_all_reduce, leaders::transposing_all_reduce,
-                               ring::all_reduce, node_ring::all_reduce, 2});
+                               ring::all_reduce, node_ring::all_reduce, butterflies.all_reduce,
+                               &butterflies.unsplit_all_reduce, 2});
   }
   const bool pair_over_tcp = criteria.world == 2 && criteria.slow_links;
   if (!criteria.has_many_ranks() &&
@@ -164,7 +223,8 @@ Choice for_reduce_scatter(const Criteria& criteria) {
   if (criteria.spares_links()) {
     return cheapest(criteria,
                     {&leaders::gathering_reduce_scatter, leaders::transposing_reduce_scatter,
-                     ring::reduce_scatter, node_ring::reduce_scatter, 1});
+                     ring::reduce_scatter, node_ring::reduce_scatter,
+                     criteria.butterflies().reduce_scatter, nullptr, 1});
   }
   if (criteria.wants_ring()) return ring::reduce_scatter;
   if (criteria.is_one_node() && criteria.has_many_ranks() && criteria.bytes <= reducer_grain) {
@@ -207,30 +267,34 @@ Choice for_broadcast(const Criteria& criteria) {
 
 Choice for_reduce(const Criteria& criteria) {
   if (criteria.asks(Algorithm::ring)) return ring::reduce;
-  if (criteria.asks_log_steps()) return tree::reduce;
+  if (criteria.asks_log_steps()) {
+    return criteria.adds_pairwise() ? between_ranks(criteria.butterflies().reduce) : tree::reduce;
+  }
   if (criteria.world == 2 || criteria.fetches_at_most(log_step_limit)) {
     return {gathered::reduce, criteria.on_board(criteria.one_way_bytes())};
   }
   if (criteria.spares_links()) {
-    return cheapest(criteria,
-                    {nullptr, leaders::transposing_reduce, ring::reduce, node_ring::reduce, 1});
+    return cheapest(criteria, {nullptr, leaders::transposing_reduce, ring::reduce,
+                               node_ring::reduce, criteria.butterflies().reduce, nullptr, 1});
   }
   if (criteria.is_one_node()) return criteria.with_reducers(reducers::reduce);
   if (criteria.wants_ring()) return ring::reduce;
   return {direct::reduce, criteria.part_bytes()};
 }
 
-Choice for_exclusive_scan(const Criteria& criteria) {
-  if (!criteria.asks(Algorithm::automatic) && !criteria.asks(Algorithm::direct)) {
-    return ring::exclusive_scan;
+/// A scan adds in rank order, whatever the order of the other reductions.
+Choice for_scan(const Criteria& criteria, const Planner& direct, const Planner& chain,
+                const Planner& chain_rounding_once) {
+  const bool is_automatic = criteria.asks(Algorithm::automatic);
+  const bool is_small =
+      criteria.is_one_node()
+          ? criteria.world <= 4 || criteria.fetches_at_most(log_step_limit)
+          : !criteria.has_many_ranks() && criteria.fetches_at_most(gathered_limit);
+  if (criteria.asks(Algorithm::direct) || (is_automatic && is_small)) {
+    return {direct, criteria.on_board(criteria.one_way_bytes())};
   }
-  const bool direct = criteria.is_one_node()
-                          ? criteria.world <= 4 || criteria.fetches_at_most(log_step_limit)
-                          : !criteria.has_many_ranks() && criteria.fetches_at_most(gathered_limit);
-  if (direct || criteria.asks(Algorithm::direct)) {
-    return {direct::exclusive_scan, criteria.on_board(criteria.one_way_bytes())};
-  }
-  return criteria.rounds_once ? ring::exclusive_scan_rounding_once : ring::exclusive_scan;
+  return criteria.rounds_once && (is_automatic || criteria.adds_pairwise()) ? chain_rounding_once
+                                                                            : chain;
 }
 
 Choice choose(Kind kind, const Criteria& criteria) {
@@ -245,7 +309,12 @@ Choice choose(Kind kind, const Criteria& criteria) {
     case Kind::split: return for_all_gather(criteria);
     case Kind::broadcast: return for_broadcast(criteria);
     case Kind::reduce: return for_reduce(criteria);
-    case Kind::exclusive_scan: return for_exclusive_scan(criteria);
+    case Kind::exclusive_scan:
+      return for_scan(criteria, direct::exclusive_scan, ring::exclusive_scan,
+                      ring::exclusive_scan_rounding_once);
+    case Kind::inclusive_scan:
+      return for_scan(criteria, direct::inclusive_scan, ring::inclusive_scan,
+                      ring::inclusive_scan_rounding_once);
     case Kind::gather: return {direct::gather, criteria.on_board(most_one_way_bytes)};
     case Kind::scatter: return {direct::scatter, one_way};
     case Kind::all_to_all: return {direct::all_to_all, criteria.part_bytes()};
@@ -261,12 +330,14 @@ Choice choose(Kind kind, const Criteria& criteria) {
 const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInput& input,
                               SharedMemory::Traits host) {
   const bool demo_mode = tuning.mode != Mode::concurrent;
+  input.order = reduces(kind) ? tuning.order : Order::ring;
+  const Algorithm for_demos = input.order == Order::ring ? Algorithm::ring : Algorithm::direct;
   const Algorithm algorithm =
-      demo_mode && tuning.algorithm == Algorithm::automatic ? Algorithm::ring : tuning.algorithm;
-  const Choice choice =
-      choose(kind, {algorithm, input.world, input.nodes, input.chunks.total() * element.bytes,
-                    is_16_bit_float(element.type), tuning.transport == Transport::tcp,
-                    input.nodes.count() == 1 ? host : SharedMemory::Traits()});
+      demo_mode && tuning.algorithm == Algorithm::automatic ? for_demos : tuning.algorithm;
+  const Choice choice = choose(
+      kind, {algorithm, input.order, input.world, input.nodes, input.chunks.total() * element.bytes,
+             is_16_bit_float(element.type), tuning.transport == Transport::tcp,
+             input.nodes.count() == 1 ? host : SharedMemory::Traits()});
 
   const auto elements = [&](std::size_t bytes) { return std::max(bytes / element.bytes, 1UL); };
   const std::size_t slice = choice.slice != 0 ? choice.slice : stream_slice_for(tuning.transport);
@@ -274,7 +345,7 @@ const Planner& select_planner(Kind kind, Element element, Tuning tuning, PlanInp
   const bool whole = demo_mode || choice.planner->slices == Planner::Slices::nothing;
   input.slice = whole ? unsliced : elements(slice);
   input.grain = elements(choice.grain);
-  if (!choice.planner->takes(input.nodes)) input.nodes = Nodes(input.world);
+  if (choice.ignores_nodes || !choice.planner->takes(input.nodes)) input.nodes = Nodes(input.world);
   return *choice.planner;
 }
 

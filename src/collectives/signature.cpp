@@ -11,6 +11,8 @@ namespace uvcoll::detail {
 
 std::string describe(Element element) {
   if (element.type == senders_type) return "an Array";
+  if (element.type == complex64_type) return "complex<float>";
+  if (element.type == complex128_type) return "complex<double>";
   if (element.type == opaque_type) return fmt::format("{}-byte values", element.bytes);
   return std::string(name_of(element.type));
 }
@@ -40,6 +42,7 @@ std::string describe(const Signature& call) {
   add_unless_default("algorithm", call.tuning.algorithm);
   add_unless_default("mode", call.tuning.mode);
   add_unless_default("transport", call.tuning.transport);
+  add_unless_default("order", call.tuning.order);
   return fmt::format("{}({})", name_of(call.kind), fmt::join(details, ", "));
 }
 

@@ -14,7 +14,8 @@ namespace uvcoll::detail {
 struct Tuning {
   Mode mode : 2 = Mode::concurrent;
   Algorithm algorithm : 3 = Algorithm::automatic;
-  Transport transport : 3 = Transport::automatic;
+  Transport transport : 2 = Transport::automatic;
+  Order order : 1 = Order::ring;
 };
 
 /// All that ranks must agree on about a collective. It is the first thing that a call writes on
@@ -50,12 +51,17 @@ constexpr std::uint64_t mix(std::uint64_t digest, std::uint64_t value) noexcept 
   return product ^ (product >> 29U);
 }
 
-constexpr bool reduces(Kind kind) noexcept {
-  return kind == Kind::all_reduce || kind == Kind::reduce_scatter || kind == Kind::reduce ||
-         kind == Kind::exclusive_scan;
+constexpr bool is_scan(Kind kind) noexcept {
+  return kind == Kind::exclusive_scan || kind == Kind::inclusive_scan;
 }
 
-constexpr bool is_message(Kind kind) noexcept { return kind == Kind::send || kind == Kind::recv; }
+constexpr bool reduces(Kind kind) noexcept {
+  return kind == Kind::all_reduce || kind == Kind::reduce_scatter || kind == Kind::reduce ||
+         is_scan(kind);
+}
+
+constexpr bool is_message(Kind kind) noexcept { return kind >= Kind::send; }
+constexpr bool is_receive(Kind kind) noexcept { return kind >= Kind::recv; }
 
 constexpr bool has_root(Kind kind) noexcept {
   return kind == Kind::broadcast || kind == Kind::reduce || kind == Kind::gather ||

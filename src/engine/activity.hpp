@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,12 +7,12 @@
 
 #include "engine/failure.hpp"
 #include "engine/group_members.hpp"
+#include "engine/timeouts.hpp"
 
 namespace uvcoll::detail {
 
-using Duration = std::chrono::milliseconds;
-
-/// Something that progresses by itself: a group's collectives, or its messages with one peer.
+/// Something that progresses by itself: a group's collectives, its messages with one peer, or its
+/// receives from any.
 class Activity {
  public:
   /// The watchdog's notes on an activity that may have stopped moving.
@@ -22,6 +21,8 @@ class Activity {
     Duration length{};
     Duration next_query{};
     Duration last_warning{};
+    Duration next_census{};
+    std::optional<Duration> limit{};
   };
 
   explicit Activity(GroupMembers& members) : members_(members) {}
@@ -55,6 +56,11 @@ class Activity {
   [[nodiscard]] virtual std::string describe() const = 0;
   /// The number of the collective in hand, or 0.
   [[nodiscard]] virtual std::uint64_t sequence() const { return 0; }
+  /// How long what is pending may go without progress, if a call has `usual` unless it says
+  /// otherwise.
+  [[nodiscard]] virtual Duration timeout(Duration usual) const { return usual; }
+  /// For a wait that any one of its peers can end: a job-wide rank that may yet do so.
+  [[nodiscard]] virtual std::optional<int> witness() const { return std::nullopt; }
   /// Called while nothing moves. Gives up on peers that are known never to come.
   virtual void on_stalled() = 0;
 

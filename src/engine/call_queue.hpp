@@ -53,6 +53,9 @@ class CallQueue final : public Activity {
   [[nodiscard]] std::uint64_t progress() const override;
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] std::uint64_t sequence() const override { return current_.sequence; }
+  [[nodiscard]] Duration timeout(Duration usual) const override {
+    return queue_.front().timeout.value_or(usual);
+  }
   void on_stalled() override;
 
  private:

@@ -36,8 +36,7 @@ CallRunner::CallRunner(EngineContext& context, const GroupMembers& members)
       members_(members),
       tuning_(context.tuning),
       host_(members.board != nullptr ? members.board->traits() : SharedMemory::Traits()),
-      execution_(*this, context.scratch, members.world(), context.tuning.mode, members.board),
-      packed_(context.scratch) {
+      execution_(*this, context.scratch, members.world(), context.tuning.mode, members.board) {
   if (members.spans_hosts) tuning_.transport = Transport::tcp;  // The slowest link decides.
 }
 
@@ -64,6 +63,8 @@ Signature CallRunner::signature_of(const Request& request, std::uint64_t sequenc
     if (!request.recv_offsets.empty()) {
       signature.layout = layout_of(request.recv_offsets, members_.world());
     }
+  } else if (call.kind == Kind::reduce_scatter && !request.send_offsets.empty()) {
+    signature.layout = layout_of(request.send_offsets, members_.world());
   } else if (call.kind == Kind::gather || call.kind == Kind::scatter ||
              call.kind == Kind::all_to_all) {
     signature.count = Signature::pairwise_count;
@@ -82,7 +83,7 @@ void CallRunner::start(Request& request, const Signature& signature) {
   Call& call = request.call;
   if (request.owns()) {
     if (call.kind == Kind::reduce_scatter) {
-      make_room(Chunks(call.in.count, members_.world())[members_.rank].size());
+      make_room(chunks_of_payload()[members_.rank].size());
     } else if (call.kind == Kind::split) {
       make_room(members_.job_ranks.size());
     } else if (call.kind == Kind::reduce && !is_root()) {
@@ -90,10 +91,15 @@ void CallRunner::start(Request& request, const Signature& signature) {
     } else {
       call.out = {const_cast<void*>(call.in.data), call.in.count};
     }
-  } else if (!request.pieces.empty()) {
-    pack();
+  } else if (request.packing.is_needed()) {
+    request.packing.pack(call, has_result(call) ? call.out.count : 0, context_.scratch);
   }
   start_payload();
+}
+
+bool CallRunner::has_result(const Call& call) const {
+  if (call.kind == Kind::broadcast) return !is_root();
+  return is_root() || (call.kind != Kind::reduce && call.kind != Kind::gather);
 }
 
 bool CallRunner::advance() {
@@ -104,7 +110,6 @@ bool CallRunner::advance() {
     start_payload();
     return advance();
   }
-  if (!request_->pieces.empty()) unpack();
   return true;
 }
 
@@ -220,27 +225,6 @@ void CallRunner::run(const Call& call, Chunks chunks, Chunks received, bool is_p
   cached.is_payload = is_payload;
   execution_.start(signature_, cached, static_cast<const std::byte*>(call.in.data),
                    static_cast<std::byte*>(call.out.data));
-}
-
-void CallRunner::pack() {
-  Call& call = request_->call;
-  std::byte* const packed = packed_.at_least(call.in.count * call.element.bytes);
-  std::byte* next = packed;
-  for (const Bytes piece : request_->pieces) {
-    copy_bytes(next, piece);
-    next += piece.size();
-  }
-  call.in.data = packed;
-  call.out = {packed, call.in.count};
-}
-
-void CallRunner::unpack() {
-  const auto* next = static_cast<const std::byte*>(request_->call.out.data);
-  for (const MutableBytes piece : request_->pieces) {
-    copy_bytes(piece.data(), {next, piece.size()});
-    next += piece.size();
-  }
-  packed_.give_back();
 }
 
 }  // namespace uvcoll::detail

@@ -52,8 +52,7 @@ class CallRunner : Links {
   [[nodiscard]] Chunks chunks_of_payload() const;
   void run(const Call& call, Chunks chunks, Chunks received, bool is_payload);
   void exchange(Kind kind, const void* in, void* out, std::size_t count);
-  void pack();
-  void unpack();
+  [[nodiscard]] bool has_result(const Call& call) const;
   [[nodiscard]] bool is_root() const noexcept { return request_->call.peer == members_.rank; }
 
   EngineContext& context_;
@@ -62,7 +61,7 @@ class CallRunner : Links {
   SharedMemory::Traits host_;
   Execution execution_;
   /// By kind, for lengths and for payloads, so that alternating calls keep their plans.
-  std::array<std::array<CachedPlan, names<Kind>.size()>, 2> plans_;
+  std::array<std::array<CachedPlan, static_cast<std::size_t>(Kind::send)>, 2> plans_;
 
   Request* request_ = nullptr;
   Signature signature_;
@@ -70,7 +69,6 @@ class CallRunner : Links {
   Preamble preamble_;
   std::vector<std::size_t> own_counts_;
   std::vector<std::size_t> peer_counts_;
-  Scratch packed_;
 };
 
 }  // namespace uvcoll::detail

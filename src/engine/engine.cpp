@@ -8,14 +8,15 @@
 namespace uvcoll::detail {
 
 Engine::Engine(Network& network, int rank, int world, const Options& options, Warn warn)
-    : context_{network, rank, {options.mode, options.algorithm, options.transport}},
+    : context_{network, rank, {options.mode, options.algorithm, options.transport, options.order}},
       world_(world),
-      watchdog_(network, rank, world, options,
+      watchdog_(network, context_.departed, rank, world, options,
                 {[this](int peer, const Query& query) {
                    // A rank that is not reading needs no second question.
                    if (!context_.network.backed_up(peer)) send_notice(peer, query);
                  },
                  std::move(warn)}) {
+  context_.scratch.reserve(Scratch::most_spare);
   SharedMemory* const memory = network.shared_memory();
   if (memory != nullptr && network.share_memory(rank, rank)) context_.boards.emplace(*memory);
 }
@@ -33,7 +34,7 @@ std::shared_ptr<Group> Engine::open_group(GroupId id, std::vector<int> members,
     made.carrier = Multiplexer::shared;
   }
   if (!failure_) guarded([&] { find_nodes(made, boards); });
-  auto group = std::make_shared<Group>(context_, std::move(made));
+  auto group = std::make_shared<Group>(context_, std::move(made), busy_);
   if (!failure_) {
     groups_.emplace(id, group);
     context_.streams.open(id);
@@ -74,17 +75,30 @@ std::vector<std::shared_ptr<Group>> Engine::open_groups() const {
   return open;
 }
 
+template <class Messages>
+void Engine::post_message(Messages& messages, Request& request) {
+  busy_.add(messages);
+  // Or a short limit would count the time that earlier calls have waited.
+  if (request.timeout) messages.stall.progress.reset();
+  guarded([&] { messages.post(request); });
+}
+
 std::uint64_t Engine::post(Group& group, Request& request) {
   const Kind kind = request.call.kind;
-  if (kind == Kind::close) group.members().closing = true;
+  request.timeout = group.members().timeout;
+  watchdog_.note_post();
+  if (kind == Kind::close) {
+    group.members().closing = true;
+    group.any_source().stall.progress.reset();  // From now on it has a limit.
+  }
   if (group.collectives().closed()) {
     context_.finish(request);
   } else if (failure_) {
     context_.finish(request, failure_);
   } else if (is_message(kind)) {
-    PeerMessages& messages = group.messages(request.call.peer);
-    busy_.add(messages);
-    guarded([&] { messages.post(request); });
+    request.number = ++group.members().messages_posted;
+    kind == Kind::recv_any ? post_message(group.any_source(), request)
+                           : post_message(group.messages(request.call.peer), request);
   } else {
     busy_.add(group.collectives());
     return group.collectives().post(request);
@@ -111,6 +125,7 @@ void Engine::remove_closed_group(const GroupMembers& members) {
   busy_.remove_all_of(members);
   context_.streams.release(members.id, collectives.all_have_closed());
   if (members.board != nullptr && collectives.all_have_closed()) members.board->retire();
+  if (!collectives.all_have_closed()) closed_alone_.insert(*group);
   groups_.erase(group);
 }
 
@@ -182,8 +197,10 @@ void Engine::handle(int from, Notice notice) {
 
 Status Engine::status_for(int asker, const Query& query) const {
   Status status{.query = query, .doing = {}, .waits_for = {}, .group = {}};
-  if (const auto group = groups_.find(query.group); group != groups_.end()) {
-    status.group = group->second->report(asker, query.sequence);
+  for (const Groups* groups : {&groups_, &closed_alone_}) {
+    if (const auto group = groups->find(query.group); group != groups->end()) {
+      status.group = group->second->report(asker, query.sequence);
+    }
   }
   if (query.round == 0) return status;  // The rest is for a table of all ranks.
 
@@ -191,7 +208,8 @@ Status Engine::status_for(int asker, const Query& query) const {
   int others = 0;
   for (const Activity* activity : busy_.all()) {
     if (!activity->pending()) continue;
-    activity->add_waits(waits);
+    // A wait for any rank is part of no cycle.
+    if (!activity->witness()) activity->add_waits(waits);
     status.stalled = status.stalled || (activity->stall.length != Duration::zero() &&
                                         activity->stall.progress == activity->progress());
     if (status.doing.empty()) {
@@ -200,6 +218,7 @@ Status Engine::status_for(int asker, const Query& query) const {
       ++others;
     }
   }
+  status.is_stuck = groups_.empty() || (status.stalled && watchdog_.has_been_quiet());
   if (others != 0) status.doing += fmt::format(", and {} more", others);
   if (failure_) {
     status.doing = "has failed";

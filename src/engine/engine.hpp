@@ -72,6 +72,10 @@ class Engine {
   }
 
  private:
+  using Groups = std::map<GroupId, std::shared_ptr<Group>>;
+
+  template <class Messages>
+  void post_message(Messages& messages, Request& request);
   void fail_with_current_exception() noexcept;
   void find_nodes(GroupMembers& members, std::span<const BoardAddress> boards);
   void remove_closed_group(const GroupMembers& members);
@@ -82,7 +86,8 @@ class Engine {
 
   EngineContext context_;
   int world_;
-  std::map<GroupId, std::shared_ptr<Group>> groups_;
+  Groups groups_;
+  Groups closed_alone_;  // Other members may still be waiting for this rank's messages.
   BusyList busy_;
   Watchdog watchdog_;
   std::vector<Notice> own_notices_;

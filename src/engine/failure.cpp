@@ -11,6 +11,7 @@ void Failure::raise() const {
     case Type::mismatch: throw MismatchError(message);
     case Type::deadlock: throw DeadlockError(message);
     case Type::timeout: throw TimeoutError(message);
+    case Type::cancelled: throw CancelledError(message);
     case Type::peer: break;
   }
   throw PeerError(rank, message);

@@ -8,9 +8,10 @@
 
 namespace uvcoll::detail {
 
-/// Why a job, or one receive at its close, has failed. It travels between processes as it is.
+/// Why a job has failed, or one receive that was cancelled or left at a close. A job's travels
+/// between processes as it is.
 struct Failure {
-  enum class Type : std::uint8_t { peer, mismatch, deadlock, timeout };
+  enum class Type : std::uint8_t { peer, mismatch, deadlock, timeout, cancelled };
 
   /// Throws the public error of this type.
   [[noreturn]] void raise() const;

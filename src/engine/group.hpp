@@ -2,41 +2,38 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <memory>
 #include <utility>
-#include <vector>
 
 #include "engine/call_queue.hpp"
 #include "engine/group_members.hpp"
-#include "engine/messages/peer_messages.hpp"
+#include "engine/messages/any_source.hpp"
+#include "engine/messages/group_messages.hpp"
 #include "engine/notices.hpp"
 
 namespace uvcoll::detail {
 
-/// This rank's side of one group: its collectives, and its messages with each member.
+/// This rank's side of one group: its collectives and its messages.
 class Group {
  public:
-  Group(EngineContext& context, GroupMembers members)
-      : context_(context),
-        members_(std::move(members)),
+  Group(EngineContext& context, GroupMembers members, BusyList& busy)
+      : members_(std::move(members)),
         collectives_(context, members_),
-        messages_(members_.job_ranks.size()) {}
+        messages_(context, members_),
+        any_source_(context, members_, messages_, busy) {}
 
   GroupMembers& members() noexcept { return members_; }
   CallQueue& collectives() noexcept { return collectives_; }
-
-  PeerMessages& messages(int member) {
-    auto& slot = messages_[static_cast<std::size_t>(member)];
-    if (!slot) slot = std::make_unique<PeerMessages>(context_, members_, member);
-    return *slot;
-  }
+  PeerMessages& messages(int member) { return messages_.with(member); }
+  AnySource& any_source() noexcept { return any_source_; }
 
   [[nodiscard]] std::uint64_t bytes_sent() const {
-    std::uint64_t bytes = collectives_.bytes_sent();
-    for (const auto& peer : messages_) {
-      if (peer) bytes += peer->bytes_sent();
-    }
-    return bytes;
+    return collectives_.bytes_sent() + messages_.bytes_sent();
+  }
+
+  /// False if a message has matched it.
+  bool cancel(Request& receive) {
+    return receive.call.kind == Kind::recv_any ? any_source_.cancel(receive)
+                                               : messages(receive.call.peer).cancel(receive);
   }
 
   /// The answer to a query from a job-wide rank, which need not be a member.
@@ -44,31 +41,30 @@ class Group {
     GroupStatus status;
     status.closing = members_.closing;
     collectives_.report(sequence, status);
-    if (const PeerMessages* peer = messages_at(member_of(asker))) peer->report(status);
+    const int member = member_of(asker);
+    if (member == members_.world()) return status;
+    if (const PeerMessages* peer = messages_.find(member)) peer->report(status);
     return status;
   }
 
   void on_status(int answerer, const Status& status) {
-    const std::size_t member = member_of(answerer);
-    if (member == members_.job_ranks.size()) return;
-    collectives_.on_status(static_cast<int>(member), status);
-    if (PeerMessages* peer = messages_at(member)) peer->on_status(status.group);
+    const int member = member_of(answerer);
+    if (member == members_.world()) return;
+    collectives_.on_status(member, status);
+    if (PeerMessages* peer = messages_.find(member)) peer->on_status(status.group);
+    any_source_.on_status();
   }
 
  private:
-  [[nodiscard]] std::size_t member_of(int job_rank) const {
+  [[nodiscard]] int member_of(int job_rank) const {
     const auto& ranks = members_.job_ranks;
-    return static_cast<std::size_t>(std::ranges::find(ranks, job_rank) - ranks.begin());
+    return static_cast<int>(std::ranges::find(ranks, job_rank) - ranks.begin());
   }
 
-  [[nodiscard]] PeerMessages* messages_at(std::size_t member) const {
-    return member < messages_.size() ? messages_[member].get() : nullptr;
-  }
-
-  EngineContext& context_;
   GroupMembers members_;
   CallQueue collectives_;
-  std::vector<std::unique_ptr<PeerMessages>> messages_;
+  GroupMessages messages_;
+  AnySource any_source_;
 };
 
 }  // namespace uvcoll::detail

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/text.hpp"
 #include "collectives/board/board.hpp"
+#include "engine/timeouts.hpp"
 #include "transport/network.hpp"
 
 namespace uvcoll::detail {
@@ -36,6 +39,8 @@ struct GroupMembers {
   bool spans_hosts = false;
   Board* board = nullptr;  // If this rank's node has others.
   bool closing = false;
+  std::optional<Duration> timeout{};  // From `set_timeout`.
+  std::uint64_t messages_posted = 0;
   std::size_t messages_in_flight = 0;  // Sends and receives that have not finished.
   std::size_t unflushed_outboxes = 0;  // Peers to whom finished sends are still on their way.
 };

@@ -11,7 +11,7 @@ constexpr std::size_t longest_notice_text = 64 * KiB;
 
 // Each notice's fields, in the order in which they travel.
 
-auto fields(Query& q) { return std::tie(q.round, q.group, q.sequence, q.for_warning); }
+auto fields(Query& q) { return std::tie(q.round, q.group, q.sequence, q.purpose); }
 auto fields(Failure& f) { return std::tie(f.type, f.rank, f.message); }
 auto fields(Joined& /*joined*/) { return std::tie(); }
 auto fields(Departed& d) { return std::tie(d.rank); }
@@ -20,8 +20,8 @@ auto fields(Status& s) {
   GroupStatus& g = s.group;
   return std::tuple_cat(
       fields(s.query),
-      std::tie(s.doing, s.waits_for, s.stalled, g.closing, g.in_close, g.started, g.finished,
-               g.calls, g.blocked_on, g.progress, g.messages_posted, g.first_wanted));
+      std::tie(s.doing, s.waits_for, s.stalled, s.is_stuck, g.closing, g.in_close, g.started,
+               g.finished, g.calls, g.blocked_on, g.progress, g.messages_posted, g.first_wanted));
 }
 
 template <class T>

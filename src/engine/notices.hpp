@@ -17,10 +17,13 @@ namespace uvcoll::detail {
 
 /// "What are you doing?", from a rank that is stalled or from the supervisor.
 struct Query {
+  /// A `census` asks whether any rank is still at work.
+  enum class Purpose : std::uint8_t { other, warning, census };
+
   std::uint64_t round = 0;  // Nonzero if every rank is being asked.
   GroupId group = 0;
   std::uint64_t sequence = 0;  // The collective that the asker is in, if any.
-  bool for_warning = false;
+  Purpose purpose = Purpose::other;
 };
 
 /// Where a rank stands in the group that it was asked about.
@@ -46,7 +49,8 @@ struct Status {
   std::string doing;
   std::vector<int> waits_for;
   GroupStatus group;
-  bool stalled = false;  // Otherwise its waits may be over by the time that they are read.
+  bool stalled = false;   // Otherwise its waits may be over by the time that they are read.
+  bool is_stuck = false;  // It has closed, or has long been waiting with nothing else moving.
 };
 
 /// From a rank to its supervisor: it has called `init`.

@@ -1,13 +1,19 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <uvcoll/detail/call.hpp>
+#include <uvcoll/message.hpp>
 #include <vector>
 
 #include "engine/failure.hpp"
+#include "engine/packing.hpp"
+#include "engine/timeouts.hpp"
 
 namespace uvcoll::detail {
 
@@ -19,10 +25,13 @@ inline void to_offsets(std::span<const std::size_t> counts, std::vector<std::siz
 
 /// A call that has been posted. Requests are reused, so their lists keep their memory.
 struct Request {
+  /// For `received.source`.
+  static constexpr int unmatched = -1;
+
   void assign(const Call& given, std::unique_ptr<Storage> given_storage) {
     call = given;
     storage = std::move(given_storage);
-    received = 0;
+    received = {unmatched};
     recv_offsets.clear();  // An owning call fills them in as it runs.
     if (has_lists || call.lists != nullptr) assign_lists();
   }
@@ -32,7 +41,6 @@ struct Request {
     has_shape = false;
     shape.clear();
     send_offsets.clear();
-    pieces.clear();
     if (!has_lists) return;
 
     const CallLists& lists = *std::exchange(call.lists, nullptr);
@@ -40,13 +48,17 @@ struct Request {
     if (has_shape) shape.assign(lists.shape->begin(), lists.shape->end());
     if (lists.send_counts) to_offsets(*lists.send_counts, send_offsets);
     if (lists.recv_counts) to_offsets(*lists.recv_counts, recv_offsets);
-    for (const std::span<std::byte> piece : lists.pieces) {
-      pieces.push_back(piece);
-      call.in.count += piece.size() / call.element.bytes;
-    }
+    for (const Bytes piece : lists.pieces) call.in.count += piece.size() / call.element.bytes;
+    packing.assign(lists);
   }
 
-  [[nodiscard]] bool owns() const noexcept { return storage != nullptr; }
+  [[nodiscard]] bool owns() const noexcept { return call.owning; }
+  /// Least for the message that will time out first. Then receives come before sends, and the
+  /// oldest first.
+  [[nodiscard]] auto urgency() const noexcept {
+    const bool is_limited = timeout && *timeout != no_limit;
+    return std::tuple(is_limited ? *timeout : Duration::max(), call.kind == Kind::send, number);
+  }
 
   Call call;
   std::unique_ptr<Storage> storage;
@@ -57,9 +69,11 @@ struct Request {
   std::vector<std::size_t> shape;
   std::vector<std::size_t> send_offsets;  // Where each rank's part begins; empty for the even cut.
   std::vector<std::size_t> recv_offsets;
-  std::vector<std::span<std::byte>> pieces;
+  Packing packing;
 
-  std::size_t received = 0;
+  std::optional<Duration> timeout;  // If its group had one of its own when it was posted.
+  std::uint64_t number = 0;         // Of a message, among its group's sends and receives.
+  Received received;
   SharedFailure failure;
   Request* next = nullptr;
 };

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <numeric>
+#include <optional>
 #include <uvcoll/errors.hpp>
 
 #include "collectives/chunks.hpp"
@@ -20,9 +21,8 @@ constexpr CallLists no_lists;
 
 class Validator {
  public:
-  Validator(const Call& call, bool owns, int rank, int world)
+  Validator(const Call& call, int rank, int world)
       : call_(call),
-        owns_(owns),
         lists_(call.lists != nullptr ? *call.lists : no_lists),
         rank_(rank),
         world_(world) {}
@@ -31,9 +31,10 @@ class Validator {
     if (reduces(call_.kind)) check_op();
     if (has_root(call_.kind)) check_rank("the root");
     if (is_message(call_.kind)) {
-      check_rank(call_.kind == Kind::send ? "the destination" : "the source");
+      if (call_.kind != Kind::recv_any)
+        check_rank(call_.kind == Kind::send ? "the destination" : "the source");
       if (call_.tag < 0) refuse("the tag is {}, and may not be negative", call_.tag);
-    } else if (!owns_) {
+    } else if (!call_.owning) {
       check_buffers();
     } else if (lists_.send_counts) {
       check_one_per_rank("parts", *lists_.send_counts);
@@ -41,10 +42,16 @@ class Validator {
   }
 
  private:
+  struct Named {
+    std::string_view name;
+    const void* data;
+    std::size_t count;
+  };
+
   template <class... Args>
   [[noreturn, gnu::cold]] void refuse(fmt::format_string<Args...> reason, Args... args) const {
     std::string_view suffix;
-    if (!owns_) suffix = call_.kind == Kind::send ? "_from" : "_into";
+    if (!call_.owning) suffix = call_.kind == Kind::send ? "_from" : "_into";
     throw UsageError(fmt::format("{}{}: {}", name_of(call_.kind), suffix,
                                  fmt::vformat(reason, fmt::make_format_args(args...))));
   }
@@ -52,6 +59,9 @@ class Validator {
   void check_op() const {
     if (call_.combiner != nullptr) return;
     if (!is_named(call_.op)) refuse("{} is not an Op", static_cast<int>(call_.op));
+    if (is_complex(call_.element.type) && call_.op > Op::prod) {
+      refuse("complex numbers take sum, mean and prod, not {}", name_of(call_.op));
+    }
     const bool integer = is_integer(call_.element.type);
     if (integer ? call_.op == Op::mean : call_.op >= Op::bit_and) {
       refuse("{} is for {}, not {}", name_of(call_.op),
@@ -78,15 +88,12 @@ class Validator {
         [[fallthrough]];
       case Kind::all_reduce:
       case Kind::exclusive_scan:
+      case Kind::inclusive_scan:
         if (in != out) refuse("in has {} elements and out has {}; they must be equal", in, out);
         if (call_.in.data != call_.out.data) check_apart("be the same range, or apart");
         return;
       case Kind::scatter:
-        if (off_root && in == 0) return;
-        [[fallthrough]];
-      case Kind::reduce_scatter:
-        check_chunk("out", call_.out.data, out, call_.in.data, Chunks(in, world_)[rank_]);
-        return;
+      case Kind::reduce_scatter: check_scattering(call_.kind == Kind::scatter && off_root); return;
       case Kind::gather:
       case Kind::all_gather: check_gathering(call_.kind == Kind::gather && off_root); return;
       case Kind::all_to_all: check_exchange(); return;
@@ -94,19 +101,15 @@ class Validator {
     }
   }
 
+  void check_scattering(bool in_is_unused) const {
+    if (in_is_unused && lists_.send_counts && lists_.send_counts->empty()) return;
+    check_chunk({"out", call_.out.data, call_.out.count}, {"in", call_.in.data, call_.in.count},
+                in_is_unused, lists_.send_counts);
+  }
+
   void check_gathering(bool out_is_unused) const {
-    const bool out_is_given = !out_is_unused || call_.out.count != 0;
-    Bounds own = Chunks(call_.out.count, world_)[rank_];
-    if (lists_.recv_counts) {
-      const CountList counts = *lists_.recv_counts;
-      const std::size_t total = checked_total("counts", counts);
-      if (out_is_given) check_total("counts", total, "out", call_.out.count);
-      own.begin = std::reduce(counts.begin(), counts.begin() + rank_);
-      own.end = own.begin + counts[static_cast<std::size_t>(rank_)];
-    } else if (!out_is_given) {
-      return;
-    }
-    check_chunk("in", call_.in.data, call_.in.count, call_.out.data, own);
+    check_chunk({"in", call_.in.data, call_.in.count}, {"out", call_.out.data, call_.out.count},
+                out_is_unused, lists_.recv_counts);
   }
 
   void check_exchange() const {
@@ -148,17 +151,29 @@ class Validator {
       refuse("{} add up to {}, but {} has {} elements", name, total, buffer, count);
   }
 
-  void check_chunk(std::string_view name, const void* chunk, std::size_t count, const void* whole,
-                   Bounds own) const {
-    if (count != own.size()) {
-      refuse("{} has {} elements, but the chunk of rank {} has {}", name, count, rank_, own.size());
+  void check_chunk(const Named& chunk, const Named& whole, bool whole_is_unused,
+                   const std::optional<CountList>& counts) const {
+    const bool whole_is_given = !whole_is_unused || whole.count != 0;
+    Bounds own = Chunks(whole.count, world_)[rank_];
+    if (counts) {
+      const std::size_t total = checked_total("counts", *counts);
+      if (whole_is_given) check_total("counts", total, whole.name, whole.count);
+      own.begin = std::reduce(counts->begin(), counts->begin() + rank_);
+      own.end = own.begin + (*counts)[static_cast<std::size_t>(rank_)];
+    } else if (!whole_is_given) {
+      return;
     }
-    if (address(chunk) != address(whole) + (own.begin * call_.element.bytes)) {
+    if (chunk.count != own.size()) {
+      refuse("{} has {} elements, but the chunk of rank {} has {}", chunk.name, chunk.count, rank_,
+             own.size());
+    }
+    if (address(chunk.data) != address(whole.data) + (own.begin * call_.element.bytes)) {
       check_apart("be apart, or one exactly this rank's chunk of the other");
     }
   }
 
   void check_apart(std::string_view allowed) const {
+    if (lists_.in_stride.has_gaps() || lists_.out_stride.has_gaps()) return;  // One is copied.
     const std::uintptr_t in = address(call_.in.data);
     const std::uintptr_t out = address(call_.out.data);
     if (std::max(in, out) < std::min(in + (call_.in.count * call_.element.bytes),
@@ -170,7 +185,6 @@ class Validator {
   static std::uintptr_t address(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
 
   const Call& call_;
-  bool owns_;
   const CallLists& lists_;
   int rank_;
   int world_;
@@ -178,8 +192,6 @@ class Validator {
 
 }  // namespace
 
-void validate(const Call& call, bool owns, int rank, int world) {
-  Validator(call, owns, rank, world).check();
-}
+void validate(const Call& call, int rank, int world) { Validator(call, rank, world).check(); }
 
 }  // namespace uvcoll::detail

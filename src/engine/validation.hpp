@@ -5,6 +5,6 @@
 namespace uvcoll::detail {
 
 /// Throws a `UsageError` for anything wrong with a call that this rank can see by itself.
-void validate(const Call& call, bool owns, int rank, int world);
+void validate(const Call& call, int rank, int world);
 
 }  // namespace uvcoll::detail

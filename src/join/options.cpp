@@ -8,6 +8,7 @@
 #include "base/environment.hpp"
 #include "base/parse.hpp"
 #include "collectives/names.hpp"
+#include "collectives/selection.hpp"
 #include "loop/trace_file.hpp"
 #include "transport/pipe/pipe_link.hpp"
 
@@ -53,6 +54,13 @@ void check_options(const Options& options) {
   check_named("algorithm", options.algorithm);
   check_named("transport", options.transport);
   check_named("wait", options.wait);
+  check_named("order", options.order);
+  if (options.order == Order::pairwise && !keeps_pairwise_order(options.algorithm)) {
+    throw UsageError(
+        fmt::format("the algorithm {} cannot keep the order pairwise; set Options::algorithm "
+                    "(UVCOLL_ALGORITHM) to automatic, direct or halving_doubling",
+                    name_of(options.algorithm)));
+  }
   check_not_negative("op_timeout", options.op_timeout);
   check_not_negative("run_timeout", options.run_timeout);
   check_not_negative("stall_warning", options.stall_warning);
@@ -82,6 +90,7 @@ Options Options::from_env() {
   override_from("UVCOLL_HOST_TIMEOUT", options.host_timeout, parse_duration);
   override_from("UVCOLL_JOIN_TIMEOUT", options.join_timeout, parse_duration);
   override_from("UVCOLL_WAIT", options.wait, parse_name<Wait>);
+  override_from("UVCOLL_ORDER", options.order, parse_name<Order>);
   return options;
 }
 

@@ -2,6 +2,7 @@
 #include <uvcoll/comm.hpp>
 #include <uvcoll/errors.hpp>
 
+#include "engine/validation.hpp"
 #include "loop/group_handle.hpp"
 
 namespace uvcoll {
@@ -39,7 +40,10 @@ class SplitResult final : public detail::Result<Comm> {
   }
 
   [[nodiscard]] detail::Call call() const {
-    return {detail::Kind::split, detail::element_of<SplitEntry>(), {&own_, 1}};
+    return {.kind = detail::Kind::split,
+            .element = detail::element_of<SplitEntry>(),
+            .in = {&own_, 1},
+            .owning = true};
   }
 
   /// Every member derives the same id with no further round, even while other groups split too.
@@ -104,7 +108,7 @@ std::uint64_t Comm::bytes_sent() const {
 
 std::pmr::memory_resource* Comm::memory() { return handle().runtime()->heap(); }
 
-detail::Pending Comm::submit(const detail::Call& call, std::unique_ptr<detail::Storage> storage) {
+detail::Pending Comm::submit(const Call& call, std::unique_ptr<detail::Storage> storage) {
   return handle().post(call, std::move(storage)).pending;
 }
 
@@ -118,8 +122,27 @@ void Comm::give_back(std::unique_ptr<Pieces> list) {
   handle().swap_spare_list(std::move(list));
 }
 
-template <class R>
-Future<R> Comm::post_array(detail::Call call, Array x) {
+/// It is checked, and cut into chunks, as arrays. Then it runs as a call on their numbers.
+detail::Pending Comm::submit_elementwise(Call call, std::size_t numbers,
+                                         std::unique_ptr<detail::Storage> storage) {
+  detail::validate(call, rank(), world());
+  detail::CallLists lists = call.lists != nullptr ? *call.lists : detail::CallLists();
+  std::vector<std::size_t> counts;
+  if (call.kind == Kind::reduce_scatter) {
+    const detail::Chunks even(call.in.count, world());
+    for (int r = 0; r != world(); ++r) {
+      const auto given = lists.send_counts;
+      counts.push_back(numbers * (given ? (*given)[static_cast<std::size_t>(r)] : even[r].size()));
+    }
+    lists.send_counts = counts;
+  }
+  call.element.bytes /= static_cast<std::uint32_t>(numbers);
+  call.in.count *= numbers;
+  call.out.count *= numbers;
+  return submit(call.with(lists), std::move(storage));
+}
+
+detail::Pending Comm::submit_array(Call call, Array x) {
   auto storage = std::make_unique<ArrayResult>(std::move(x));
   const Array& array = storage->in;
   // An array that has been moved from has lost its shape too.
@@ -130,31 +153,14 @@ Future<R> Comm::post_array(detail::Call call, Array x) {
                                          : detail::element_of(array.dtype());
   call.in = {array.bytes().data(), array.size()};
   const bool keeps_shape = call.kind == Kind::send || call.kind == Kind::broadcast;
-  return post<R>(keeps_shape ? call.with({.shape = shape}) : call, std::move(storage));
+  return submit(keeps_shape ? call.with({.shape = shape}) : call, std::move(storage));
 }
 
-Future<Array> Comm::all_reduce(Array x, Op op) {
-  return post_array<Array>({.kind = Kind::all_reduce, .op = op}, std::move(x));
-}
-
-Future<Array> Comm::reduce_scatter(Array x, Op op) {
-  return post_array<Array>({.kind = Kind::reduce_scatter, .op = op}, std::move(x));
-}
-
-Future<Array> Comm::all_gather(Array x) {
-  return post_array<Array>({.kind = Kind::all_gather}, std::move(x));
-}
-
-Future<Array> Comm::broadcast(Array x, int root) {
-  return post_array<Array>({.kind = Kind::broadcast, .peer = root}, std::move(x));
-}
-
-Future<void> Comm::send(Array x, int dst, int tag) {
-  return post_array<void>({.kind = Kind::send, .peer = dst, .tag = tag}, std::move(x));
-}
-
-Future<Array> Comm::recv(int src, int tag) {
-  return post_array<Array>({.kind = Kind::recv, .peer = src, .tag = tag}, Array());
+void Comm::set_timeout(std::chrono::milliseconds limit) {
+  if (limit.count() < 0)
+    throw UsageError("set_timeout: the limit is negative; zero means no limit");
+  const detail::Lock lock = handle().runtime()->lock();
+  handle().group().members().timeout = limit;
 }
 
 Future<void> Comm::barrier() { return post({.kind = Kind::barrier}); }

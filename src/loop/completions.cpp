@@ -29,6 +29,12 @@ void Completions::take_turn(Lock& lock, const Action& action) {
   wake_sleepers();
 }
 
+void Completions::settle_first_of(FutureState& state) noexcept {
+  state.takes_first = false;
+  while (!state.inputs.empty()) state.inputs.back()->leave_dependent();
+  settle(state);
+}
+
 void Completions::run_due(Lock& lock) {
   was_put_off_ = false;
   batch_ = std::exchange(due_, {});

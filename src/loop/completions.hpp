@@ -20,10 +20,16 @@ class Completions {
  public:
   void settle(FutureState& state) noexcept {
     state.ready = true;
-    if (state.dependent != nullptr) state.leave_dependent();
+    state.ready_at = ++settled_;
+    if (state.dependent != nullptr) {
+      state.dependent->takes_first ? settle_first_of(*state.dependent) : state.leave_dependent();
+    }
     if (state.continuation || state.dropped) due_.push(state);
     wake_sleepers();
   }
+
+  /// For a state that `takes_first`: it lets go of all its inputs.
+  void settle_first_of(FutureState& state) noexcept;
 
   /// Queues the continuation of a state that is ready.
   void defer(FutureState& state) noexcept { due_.push(state); }
@@ -73,6 +79,7 @@ class Completions {
 
   RequestQueue due_;
   RequestQueue batch_;  // What `run_due` has yet to run. It is the runner's, and needs no lock.
+  std::uint64_t settled_ = 0;
   std::uintptr_t runner_ = 0;
   int next_runners_ = 0;      // In `await_turn`. They go first, or a busy task would starve them.
   bool was_put_off_ = false;  // By `run_or_defer`, whose later calls must not overtake that one.

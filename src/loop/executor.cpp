@@ -41,7 +41,7 @@ void Executor::run_later(std::function<void()> action, Poster poster) {
 
 void Executor::resolve(Lock& lock, FutureState& state, Outcome outcome, std::exception_ptr error) {
   state.storage = std::move(outcome.storage);
-  state.received = outcome.count;
+  state.received = outcome.received;
   state.error = std::move(error);
   completions.settle(state);
   if (completions.can_run()) schedule(lock);

@@ -64,6 +64,9 @@ class Executor : public std::enable_shared_from_this<Executor> {
   /// Sees to it that the continuations that are due will run.
   virtual void schedule(Lock& lock);
 
+  /// For a receive that is not ready. False if a message has matched it.
+  virtual bool cancel(FutureState& /*receive*/) { return false; }
+
   /// Whether calls advance only inside waits and polls.
   [[nodiscard]] virtual bool needs_polling() const noexcept { return false; }
   [[nodiscard]] virtual bool has_app_loop() const noexcept { return false; }

@@ -74,6 +74,13 @@ bool Pending::wait_for(std::chrono::duration<double> limit) const {
   return awaited.executor->wait(lock, awaited, deadline);
 }
 
+bool Pending::cancel() const {
+  if (!valid()) return false;
+  FutureState& receive = *state_;
+  const Lock lock = receive.executor->lock();
+  return !receive.ready && receive.receives_in != nullptr && receive.executor->cancel(receive);
+}
+
 Outcome Pending::take() {
   FutureState& taken = state();
   Executor& executor = *taken.executor;

@@ -30,6 +30,7 @@ class FuturePool {
     spare_.pop_back();
     state.ready = state.lends = state.borrows = state.dropped = false;
     state.poster = 0;
+    state.receives_in = nullptr;
     return state;
   }
 

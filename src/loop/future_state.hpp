@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <uvcoll/detail/pending.hpp>
@@ -12,6 +13,7 @@
 
 namespace uvcoll::detail {
 
+class Group;
 struct Import;
 
 /// What lies behind a future: a call's request, or a result derived from other futures.
@@ -42,8 +44,11 @@ struct FutureState : Request {
   bool lends = false;    // It uses the caller's memory itself: a borrowing call, or a task.
   bool borrows = false;  // It lends, or is derived from one that did.
   bool dropped = false;
-  Poster poster = 0;       // Of the code that yields this result; zero for a call.
-  Poster next_poster = 0;  // Of `continuation`.
+  bool takes_first = false;      // It is ready as soon as one of its inputs is.
+  std::uint64_t ready_at = 0;    // Counts the results of its executor.
+  Group* receives_in = nullptr;  // For a receive.
+  Poster poster = 0;             // Of the code that yields this result; zero for a call.
+  Poster next_poster = 0;        // Of `continuation`.
 
   FutureState* dependent = nullptr;
   std::size_t slot = 0;  // Among the dependent's inputs.

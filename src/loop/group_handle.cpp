@@ -76,9 +76,10 @@ void GroupHandle::open(GroupId id, std::vector<int> job_ranks,
 GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage> storage) {
   Runtime& runtime = *runtime_;
   Group& group = *group_;
-  validate(call, storage != nullptr, group.members().rank, group.members().world());
+  validate(call, group.members().rank, group.members().world());
 
   Lock lock = runtime.lock();
+  if (call.kind == Kind::recv_any) runtime.driver.look_for_links(lock);
   if (call.kind != Kind::close) {
     if (group.members().closing) throw UsageError("this group has been closed");
     if (runtime.state.calls_in_flight >= max_calls_in_flight) {
@@ -90,6 +91,7 @@ GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage>
                             call.kind != Kind::close && change_poster();
   FutureState& future = runtime.new_future();
   future.assign(call, std::move(storage));
+  if (is_receive(call.kind)) future.receives_in = &group;
   future.lends = future.borrows =
       !future.owns() && call.kind != Kind::barrier && call.kind != Kind::close;
   const std::size_t bytes = std::max(future.call.in.count, call.out.count) * call.element.bytes;
@@ -97,7 +99,8 @@ GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage>
   // Whoever runs a continuation drives on afterwards. And a wait inside one then fails every time,
   // not only when a peer happens to be late.
   // No peer waits for a small receive, so the send that often follows it need not either.
-  const bool can_wait = call.kind == Kind::recv && !future.owns() && bytes <= eager_limit;
+  const bool can_wait = call.kind == Kind::recv_any ||
+                        (call.kind == Kind::recv && !future.owns() && bytes <= eager_limit);
   if (!can_wait && !ContinuationScope::active()) runtime.state.engine.advance(Sweep::lively);
   runtime.state.collect();
   runtime.driver.after_post(bytes);

@@ -18,6 +18,7 @@ constexpr auto shortest_poll_period = 2ms;
 constexpr auto longest_poll_period = 250ms;
 constexpr int polls_after_last_call = 10;
 constexpr auto retry_sending_every = 10ms;
+constexpr auto look_for_links_every = 200us;
 constexpr auto longest_last_flush = 1s;
 
 /// After it has moved something, the loop's thread spins this long for more.
@@ -150,6 +151,12 @@ void ProgressDriver::keep_watch() {
 
 void ProgressDriver::wake() {
   if (loop_ && (std::exchange(asleep_, false) || (app_loop_ && !running_))) loop_->wake();
+}
+
+void ProgressDriver::look_for_links(Lock& lock) {
+  if (!caller_may_run_loop() || Clock::now() - last_look_for_links_ < look_for_links_every) return;
+  sleep_in_loop(lock, 0ms);
+  last_look_for_links_ = Clock::now();
 }
 
 void ProgressDriver::hand_over_large_call() {

@@ -88,6 +88,9 @@ class ProgressDriver {
   /// Whether the calling thread may `run_once`: there is no thread for it, and nobody else is.
   [[nodiscard]] bool caller_may_run_loop() const noexcept { return !has_thread_ && loop_is_free(); }
 
+  /// With no thread, a rank that always finds a message would never hear of a new sender's link.
+  void look_for_links(Lock& lock);
+
   /// Whether a signal handler has interrupted the very thread that is driving.
   [[nodiscard]] bool is_interrupted() const noexcept {
     return state_.spinning_waiter == this_thread_id() || (loop_ && loop_->sleeps_here());
@@ -138,6 +141,7 @@ class ProgressDriver {
   std::uint64_t uses_ = 0;
   std::uint64_t uses_seen_ = 0;
   Clock::time_point last_use_seen_;
+  Clock::time_point last_look_for_links_;
   Clock::time_point last_tick_ = Clock::now();
 
   /// Nonzero while the application has lately been leaving calls to run by themselves.

@@ -25,6 +25,10 @@ class ReductionWatch {
       if (const Failure* failure = watch->failure_) throw FailureFound(*failure);
     }
 
+    void fill_blank(std::byte* out, std::size_t count) override {
+      function->fill_blank(out, count);
+    }
+
     ReductionWatch* watch = nullptr;
     Combiner* function = nullptr;
   };

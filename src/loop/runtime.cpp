@@ -31,9 +31,9 @@ std::shared_ptr<Runtime> Runtime::start(RankSetup setup, const Options& options,
   auto runtime = std::make_shared<Runtime>(std::move(setup), options, diagnostics);
   RankState& state = runtime->state;
   runtime->log(LogLevel::debug,
-               fmt::format("joined a world of {}: mode {}, algorithm {}, transport {}", state.world,
-                           to_string(options.mode), to_string(options.algorithm),
-                           to_string(options.transport)));
+               fmt::format("joined a world of {}: mode {}, algorithm {}, transport {}, order {}",
+                           state.world, to_string(options.mode), to_string(options.algorithm),
+                           to_string(options.transport), to_string(options.order)));
   Lock lock = runtime->lock();
   add_running_job(runtime);
   try {
@@ -189,6 +189,13 @@ bool Runtime::poll(Lock& lock) {
   const bool moved = waiter.poll(lock);
   if (state.over()) schedule(lock);
   return moved;
+}
+
+bool Runtime::cancel(FutureState& receive) {
+  if (!receive.receives_in->cancel(receive)) return false;
+  state.collect();
+  driver.after_use();  // A close may have been waiting for it.
+  return true;
 }
 
 void Runtime::schedule(Lock& lock) {

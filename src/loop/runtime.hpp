@@ -56,6 +56,7 @@ class Runtime final : public Executor, public RunningJob {
   void drive_until(Lock& lock, const std::function<bool()>& done, Deadline deadline) override;
   bool poll(Lock& lock) override;
   void schedule(Lock& lock) override;
+  bool cancel(FutureState& receive) override;
   [[nodiscard]] bool needs_polling() const noexcept override {
     return !driver.runs_continuations();
   }

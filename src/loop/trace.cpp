@@ -133,15 +133,22 @@ std::unique_ptr<TraceTrack> Trace::open_track(const GroupMembers& members) {
 }
 
 void Trace::begin_message(const Request& request, const GroupMembers& members) {
+  const Call& call = request.call;
+  const std::string rank =
+      call.kind == Kind::recv_any ? "" : fmt::format(R"("rank":{},)", members.job_rank(call.peer));
   add('b', 0, now(),
-      fmt::format(R"({},"args":{{"rank":{},"tag":{}}})", message_fields(request),
-                  members.job_rank(request.call.peer), request.call.tag));
+      fmt::format(R"({},"args":{{{}"tag":{}}})", message_fields(request), rank, call.tag));
 }
 
 void Trace::end_message(const Request& request) {
-  add('e', 0, now(),
-      message_fields(request) + error_field(request.failure ? request.failure->message : ""));
-  if (request.failure) flush();
+  std::string fields = message_fields(request);
+  if (request.failure) {
+    fields += error_field(request.failure->message);
+  } else if (request.call.kind == Kind::recv_any) {
+    fields += fmt::format(R"(,"args":{{"source":{}}})", request.received.source);
+  }
+  add('e', 0, now(), fields);
+  if (request.failure && request.failure->type != Failure::Type::cancelled) flush();
 }
 
 void Trace::add(char phase, int thread, TraceTrack::Time time, std::string_view fields) {

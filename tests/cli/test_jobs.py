@@ -33,6 +33,8 @@ class JobsTest(unittest.TestCase):
             "in_flight": ["ms", "ms", "times"],
             "memory --sizes 8M": ["MiB", "MiB"],
             "groups --groups 3 --transport shm": ["KiB", "count", "us", "us", "times"],
+            "serving --sizes 64K --peers none": ["thousands a second"] * 2 + ["%"],
+            "column --sizes 8K --peers none": ["us"],
             "growth -n 2,3": ["us", "ms", "MiB", "MiB", "MiB", "MiB"] * 2 + ["times"] * 4,
         }.items():
             with self.subTest(arguments):

@@ -70,6 +70,7 @@ void call_everything(Comm& comm, const std::string& type, std::size_t count) {
   show("reduce_scatter", comm.reduce_scatter(x).get());
   show("reduce", comm.reduce(x, world - 1).get());
   show("exclusive_scan", comm.exclusive_scan(x).get());
+  show("inclusive_scan", comm.inclusive_scan(x).get());
   show("broadcast", comm.broadcast(x, 1).get());
   show("scatter", comm.scatter(x, 1).get());
   show("all_gather", comm.all_gather(part).get());

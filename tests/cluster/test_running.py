@@ -45,17 +45,23 @@ class FourHosts(Case):
 
 
 class Results(FourHosts):
-    def assert_same_bits(self, layout, **variables):
+    def assert_same_bits(self, layout, order="ring", **variables):
         world = len(layout)
-        expected = self.outputs(self.start_job(self.hosts[:1], "everything", each=world))
-        self.assertEqual(len(expected), world * 8 * (11 + world))
-        self.assertEqual(self.outputs(self.start_job(layout, "everything", **variables)), expected)
+        expected = self.outputs(self.start_job(self.hosts[:1], "everything", each=world,
+                                               UVCOLL_ORDER=order))
+        self.assertEqual(len(expected), world * 8 * (12 + world))
+        spread = self.start_job(layout, "everything", UVCOLL_ORDER=order, **variables)
+        self.assertEqual(self.outputs(spread), expected)
 
     def test_four_hosts_of_two(self):
         self.assert_same_bits([host for host in self.hosts for _ in range(2)])
 
     def test_hosts_of_three_and_four(self):
         self.assert_same_bits(3 * self.hosts[:1] + 4 * self.hosts[1:2])
+
+    def test_pairwise_order_on_hosts_that_cut_through_its_pairs(self):
+        self.assert_same_bits(3 * self.hosts[:1] + 2 * self.hosts[1:2] + 2 * self.hosts[2:3],
+                              order="pairwise")
 
     def test_two_hosts_of_one(self):
         self.assert_same_bits(self.hosts[:2])

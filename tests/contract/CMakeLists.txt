@@ -1,6 +1,7 @@
 uvcoll_add_tests(contract
   abort.cpp
   allocations.cpp
+  arguments.cpp
   basics.cpp
   collectives.cpp
   connect.cpp
@@ -15,7 +16,9 @@ uvcoll_add_tests(contract
   progress.cpp
   promises.cpp
   reductions.cpp
-  reference.cpp)
+  reference.cpp
+  serving.cpp
+  strided.cpp)
 
 if(UVCOLL_BACKTRACE_FLAG)
   set_source_files_properties(basics.cpp PROPERTIES COMPILE_DEFINITIONS UVCOLL_STACK_TRACES)

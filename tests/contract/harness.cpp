@@ -49,8 +49,8 @@ std::vector<std::vector<Probe::Note>> run(int world, Options options, Signals& s
 
 std::string describe_job(int world, const Options& options) {
   std::string text = "world " + std::to_string(world);
-  for (const std::string_view choice :
-       {to_string(options.transport), to_string(options.algorithm), to_string(options.mode)}) {
+  for (const std::string_view choice : {to_string(options.transport), to_string(options.algorithm),
+                                        to_string(options.mode), to_string(options.order)}) {
     text.append(", ").append(choice);
   }
   return options.progress == Progress::caller ? text + ", no thread" : text;
@@ -62,6 +62,7 @@ const char* type_of(const std::exception& error) {
   if (dynamic_cast<const PeerError*>(&error) != nullptr) return "PeerError";
   if (dynamic_cast<const DeadlockError*>(&error) != nullptr) return "DeadlockError";
   if (dynamic_cast<const TimeoutError*>(&error) != nullptr) return "TimeoutError";
+  if (dynamic_cast<const CancelledError*>(&error) != nullptr) return "CancelledError";
   return "exception";
 }
 

@@ -6,39 +6,13 @@
 #include <thread>
 
 #include "contract/harness.hpp"
+#include "contract/warnings.hpp"
 #include "support/catch.hpp"
 
 namespace contract {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Takes the process's log for as long as it lives.
-class Warnings {
- public:
-  explicit Warnings(std::function<void()> also = [] {}) {
-    set_log_handler([this, also = std::move(also)](LogLevel level, std::string_view text) {
-      also();
-      const std::scoped_lock lock(mutex_);
-      text_ += (level == LogLevel::warn ? "" : "not a warning: ") + std::string(text);
-      ++count;
-    });
-  }
-  Warnings(const Warnings&) = delete;
-  Warnings& operator=(const Warnings&) = delete;
-  ~Warnings() { set_log_handler({}); }
-
-  std::string text() {
-    const std::scoped_lock lock(mutex_);
-    return text_;
-  }
-
-  std::atomic<int> count = 0;
-
- private:
-  std::mutex mutex_;
-  std::string text_;
-};
 
 TEST_CASE("threads: the log handler may call the library and throw but not wait") {
   for (const Progress progress : {Progress::thread, Progress::caller}) {

@@ -4,6 +4,7 @@
 #include <cfenv>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <random>
 
@@ -19,18 +20,20 @@ constexpr std::array float_types{DType::float32, DType::float64, DType::float16,
 
 /// Worked out before the ranks are forked, so that each need not do it again.
 struct Case {
-  Case(DType type, Op given, std::size_t count, int world, Values values, std::uint64_t seed)
+  Case(DType type, Op given, std::size_t count, int world, Values values, std::uint64_t seed,
+       Order order = Order::ring)
       : op(given),
         name(std::string(to_string(op)) + " of " + std::to_string(count) + ' ' +
              std::string(to_string(type)) + ", seed " + std::to_string(seed)),
         inputs(random_inputs(type, count, world, values, seed)),
-        rounded_once(reduce_in_ring_order(inputs, op, Rounding::once)),
+        rounded_once(order == Order::ring ? reduce_in_ring_order(inputs, op, Rounding::once)
+                                          : reduce_pairwise(inputs, op)),
         rounded_each_hop(size_of(type) == 2 ? reduce_in_ring_order(inputs, op, Rounding::each_hop)
                                             : rounded_once) {}
 
   [[nodiscard]] const Array& expected(const Options& options) const {
     const bool once =
-        options.algorithm == Algorithm::direct ||
+        options.order == Order::pairwise || options.algorithm == Algorithm::direct ||
         (options.algorithm == Algorithm::automatic && options.mode == Mode::concurrent);
     return once ? rounded_once : rounded_each_hop;
   }
@@ -85,15 +88,15 @@ void check_cases(int world, const Options& options, const std::vector<Case>& cas
 void check_random_cases(int world, const Options& options, const std::vector<std::size_t>& counts) {
   std::seed_seq seed{world, static_cast<int>(options.algorithm), static_cast<int>(options.mode)};
   std::mt19937 random(seed);
-  const Values values = values_for(options.algorithm);
+  const Values values = options.order == Order::ring ? values_for(options.algorithm) : Values::any;
   const std::vector<DType> types = all_types();
   std::vector<Case> cases;
   for (const std::size_t count : counts) {
     const DType type = types[random() % types.size()];
     const std::vector<Op> ops = ops_for(type);
     const Op op = ops[random() % ops.size()];
-    cases.emplace_back(type, op, count, world, values, random());
-    cases.emplace_back(DType::float32, Op::sum, count, world, values, random());
+    cases.emplace_back(type, op, count, world, values, random(), options.order);
+    cases.emplace_back(DType::float32, Op::sum, count, world, values, random(), options.order);
   }
   check_cases(world, options, cases);
 }
@@ -119,6 +122,47 @@ TEST_CASE("random reductions match for every world and mode and algorithm") {
         check_random_cases(world, {.mode = mode, .algorithm = algorithm}, counts);
       }
     }
+  }
+}
+
+TEST_CASE("pairwise order matches its definition in every world, mode and algorithm that has it") {
+  for (const int world : {1, 2, 3, 4, 6, 7}) {
+    for (const Algorithm algorithm :
+         {Algorithm::automatic, Algorithm::direct, Algorithm::halving_doubling}) {
+      check_random_cases(world, {.algorithm = algorithm, .order = Order::pairwise},
+                         {0, 2, 131, 40'001});
+    }
+  }
+  check_random_cases(5, {.mode = Mode::even_odd, .order = Order::pairwise}, {131, 20'011});
+  check_random_cases(4, {.algorithm = Algorithm::halving_doubling, .order = Order::pairwise},
+                     {300'007});
+  for (const int world : {9, 18}) {
+    std::vector<Case> cases;
+    for (const DType type : {DType::float32, DType::bfloat16}) {
+      for (const std::size_t count : {5U, 1'001U, 30'001U}) {
+        cases.emplace_back(type, Op::mean, count, world, Values::any, count, Order::pairwise);
+      }
+    }
+    check_cases(world, {.order = Order::pairwise}, cases);
+  }
+}
+
+TEST_CASE("a function is applied in pairwise order too") {
+  const Case given(DType::float32, Op::sum, 3'001, 11, Values::any, 1, Order::pairwise);
+  check(11, {.order = Order::pairwise}, [&](Comm& comm, Probe& probe) {
+    const std::vector own = copy_of(given.inputs[rank_of(comm)].values<float>());
+    probe.equal(comm.all_reduce(own, std::plus()).get(),
+                copy_of(given.rounded_once.values<float>()));
+  });
+}
+
+TEST_CASE("an algorithm that cannot keep pairwise order is refused at the start") {
+  for (const Algorithm algorithm : {Algorithm::ring, Algorithm::tree}) {
+    const auto start = [&] {
+      spawn(2, [](Comm&) {}, {.algorithm = algorithm, .order = Order::pairwise});
+    };
+    CHECK_THROWS_AS(start(), UsageError);
+    CHECK_THROWS_WITH(start(), contains("cannot keep the order pairwise"));
   }
 }
 

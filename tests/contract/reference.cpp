@@ -60,6 +60,27 @@ void reduce_floats(std::span<const Array* const> order, Bounds bounds, Op op, Ro
   }
 }
 
+template <class T>
+void reduce_floats_pairwise(std::span<const Array> inputs, Op op, Array& result) {
+  using Wide = std::conditional_t<sizeof(T) == 2, float, T>;
+  std::vector<std::vector<Wide>> level;
+  for (const Array& input : inputs)
+    level.emplace_back(input.values<T>().begin(), input.values<T>().end());
+  while (level.size() > 1) {
+    std::vector<std::vector<Wide>> above;
+    for (std::size_t k = 0; k != level.size(); ++k) {
+      if (k % 2 == 0) above.push_back(level[k]);
+      for (std::size_t i = 0; k % 2 == 1 && i != level[k].size(); ++i) {
+        above.back()[i] = combine(op, above.back()[i], level[k][i]);
+      }
+    }
+    level = std::move(above);
+  }
+  std::ranges::transform(level[0], result.values<T>().begin(), [&](Wide sum) {
+    return T(op == Op::mean ? sum / static_cast<Wide>(inputs.size()) : sum);
+  });
+}
+
 /// Every width is done in 64 unsigned bits, which wrap alike.
 void reduce_integers(std::span<const Array> inputs, Op op, Array& result) {
   const std::size_t width = size_of(result.dtype());
@@ -140,6 +161,13 @@ Array reduce_in_ring_order(std::span<const Array> inputs, Op op, Rounding roundi
       reduce_floats<T>(order, chunk(result.size(), world, j), op, rounding, result);
     });
   }
+  return result;
+}
+
+Array reduce_pairwise(std::span<const Array> inputs, Op op) {
+  if (!is_float(inputs[0].dtype())) return reduce_in_ring_order(inputs, op, Rounding::once);
+  Array result = inputs[0];
+  visit_float(result.dtype(), [&]<class T>(T) { reduce_floats_pairwise<T>(inputs, op, result); });
   return result;
 }
 

@@ -29,6 +29,7 @@ std::vector<uvcoll::Array> random_inputs(uvcoll::DType type, std::size_t count, 
 uvcoll::Array floats_as(uvcoll::DType type, const std::vector<float>& values);
 uvcoll::Array reduce_in_ring_order(std::span<const uvcoll::Array> inputs, uvcoll::Op op,
                                    Rounding rounding);
+uvcoll::Array reduce_pairwise(std::span<const uvcoll::Array> inputs, uvcoll::Op op);
 uvcoll::Array chunk_of(const uvcoll::Array& whole, int rank, int world);
 
 }  // namespace contract

@@ -68,7 +68,9 @@ class LoneRank final : Network {
     call.in.data = buffers_.emplace_back(call.in.count * call.element.bytes).data();
     call.out.data = buffers_.emplace_back(call.out.count * call.element.bytes).data();
     Request& request = requests_.emplace_back();
-    request.assign(call.with(lists), owning ? std::make_unique<SmallStorage>() : nullptr);
+    Call made = call.with(lists);
+    made.owning = owning;
+    request.assign(made, owning ? std::make_unique<SmallStorage>() : nullptr);
     engine.post(*group_, request);
   }
 

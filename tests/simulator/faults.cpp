@@ -2,6 +2,7 @@
 #include <span>
 
 #include "collectives/signature.hpp"
+#include "simulator/oracle.hpp"
 #include "simulator/scenario.hpp"
 
 namespace uvcoll::simulator {
@@ -111,11 +112,16 @@ class FaultInjector {
               .element = element_of(DType::int32),
               .count = random_.below<std::size_t>(8),
               .values = step.values};
+    } else if (step.kind == Kind::reduce_scatter && scenario_.has_later_calls &&
+               random_.one_in(3)) {
+      const std::vector<Bounds> before = chunks_of(step, world);
+      while (chunks_of(step, world) == before) step.layout = random_.next();
     } else if (!step.owning && random_.one_in(2)) {
       // By a multiple of the world, so that every rank's chunk differs.
       step.count += static_cast<std::size_t>(world * (random_.one_in(16) ? 2000 / world : 1));
     } else if (!reduces(step.kind) && random_.one_in(2)) {
       step.owning = !step.owning;
+      if (step.kind == Kind::scatter) step.layout = 0;
     } else if (reduces(step.kind) && step.op != custom_op && random_.one_in(2)) {
       step.op = step.op == Op::sum ? Op::max : Op::sum;
     } else {
@@ -196,7 +202,8 @@ void inject_fault(Scenario& scenario, Random& random) {
   using enum Fault::Type;
   if (random.one_in(3)) return;
   const Fault::Type type =
-      scenario.long_run
+      scenario.is_race ? random.pick({none, none, crash, stop, early_close, early_exit})
+      : scenario.long_run
           ? random.pick({other_call, other_call, other_call, early_close, early_exit})
           : random.pick({crash, crash, stop, early_close, early_close, early_exit, early_exit,
                          other_call, other_call, other_call, other_call, other_options,

@@ -75,12 +75,19 @@ struct Arithmetic {
     }
   }
 
-  static void reduce(Data& into, Bounds bounds, Op op, const std::vector<const Data*>& operands) {
+  static void reduce(Data& into, Bounds bounds, Op op, const std::vector<const Data*>& operands,
+                     bool pairwise) {
+    std::vector<Value> values(operands.size());
     for (std::size_t i = bounds.begin; i != bounds.end; ++i) {
-      Value value = identity(op);
-      for (const Data* operand : operands) {
-        value = combine(op, value, static_cast<Value>(load<T>(&(*operand)[i * sizeof(T)])));
+      for (std::size_t k = 0; k != values.size(); ++k) {
+        values[k] = static_cast<Value>(load<T>(&(*operands[k])[i * sizeof(T)]));
       }
+      for (std::size_t gap = 1; gap < values.size(); gap = pairwise ? 2 * gap : gap + 1) {
+        for (std::size_t k = 0; k + gap < values.size(); k += pairwise ? 2 * gap : values.size()) {
+          values[k] = combine(op, values[k], values[k + gap]);
+        }
+      }
+      Value value = values.empty() ? identity(op) : values.front();
       if (op == Op::mean) value = static_cast<Value>(value / static_cast<Value>(operands.size()));
       store(into, i, T(value));
     }
@@ -92,8 +99,9 @@ class Oracle {
   Oracle(const Scenario& scenario, const Step& step)
       : step_(step),
         world_(scenario.world_of(step)),
-        keeps_ring_order_(scenario.options.algorithm <= Algorithm::direct),
-        chunks_(chunk_bounds(step.count, world_)) {}
+        is_pairwise_(scenario.options.order == Order::pairwise && !is_scan(step.kind)),
+        keeps_order_(is_pairwise_ || scenario.options.algorithm <= Algorithm::direct),
+        chunks_(chunks_of(step, world_)) {}
 
   Exchange work_out() && {
     if (step_.kind == Kind::send) return {{input_of(0)}, {}};
@@ -120,8 +128,8 @@ class Oracle {
       case Kind::split: return part_count(step_, world_, member);
       case Kind::all_to_all: return part_offset(member, world_);
       case Kind::broadcast:
-      case Kind::scatter: return member == step_.root ? step_.count : 0;
-      default: return step_.count;
+      case Kind::scatter: return member == step_.root ? chunks_.back().end : 0;
+      default: return chunks_.back().end;
     }
   }
 
@@ -130,7 +138,7 @@ class Oracle {
     Data data = random_bytes(random, input_count(member) * step_.element.bytes);
     if (reduces(step_.kind) && step_.op != custom_op) {
       visit_dtype(step_.element.type,
-                  [&]<class T>() { Arithmetic<T>::make_finite(data, random, keeps_ring_order_); });
+                  [&]<class T>() { Arithmetic<T>::make_finite(data, random, keeps_order_); });
     }
     return data;
   }
@@ -140,20 +148,27 @@ class Oracle {
     std::vector<const Data*> operands;
     operands.reserve(inputs_.size());
     for (int k = 0; k != count; ++k) operands.push_back(&at(inputs_, (first + k) % world_));
-    visit_dtype(step_.element.type,
-                [&]<class T>() { Arithmetic<T>::reduce(into, bounds, step_.op, operands); });
+    if (step_.op == custom_op) {
+      const std::size_t begin = bounds.begin * step_.element.bytes;
+      for (const Data* operand : operands) {
+        add_bytes(into.data() + begin, into.data() + begin, operand->data() + begin,
+                  bounds.size() * step_.element.bytes);
+      }
+      return;
+    }
+    visit_dtype(step_.element.type, [&]<class T>() {
+      Arithmetic<T>::reduce(into, bounds, step_.op, operands, is_pairwise_);
+    });
   }
 
   [[nodiscard]] Data whole_result() const {
-    if (step_.kind == Kind::all_to_all || step_.kind == Kind::exclusive_scan) return {};
+    if (step_.kind == Kind::all_to_all || is_scan(step_.kind)) return {};
     Data whole(reduces(step_.kind) ? inputs_[0].size() : 0);
     for (int j = 0; j != world_; ++j) {
       if (!reduces(step_.kind)) {
         append(whole, at(inputs_, j));
-      } else if (step_.op == custom_op) {
-        add_bytes(whole.data(), whole.data(), at(inputs_, j).data(), whole.size());
       } else {
-        reduce(whole, at(chunks_, j), j + 1, world_);
+        reduce(whole, at(chunks_, j), is_pairwise_ ? 0 : j + 1, world_);
       }
     }
     return whole;
@@ -173,8 +188,10 @@ class Oracle {
         append(result, elements(whole, at(chunks_, member).begin, at(chunks_, member).size()));
         return result;
       case Kind::exclusive_scan:
+      case Kind::inclusive_scan:
         result.resize(inputs_[0].size());
-        reduce(result, {0, step_.count}, 0, member);
+        reduce(result, {0, step_.count}, 0,
+               step_.kind == Kind::inclusive_scan ? member + 1 : member);
         return result;
       case Kind::all_to_all:
         for (int from = 0; from != world_; ++from) {
@@ -188,7 +205,8 @@ class Oracle {
 
   const Step& step_;
   int world_;
-  bool keeps_ring_order_;
+  bool is_pairwise_;
+  bool keeps_order_;
   std::vector<Bounds> chunks_;
   std::vector<Data> inputs_;
 };
@@ -207,6 +225,16 @@ std::size_t part_count(const Step& step, int world, int from, int to) {
   const bool longer =
       step.kind != Kind::all_to_all && static_cast<std::size_t>(from) < step.count % parts;
   return share + (longer ? 1 : 0);
+}
+
+std::vector<Bounds> chunks_of(const Step& step, int world) {
+  if (step.kind != Kind::scatter && step.kind != Kind::reduce_scatter)
+    return chunk_bounds(step.count, world);
+  std::vector<Bounds> chunks;
+  for (std::size_t end = 0; std::ssize(chunks) != world; end = chunks.back().end) {
+    chunks.push_back({end, end + part_count(step, world, static_cast<int>(chunks.size()))});
+  }
+  return chunks;
 }
 
 void add_bytes(std::byte* out, const std::byte* left, const std::byte* right, std::size_t bytes) {

@@ -29,6 +29,7 @@ class OutcomeCheck {
       case Failure::Type::peer: return names_rank(failure, failure.rank) && is_to_blame(failure);
       case Failure::Type::mismatch: return names_rank(failure, fault_.culprit) && differ(failure);
       case Failure::Type::timeout: return explains_timeout(failure);
+      case Failure::Type::cancelled: return false;
       case Failure::Type::deadlock: break;
     }
     return scenario_.options.mode == Mode::send_first && says(failure, " -> ") && has_deadlock();
@@ -43,6 +44,8 @@ class OutcomeCheck {
 
  private:
   [[nodiscard]] bool is_to_blame(const Failure& failure) const {
+    // It names the last that could have; `Rank` checks that none can.
+    if (says(failure, "no other rank can send")) return fault_.type != Fault::Type::none;
     switch (fault_.type) {
       case Fault::Type::crash: return failure.rank == fault_.culprit && says(failure, "killed");
       case Fault::Type::early_close:
@@ -115,6 +118,7 @@ std::string find_wrong_call(const OutcomeCheck& judge, const Rank& rank, bool jo
       if (judge.got_away(posting)) return "closed a group whose calls differed";
       continue;
     }
+    if (failure->type == Failure::Type::cancelled && posting.action.cancels != 0) continue;
     if (!job_failed && !posting.action.receives) return "failed alone: " + failure->message;
     if (std::exchange(checked, failure) != failure && !judge.is_justified(*failure)) {
       return "got the wrong error: " + failure->message;

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <memory>
 
-#include "collectives/chunks.hpp"
 #include "collectives/signature.hpp"
 #include "engine/validation.hpp"
 
@@ -27,11 +26,21 @@ bool is_all_reclaimed(Bytes bytes) {
 
 }  // namespace
 
+Data Spread::of(Bytes packed, std::size_t bytes) const {
+  Data all((bytes / stride.block + 1) * stride.step, unwritten);
+  for (std::size_t at = 0; at < packed.size(); at += stride.block) {
+    copy_bytes(&all[at / stride.block * stride.step],
+               packed.subspan(at, std::min(stride.block, packed.size() - at)));
+  }
+  return all;
+}
+
 class Posting::Allocator final : public Storage {
  public:
   explicit Allocator(Posting& posting) : posting_(posting) {}
 
   void* allocate(const Extent& extent) override {
+    posting_.allocated_source_ = extent.source;
     posting_.allocated_element_ = extent.element;
     posting_.allocated_shape_.assign(extent.shape.begin(), extent.shape.end());
     posting_.allocated_parts_.assign(extent.parts.begin(), extent.parts.end());
@@ -55,9 +64,12 @@ Posting::Posting(const Scenario& scenario, Action given, const Exchange& exchang
     input_ = at(exchange.inputs, member);
     result_ = at(exchange.results, member);
   }
-  const bool may_own = is_message || reduces(step.kind);
-  const bool owning =
-      step.owning || step.shaped || step.op == custom_op || (may_own && random.one_in(2));
+  const bool counted = step.layout != 0;
+  const bool scatters = step.kind == Kind::scatter || step.kind == Kind::reduce_scatter;
+  const bool may_own = is_message || (reduces(step.kind) && !(scatters && counted));
+  const bool owning = step.owning || step.shaped ||
+                      (step.op == custom_op && !scenario.has_later_calls) ||
+                      (may_own && random.one_in(2));
   memory_.assign(gap, unwritten);
   if (owning) {
     in_ = reserve(input_.size());
@@ -66,17 +78,18 @@ Posting::Posting(const Scenario& scenario, Action given, const Exchange& exchang
   }
   copy_bytes(&memory_[in_.begin], input_);
 
-  const bool counted = step.layout != 0;
   const bool exchanges = step.kind == Kind::all_to_all;
   const bool gathers = step.kind == Kind::all_gather || step.kind == Kind::gather;
   const std::vector<std::size_t> sent = exchanges ? counts(true) : std::vector<std::size_t>();
-  const auto expected = exchanges || gathers ? counts(false) : std::vector<std::size_t>();
+  const auto expected =
+      exchanges || gathers || scatters ? counts(false) : std::vector<std::size_t>();
   const std::vector<std::size_t> lengths = shape_of(input_.size() / step.element.bytes);
   CallLists lists;
   if (exchanges && (owning || counted)) lists.send_counts = sent;
   if (!owning && ((exchanges && counted) || (gathers && (counted || random.one_in(4))))) {
     lists.recv_counts = expected;
   }
+  if (scatters && counted && !owning) lists.send_counts = expected;
   if (step.shaped && !action.receives) lists.shape = lengths;
 
   Call made = make_call();
@@ -87,8 +100,11 @@ Posting::Posting(const Scenario& scenario, Action given, const Exchange& exchang
     made.in = {};
     made.out = {};
   }
+  if (!owning && parts.empty() && scenario.has_later_calls && random.one_in(4))
+    spread_out(made, lists, random);
+  made.owning = owning;
   made.lists = &lists;
-  validate(made, owning, member_, world_);
+  validate(made, member_, world_);
   assign(made, owning ? std::make_unique<Allocator>(*this) : nullptr);
 }
 
@@ -109,7 +125,9 @@ void Posting::lay_out_borrowed(Random& random) {
   } else if (step.kind == Kind::send || step.kind == Kind::all_to_all || !takes_part ||
              random.one_in(2)) {
     in_ = reserve(input_.size());
-    out_ = reserve(result_.size() + (action.receives ? random.below(3U) * element : 0));
+    const std::size_t least =
+        action.receives ? std::max(result_.size(), step.room * element) : result_.size();
+    out_ = reserve(least + (action.receives ? random.below(3U) * element : 0));
   } else if (step.kind == Kind::all_gather || step.kind == Kind::gather) {
     std::size_t before = 0;
     for (int from = 0; from != member_; ++from) before += part_count(step, world_, from);
@@ -118,7 +136,31 @@ void Posting::lay_out_borrowed(Random& random) {
   } else {
     const bool scatters = step.kind == Kind::reduce_scatter || step.kind == Kind::scatter;
     in_ = reserve(input_.size());
-    out_ = within(in_, scatters ? Chunks(step.count, world_).offset(member_) : 0, result_);
+    out_ =
+        within(in_, scatters ? chunks_of(step, world_)[static_cast<std::size_t>(member_)].begin : 0,
+               result_);
+  }
+}
+
+void Posting::spread_out(Call& made, CallLists& lists, Random& random) {
+  const auto random_stride = [&] {
+    const std::size_t block = random.pick({1U, 1U, 2U, 7U}) * step.element.bytes;
+    return Stride{block + (random.between(1U, 2U) * step.element.bytes), block};
+  };
+  const bool is_one_buffer = step.kind == Kind::broadcast || (in_ == out_ && random.one_in(2));
+  const int which = is_one_buffer ? 0 : random.between(1, 3);
+  if (which != 1) {
+    lists.out_stride = spread_out_.stride = random_stride();
+    spread_out_.memory = spread_out_.of(is_one_buffer ? input_ : Bytes(), out_.size());
+    made.out.data = spread_out_.memory.data();
+  }
+  if (is_one_buffer) {
+    lists.in_stride = lists.out_stride;
+    made.in.data = made.out.data;
+  } else if (which != 2) {
+    lists.in_stride = spread_in_.stride = random_stride();
+    spread_in_.memory = spread_in_.of(input_, in_.size());
+    made.in.data = spread_in_.memory.data();
   }
 }
 
@@ -134,7 +176,7 @@ Call Posting::make_call() {
             step.tag};
   if (step.op == custom_op) made.combiner = this;
   if (action.receives) {
-    made.kind = Kind::recv;
+    made.kind = action.from_any ? Kind::recv_any : Kind::recv;
     if (step.shaped) made.element = {1, senders_type};
   } else if (step.kind == Kind::send) {
     made.peer = step.receiver;
@@ -169,13 +211,18 @@ std::vector<std::size_t> Posting::shape_of(std::size_t count) const {
 }
 
 bool Posting::is_correct() const {
-  if (action.receives && received != step.count) return false;
+  if (action.receives && received.count * step.element.bytes != result_.size()) return false;
+  if (action.receives && allocated_ && allocated_source_ != received.source) return false;
+  if (spread_in_.stride.has_gaps() && !same(spread_in_.memory, spread_in_.of(input_, in_.size())))
+    return false;
   Data expected(memory_.size(), unwritten);
   copy_bytes(&expected[in_.begin], input_);
   if (allocated_) {
     if (!same(*allocated_, result_) || allocated_element_ != step.element) return false;
     if (step.shaped && allocated_shape_ != shape_of(step.count)) return false;
     if (step.kind == Kind::all_to_all && allocated_parts_ != counts(false)) return false;
+  } else if (spread_out_.stride.has_gaps()) {
+    if (!same(spread_out_.memory, spread_out_.of(result_, out_.size()))) return false;
   } else if (call.kind != Kind::send) {
     if (owns() && result_.size() != in_.size()) return false;
     copy_bytes(&expected[owns() ? in_.begin : out_.begin], result_);
@@ -186,10 +233,12 @@ bool Posting::is_correct() const {
 void Posting::reclaim() {
   std::memset(memory_.data(), std::to_integer<int>(reclaimed), memory_.size());
   if (allocated_) std::ranges::fill(*allocated_, reclaimed);
+  for (Spread* spread : {&spread_in_, &spread_out_}) std::ranges::fill(spread->memory, reclaimed);
 }
 
 bool Posting::touched_since_reclaimed() const {
-  return !is_all_reclaimed(memory_) || (allocated_ && !is_all_reclaimed(*allocated_));
+  return !is_all_reclaimed(memory_) || !is_all_reclaimed(spread_in_.memory) ||
+         !is_all_reclaimed(spread_out_.memory) || (allocated_ && !is_all_reclaimed(*allocated_));
 }
 
 }  // namespace uvcoll::simulator

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -11,6 +12,15 @@
 
 namespace uvcoll::simulator {
 
+/// A buffer's bytes as a strided call has them, with gaps that nothing may touch.
+struct Spread {
+  /// `packed`, and after it unwritten blocks up to `bytes`.
+  [[nodiscard]] Data of(Bytes packed, std::size_t bytes) const;
+
+  Stride stride;
+  Data memory;
+};
+
 /// A rank's request for one action, made as `Comm` makes it, with the memory behind it.
 class Posting final : public Request, Combiner {
  public:
@@ -20,6 +30,8 @@ class Posting final : public Request, Combiner {
   Posting& operator=(const Posting&) = delete;
 
   [[nodiscard]] Bytes buffers() const { return memory_; }
+  /// For a receive in a race, once it is known which message it must have got.
+  void expect(Bytes message) { result_ = message; }
   /// Whether the result is exact, and the rest of the memory as it was.
   [[nodiscard]] bool is_correct() const;
   /// Overwrites the memory, as its owner may once the call has finished.
@@ -34,6 +46,7 @@ class Posting final : public Request, Combiner {
   class Allocator;
 
   void lay_out_borrowed(Random& random);
+  void spread_out(Call& made, CallLists& lists, Random& random);
   Bounds reserve(std::size_t bytes);
   [[nodiscard]] Call make_call();
   [[nodiscard]] std::vector<std::size_t> counts(bool sent) const;
@@ -45,6 +58,10 @@ class Posting final : public Request, Combiner {
     add_bytes(out, left, right, count * step.element.bytes);
   }
 
+  void fill_blank(std::byte* out, std::size_t count) override {
+    std::fill_n(out, count * step.element.bytes, std::byte{0});
+  }
+
   int world_;
   int member_;
   Bytes input_;
@@ -53,7 +70,10 @@ class Posting final : public Request, Combiner {
   Data memory_;  // The input and the output, with gaps around them.
   Bounds in_;
   Bounds out_;
+  Spread spread_in_;  // In place of those two, if they have gaps.
+  Spread spread_out_;
   std::optional<Data> allocated_;
+  int allocated_source_ = 0;
   Element allocated_element_;
   std::vector<std::size_t> allocated_shape_;
   std::vector<std::size_t> allocated_parts_;

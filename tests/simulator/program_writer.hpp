@@ -78,6 +78,46 @@ class ProgramWriter {
     }
   }
 
+  /// Receives that name their sender come first, or one from any could take their message; unless
+  /// there is only one sender.
+  void write_race() {
+    if (random_.one_in(3)) split(0);
+    const bool in_part = scenario_.groups.back().members.size() > 1;
+    Step step{.kind = Kind::send, .group = in_part ? scenario_.groups.size() - 1 : 0};
+    const std::vector<int> members = scenario_.members_of(step);
+    step.receiver = random_.below(scenario_.world_of(step));
+    const int server = at(members, step.receiver);
+    const int cancel_odds = random_.pick({0, 1, 3});
+    for (int tags = random_.between(1, 3); tags != 0; --tags) {
+      step.tag = tags;
+      step.element = random_element(!random_.one_in(4));
+      step.room = std::max(most_bytes_ / step.element.bytes, 12UL);
+      const bool has_one_sender = random_.one_in(4);
+      std::vector<Action> receives;
+      for (int left = random_.between(1, 12); left != 0; --left) {
+        if (!has_one_sender || receives.empty())
+          step.root = random_.below(scenario_.world_of(step));
+        step.count = random_count(step.element, 4);
+        step.values = random_.next();
+        receives.push_back({.step = add(step),
+                            .receives = true,
+                            .awaited = random_.one_in(wait_odds_),
+                            .from_any = !random_.one_in(4),
+                            .cancels = random_.one_in(cancel_odds) ? random_.between(1, 4) : 0});
+        post(at(members, step.root), receives.back().step, false, false);
+      }
+      if (!has_one_sender)
+        std::ranges::sort(receives, {},
+                          [](const Action& a) { return std::pair(a.from_any, a.step); });
+      for (std::size_t i = 0; i != receives.size(); ++i) {
+        // What is cancelled comes back from any rank.
+        if (!has_one_sender && i + 1 != receives.size() && !receives[i + 1].from_any)
+          receives[i].cancels = 0;
+        at(scenario_.programs, server).push_back(receives[i]);
+      }
+    }
+  }
+
  private:
   /// Messages between two ranks, of which only one side has been posted so far.
   struct Batch {
@@ -154,12 +194,13 @@ class ProgramWriter {
   }
 
   Step random_collective(std::size_t group) {
-    const auto kind = random_.one_in(5)
-                          ? Kind::all_reduce
-                          : static_cast<Kind>(random_.below(static_cast<int>(Kind::split)));
+    const Kind end = scenario_.has_later_calls ? Kind::split : Kind::inclusive_scan;
+    const auto kind = random_.one_in(5) ? Kind::all_reduce
+                                        : static_cast<Kind>(random_.below(static_cast<int>(end)));
     Step step{.kind = kind, .group = group};
     if (kind == Kind::barrier) return step;
-    const bool needs_numbers = reduces(kind) && kind != Kind::all_reduce;
+    const bool needs_numbers =
+        reduces(kind) && kind != Kind::all_reduce && !scenario_.has_later_calls;
     step.element = random_element(needs_numbers || !random_.one_in(4));
     step.count = random_count(step.element, scenario_.members_of(step).size());
     if (reduces(kind)) step.op = random_op(step);
@@ -168,6 +209,8 @@ class ProgramWriter {
     step.shaped =
         kind == Kind::broadcast && step.owning && is_named(step.element.type) && random_.one_in(2);
     if (random_.one_in(2)) step.layout = random_.next();
+    const bool scatters = kind == Kind::scatter || kind == Kind::reduce_scatter;
+    if (scatters && (step.owning || !scenario_.has_later_calls)) step.layout = 0;
     step.values = random_.next();
     return step;
   }

@@ -56,7 +56,9 @@ void Rank::take_turn() {
     report("could have moved, though nothing that it slept on had come");
   }
   const bool has_mail = control_.waiting_for(rank_) != 0;
-  if (status_.awake && random.one_in(2)) {
+  if (!to_cancel_.empty() && random.one_in(6)) {
+    try_cancelling();
+  } else if (status_.awake && random.one_in(2)) {
     advance();
   } else if (can_run_program() && random.one_in(2)) {
     run_program();
@@ -132,7 +134,25 @@ void Rank::run_program() {
   if (next_action_ != program_.size()) computes_until_ = state_.now + program_[next_action_].delay;
 }
 
+void Rank::try_cancelling() {
+  Posting& receive = *state_.random.among(to_cancel_);
+  std::erase(to_cancel_, &receive);
+  if (receive.finished) return;
+  const bool was_unmatched = receive.received.source == Request::unmatched;
+  const bool withdrawn = groups_[receive.step.group]->cancel(receive);
+  if (withdrawn != was_unmatched) report("was told the wrong thing by cancel");
+  if (!withdrawn) return;
+  Action again = receive.action;
+  again.awaited = &receive == awaited_;
+  again.from_any = true;
+  --again.cancels;
+  status_.awake = true;
+  post(again);
+}
+
 void Rank::finish_program() {
+  to_cancel_.clear();
+  status_.has_ended_program = true;
   if (is_culprit_of(Fault::Type::early_exit)) {
     const bool had_failed = engine_.failure() != nullptr;
     engine_.abandon(peer_has_left(rank_, rank_, "a call of its own"));
@@ -158,7 +178,7 @@ void Rank::post(Action action) {
   const Step& step = scenario_.steps[action.step];
   StepRecord& record = records_[action.step];
   if (!record.exchange) record.exchange = work_out(scenario_, step);
-  ++record.postings;
+  if (step.room == 0 || !action.receives) ++record.postings;
   Group& group = *groups_[step.group];
   Posting& posting = postings_.emplace_back(scenario_, action, *record.exchange,
                                             group.members().rank, state_.random);
@@ -166,6 +186,7 @@ void Rank::post(Action action) {
   if (memory != nullptr && !state_.random.one_in(3)) memory->share(posting.buffers());
   if (step.kind == Kind::split) record.boards[rank_] = engine_.reserve_board();
   if (action.awaited) awaited_ = &posting;
+  if (action.cancels != 0) to_cancel_.push_back(&posting);
   if (!engine_.busy()) last_tick_ = state_.now;
   engine_.post(group, posting);
 }
@@ -177,6 +198,8 @@ void Rank::open_group(std::size_t id) {
     if (id != GroupMembers::whole_job) boards.push_back(records_[plan.split_step].boards[member]);
   }
   groups_[id] = engine_.open_group(id, plan.members, boards);
+  // Or a server would wait for a stopped rank for ever.
+  if (scenario_.is_race) groups_[id]->members().timeout = scenario_.options.op_timeout;
 }
 
 void Rank::collect() {
@@ -188,7 +211,7 @@ void Rank::collect() {
       return;
     }
     if (&posting == awaited_) awaited_ = nullptr;
-    if (!posting.failure) check_success(posting);
+    posting.failure ? check_nobody_can_send(posting) : check_success(posting);
     posting.reclaim();
     if (posting.failure || posting.step.kind != Kind::split) continue;
     for (std::size_t id = 0; id != groups_.size(); ++id) {
@@ -200,11 +223,46 @@ void Rank::collect() {
   }
 }
 
-void Rank::check_success(const Posting& posting) {
+/// Of the receives that one sender's messages have matched, the n-th to be posted has the n-th.
+void Rank::identify_message(Posting& receive) {
+  const int source = receive.received.source;
+  if (!receive.action.from_any && source != receive.step.root) report("mistook the sender");
+  std::size_t earlier = 0;
+  for (auto other = postings_.begin(); &*other != &receive; ++other) {
+    earlier += other->action.receives && other->step.tag == receive.step.tag &&
+                       other->received.source == source
+                   ? 1U
+                   : 0U;
+  }
+  for (std::size_t i = 0; i != scenario_.steps.size(); ++i) {
+    const Step& sent = scenario_.steps[i];
+    if (sent.room == 0 || sent.tag != receive.step.tag || sent.root != source || earlier-- != 0)
+      continue;
+    if (records_[i].postings == 0) break;
+    receive.expect(records_[i].exchange->inputs[0]);
+    return;
+  }
+  report("received a message twice, or one that nobody sent");
+}
+
+void Rank::check_nobody_can_send(const Posting& receive) {
+  if (!receive.action.from_any ||
+      receive.failure->message.find("no other rank can send") == std::string::npos)
+    return;
+  for (const int other : scenario_.members_of(receive.step)) {
+    if (other != rank_ && !at(state_.ranks, other).has_ended_program)
+      report("gave up on a rank that could still send");
+  }
+}
+
+void Rank::check_success(Posting& posting) {
   const Step& step = posting.step;
+  const bool races = posting.action.receives && step.room != 0;
+  if (races) identify_message(posting);
   const int postings = records_[posting.action.step].postings;
   if (!posting.is_correct()) report("got wrong data from " + describe(step));
-  if (posting.action.receives && postings != 2) report("received a message that nobody sent");
+  if (posting.action.receives && !races && postings != 2)
+    report("received a message that nobody sent");
   if (step.kind == Kind::barrier && postings != scenario_.world_of(step)) {
     report("passed a barrier that others had not reached");
   }

@@ -51,7 +51,10 @@ class Rank {
   void advance();
   void fall_asleep();
   void collect();
-  void check_success(const Posting& posting);
+  void try_cancelling();
+  void identify_message(Posting& receive);
+  void check_success(Posting& posting);
+  void check_nobody_can_send(const Posting& receive);
   void report(const std::string& text);
 
   SimulationState& state_;
@@ -68,6 +71,7 @@ class Rank {
   std::vector<std::shared_ptr<Group>> groups_;
   std::vector<LinkWait> waits_;
 
+  std::vector<Posting*> to_cancel_;
   std::size_t next_action_ = 0;
   const Posting* awaited_ = nullptr;
   bool closing_ = false;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "collectives/names.hpp"
+#include "collectives/selection.hpp"
 #include "simulator/program_writer.hpp"
 
 namespace uvcoll::simulator {
@@ -61,6 +62,20 @@ Scenario near_deadlock(Random& random) {
   return scenario;
 }
 
+/// Messages from several ranks, against a server's receives from any and its cancelling.
+Scenario race(Random& random) {
+  Scenario scenario;
+  scenario.has_later_calls = scenario.is_race = true;
+  scenario.world = random.one_in(50) ? random.between(17, 24) : random.between(2, 6);
+  scenario.options = random_options(random);
+  scenario.options.mode = Mode::concurrent;
+  const std::size_t most_bytes = random.one_in(12) ? 150 * KiB : 0;
+  scenario.conditions = random_conditions(random, scenario.world, most_bytes);
+  ProgramWriter(scenario, random, most_bytes).write_race();
+  inject_fault(scenario, random);
+  return scenario;
+}
+
 /// One host, or several whose ranks are mostly consecutive.
 std::vector<int> random_hosts(Random& random, int world) {
   const int change_odds = random.pick({0, 0, 2, 4});
@@ -73,10 +88,12 @@ std::vector<int> random_hosts(Random& random, int world) {
 
 }  // namespace
 
-Scenario make_scenario(std::uint64_t seed, Sharing sharing) {
+Scenario make_scenario(std::uint64_t seed, Repertoire repertoire) {
   Random random = Random(0).fork(seed);
   if (random.one_in(100)) return near_deadlock(random);
+  if (repertoire == Repertoire::all && random.one_in(6)) return race(random);
   Scenario scenario;
+  scenario.has_later_calls = repertoire == Repertoire::all;
   scenario.long_run = random.one_in(100);
   scenario.world = scenario.long_run ? random.between(2, 4) : random_world(random);
   scenario.options = random_options(random);
@@ -99,9 +116,14 @@ Scenario make_scenario(std::uint64_t seed, Sharing sharing) {
   }
   if (scenario.world > 1) inject_fault(scenario, random);
   scenario.conditions.shared_link_window = (most_bytes / 16) + random.magnitude(1 * MiB);
-  if (sharing == Sharing::often && scenario.options.mode == Mode::concurrent && !random.one_in(4)) {
+  if (repertoire != Repertoire::links && scenario.options.mode == Mode::concurrent &&
+      !random.one_in(4)) {
     scenario.hosts = random_hosts(random, scenario.world);
     if (random.one_in(2)) scenario.options.algorithm = Algorithm::automatic;
+  }
+  if (scenario.has_later_calls && keeps_pairwise_order(scenario.options.algorithm) &&
+      random.one_in(2)) {
+    scenario.options.order = Order::pairwise;
   }
   return scenario;
 }
@@ -109,7 +131,11 @@ Scenario make_scenario(std::uint64_t seed, Sharing sharing) {
 Options Scenario::options_of(int rank) const {
   Options own = options;
   if (fault.type == Fault::Type::other_options && rank == fault.culprit) {
-    own.algorithm = options.algorithm == Algorithm::tree ? Algorithm::ring : Algorithm::tree;
+    if (options.order == Order::pairwise) {
+      own.order = Order::ring;
+    } else {
+      own.algorithm = options.algorithm == Algorithm::tree ? Algorithm::ring : Algorithm::tree;
+    }
   }
   return own;
 }
@@ -127,15 +153,16 @@ std::string describe(const Scenario& scenario) {
                 "unfit receive", "unmatched message", "circular wait");
   const Fault& fault = scenario.fault;
   return fmt::format(
-      "{} ranks on hosts [{}], {} groups, {} steps, mode {}, algorithm {}, stall warning {} ms, "
+      "{} ranks on hosts [{}], {} groups, {} steps, mode {}, algorithm {}, order {}, stall warning "
+      "{} ms, "
       "links of up to "
       "{} "
       "bytes, latency {} ms; fault: {}, rank {}",
       scenario.world, fmt::join(scenario.hosts, " "), scenario.groups.size(), scenario.steps.size(),
       name_of(scenario.options.mode), name_of(scenario.options.algorithm),
-      scenario.options.stall_warning.count(), scenario.conditions.capacity,
-      scenario.conditions.latency.count(), faults[static_cast<std::size_t>(fault.type)],
-      fault.culprit);
+      name_of(scenario.options.order), scenario.options.stall_warning.count(),
+      scenario.conditions.capacity, scenario.conditions.latency.count(),
+      faults[static_cast<std::size_t>(fault.type)], fault.culprit);
 }
 
 }  // namespace uvcoll::simulator

@@ -37,6 +37,7 @@ struct Step {
   std::uint64_t layout = 0;  // Seeds the counts per rank; zero for the even cut.
   std::uint64_t values = 0;  // Seeds the inputs.
   int abstainer = -1;        // A rank whose count is zero.
+  std::size_t room = 0;  // If not zero, the message is one of a race, and none of those is longer.
 };
 
 /// A rank's part in a step.
@@ -45,6 +46,8 @@ struct Action {
   bool receives = false;
   bool awaited = false;  // The rank posts nothing more until it has finished.
   Duration delay{};      // The rank computes for this long first.
+  bool from_any = false;
+  int cancels = 0;  // How often the rank tries to cancel it. Each success posts it again, from any.
 };
 
 struct GroupPlan {
@@ -112,14 +115,16 @@ struct Scenario {
   std::vector<GroupPlan> groups;  // The first is the whole job. Their indices are their ids.
   std::vector<Step> steps;
   std::vector<std::vector<Action>> programs;  // After its last action, a rank closes its groups.
-  bool long_run = false;                      // More calls than a rank remembers.
+  bool has_later_calls = false;               // Those that `Repertoire::all` adds.
+  bool is_race = false;
+  bool long_run = false;  // More calls than a rank remembers.
   Fault fault;
 };
 
-/// Whether a seed may put ranks on hosts that share memory.
-enum class Sharing : bool { never, often };
+/// What a seed may stand for. The smaller ones keep the meaning of seeds that once found a fault.
+enum class Repertoire : std::uint8_t { links, boards, all };
 
-Scenario make_scenario(std::uint64_t seed, Sharing sharing);
+Scenario make_scenario(std::uint64_t seed, Repertoire repertoire);
 /// Turns a sound scenario into one with a fault, unless that fault cannot happen in it.
 void inject_fault(Scenario& scenario, Random& random);
 

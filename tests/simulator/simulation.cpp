@@ -109,8 +109,8 @@ class Simulation {
 
 }  // namespace
 
-Report simulate(std::uint64_t seed, Sharing sharing) {
-  const Scenario scenario = make_scenario(seed, sharing);
+Report simulate(std::uint64_t seed, Repertoire repertoire) {
+  const Scenario scenario = make_scenario(seed, repertoire);
   const AsIfOn processor(processors.at(scenario.programs.front().size() % processors.size()));
   Report report = Simulation(scenario, seed).run();
   if (!report.first_problem.empty()) {

@@ -18,6 +18,6 @@ struct Report {
   int world;
 };
 
-Report simulate(std::uint64_t seed, Sharing sharing);
+Report simulate(std::uint64_t seed, Repertoire repertoire);
 
 }  // namespace uvcoll::simulator

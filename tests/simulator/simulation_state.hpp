@@ -19,6 +19,7 @@ struct SimulationState {
     bool listed = false;
     std::size_t bytes_left = SIZE_MAX;  // Until it crashes or stops.
     bool has_faulted = false;
+    bool has_ended_program = false;
   };
 
   SimulationState(const Scenario& given, std::uint64_t seed)

@@ -12,13 +12,13 @@
 #include "support/catch.hpp"
 
 using uvcoll::detail::Failure;
+using uvcoll::simulator::Repertoire;
 using uvcoll::simulator::Report;
-using uvcoll::simulator::Sharing;
 
 namespace {
 
-Report check_seed(std::uint64_t seed, Sharing sharing = Sharing::often) {
-  Report report = uvcoll::simulator::simulate(seed, sharing);
+Report check_seed(std::uint64_t seed, Repertoire repertoire = Repertoire::all) {
+  Report report = uvcoll::simulator::simulate(seed, repertoire);
   if (!report.first_problem.empty()) {
     FAIL_CHECK(fmt::format("replay with UVCOLL_SEEDS={}: {}", seed, report.first_problem));
   }
@@ -51,9 +51,11 @@ TEST_CASE("every seed ends in exact results or the right error") {
 TEST_CASE("seeds that once found a hang") {
   // A close that its peers ran a thousand calls past.
   for (const std::uint64_t seed : {44445U, 415436U, 534131U}) {
-    CHECK(check_seed(seed, Sharing::never).failure);
-    CHECK(check_seed(seed).failure);
+    CHECK(check_seed(seed, Repertoire::links).failure);
+    CHECK(check_seed(seed, Repertoire::boards).failure);
   }
+  // A recv_any from a rank that had closed that group alone, and waited in another.
+  CHECK(check_seed(25213).failure == Failure::Type::peer);
   // Warnings that kept cutting short the search for a deadlock.
-  CHECK(check_seed(695420).failure == Failure::Type::deadlock);
+  CHECK(check_seed(695420, Repertoire::boards).failure == Failure::Type::deadlock);
 }

@@ -4,9 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
-#include <ranges>
 #include <span>
 #include <uvcoll/types.hpp>
 
@@ -25,16 +23,21 @@ enum class Kind : std::uint8_t {
   scatter,
   all_to_all,
   exclusive_scan,
+  inclusive_scan,
   split,
   close,
   send,
   recv,
+  recv_any,
 };
 
 /// A plain value that is no `Number`: only its size is known.
 inline constexpr DType opaque_type{12};
 /// Whichever type the sender's `Array` has.
 inline constexpr DType senders_type{13};
+/// `std::complex`, where an `Op` reduces it. Other calls take it for a plain value.
+inline constexpr DType complex64_type{14};
+inline constexpr DType complex128_type{15};
 /// The caller's own function, as a `Combiner`.
 inline constexpr Op custom_op{8};
 
@@ -62,12 +65,23 @@ struct Memory {
   std::size_t count = 0;
 };
 
+/// Memory of which only the first `block` of every `step` bytes count; all of it, if they are
+/// equal.
+struct Stride {
+  [[nodiscard]] bool has_gaps() const noexcept { return step != block; }
+
+  std::size_t step = 0;
+  std::size_t block = 0;
+};
+
 /// The caller's own reduction.
 class Combiner {
  public:
   /// out[i] = f(left[i], right[i]). The pointers may be misaligned, and `out` may be an input.
   virtual void combine(std::byte* out, const std::byte* left, const std::byte* right,
                        std::size_t count) = 0;
+  /// Writes what stands for the reduction of no values.
+  virtual void fill_blank(std::byte* out, std::size_t count) = 0;
 
  protected:
   ~Combiner() = default;
@@ -79,6 +93,8 @@ struct CallLists {
   std::optional<std::span<const std::size_t>> recv_counts{};
   std::optional<std::span<const std::size_t>> shape{};
   std::span<const std::span<std::byte>> pieces{};
+  Stride in_stride{};
+  Stride out_stride{};
 };
 
 /// The one description of a call, from `Comm` down to its plan.
@@ -97,6 +113,7 @@ struct Call {
   Op op = Op::sum;
   int peer = 0;  // The root, the destination or the source.
   int tag = 0;
+  bool owning = false;  // Its storage holds the input, and makes room for the result.
   Combiner* combiner = nullptr;
   const CallLists* lists = nullptr;
 };
@@ -107,9 +124,10 @@ struct Extent {
   std::size_t count = 0;
   std::span<const std::size_t> shape{};
   std::span<const std::size_t> parts{};  // The count from each sender.
+  int source = 0;                        // Of a message.
 };
 
-/// Holds an owning call's input, and then its result.
+/// Holds what a call keeps alive: its function, and if it is owning its input and then its result.
 class Storage {
  public:
   Storage() = default;
@@ -126,58 +144,6 @@ class Result : public Storage {
  public:
   virtual T take() = 0;
 };
-
-/// One count for each rank, from a contiguous range of `std::size_t` or a braced list.
-struct Counts : std::span<const std::size_t> {
-  using span::span;
-  Counts(std::span<const std::size_t> counts) : span(counts) {}  // NOLINT(*-explicit-*)
-  Counts(std::initializer_list<std::size_t> counts) : span(counts.begin(), counts.size()) {}
-};
-
-template <class Range>
-using ValueOf = std::ranges::range_value_t<Range>;
-
-/// A container by name, or a span. It has a name of its own for the compiler's message.
-template <class Range>
-concept NotATemporary = std::ranges::borrowed_range<Range>;
-
-/// Contiguous plain values that outlive the call.
-template <class Range>
-concept Borrowable = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
-                     NotATemporary<Range> && Plain<ValueOf<Range>>;
-
-template <class Range>
-concept Writable = Borrowable<Range> && std::ranges::output_range<Range, ValueOf<Range>>;
-
-template <class Out, class In>
-concept WritableLike = Writable<Out> && std::same_as<ValueOf<Out>, ValueOf<In>>;
-
-template <class Range>
-concept BorrowableNumbers = Borrowable<Range> && Number<ValueOf<Range>>;
-
-/// What an owning call's vector may hold; `std::vector<bool>` has no array of elements.
-template <class T>
-concept Ownable = Plain<T> && !std::same_as<T, bool>;
-
-// Hidden copies. Unoptimised, a call of the originals emits a "unique" symbol, and a plugin with
-// one is never unloaded. For the same reason, these headers make spans from a pointer and a size.
-inline constexpr decltype(std::ranges::data) range_data{};
-inline constexpr decltype(std::ranges::size) range_size{};
-
-template <class Range>
-Memory<const void*> input(Range& range) {
-  return {range_data(range), range_size(range)};
-}
-
-template <class Range>
-Memory<void*> output(Range& range) {
-  return {range_data(range), range_size(range)};
-}
-
-template <class In, class Out>
-Call borrowing(Kind kind, In& in, Out& out, Op op = Op::sum, int root = 0) {
-  return {kind, element_of<ValueOf<In>>(), input(in), output(out), op, root};
-}
 
 }  // namespace uvcoll::detail
 

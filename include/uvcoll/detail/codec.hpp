@@ -119,7 +119,7 @@ struct Codec<std::vector<T>> {
 
   static std::vector<T> decode(Reader& in) {
     if constexpr (contiguous) {
-      auto items = blank_vector<T>(in.length(sizeof(T)));
+      auto items = room_for<std::vector<T>>({element_of<T>(), in.length(sizeof(T))});
       const auto bytes = in.take(items.size() * sizeof(T));
       if (!bytes.empty()) std::memcpy(static_cast<void*>(items.data()), bytes.data(), bytes.size());
       return items;

@@ -8,9 +8,11 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <span>
 #include <utility>
 #include <uvcoll/detail/call.hpp>
 #include <uvcoll/detail/export.hpp>
+#include <uvcoll/message.hpp>
 
 #pragma GCC visibility push(hidden)
 
@@ -25,7 +27,7 @@ class Continuation;
 
 struct Outcome {
   std::unique_ptr<Storage> storage;
-  std::size_t count = 0;  // The result of `recv_into`, which must not allocate.
+  Received received{};  // The result of a borrowing receive, which must not allocate.
 };
 
 /// The reading end of one result.
@@ -53,6 +55,9 @@ class UVCOLL_EXPORT Pending {
   /// it already is. `dependent` inherits any borrow, even one that comes later.
   void then(std::unique_ptr<Continuation> next, const Pending& dependent);
   [[nodiscard]] bool has_job() const;
+  [[nodiscard]] bool cancel() const;
+  /// Waits until one of `inputs` is ready, and returns its index.
+  static std::size_t wait_any(std::span<const Pending* const> inputs);
 
  private:
   friend class Resolver;

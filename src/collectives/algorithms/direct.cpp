@@ -1,4 +1,5 @@
-// Every rank talks straight to every rank that it needs. Sums are formed in ring order, in one go.
+// Every rank talks straight to every rank that it needs. Sums are formed in either order, in one
+// go.
 //
 //   reduce-scatter, all-gather, all-to-all   1 step   (p-1)/p n sent
 //   all-reduce                               2 steps  2(p-1)/p n sent
@@ -7,7 +8,7 @@
 //   scatter                                  1 step   (p-1)/p n sent by the root
 //   barrier                                  1 step   nothing sent
 //   broadcast                                1 step   (p-1) n sent by the root
-//   exclusive scan                           1 step   (p-1-r) n sent by rank r
+//   scans                                    1 step   (p-1-r) n sent by rank r
 
 #include "collectives/algorithms/planners.hpp"
 
@@ -16,11 +17,13 @@ namespace {
 
 void sum_own_piece(Plan& plan, const PlanInput& input, Region into) {
   plan.next_round();
+  for_others(input, [&](int peer) { plan.send(peer, in(input.piece(peer))); });
+  if (input.order == Order::pairwise) {
+    sum_from_all(plan, input, input.piece(input.rank), into);
+    return;
+  }
   plan.fold(into, {}, Sum::complete);
-  for_others(input, [&](int peer) {
-    plan.send(peer, in(input.piece(peer)));
-    plan.add_operand(from(peer));
-  });
+  for_others(input, [&](int peer) { plan.add_operand(from(peer)); });
   plan.add_operand(in(input.piece(input.rank)));
 }
 
@@ -85,16 +88,18 @@ void plan_all_to_all(Plan& plan, const PlanInput& input) {
   });
 }
 
-void plan_exclusive_scan(Plan& plan, const PlanInput& input) {
+template <bool inclusive>
+void plan_scan(Plan& plan, const PlanInput& input) {
   const Bounds window = input.window();
-  const Region lower = input.in_place ? scratch(0, window.size()) : out(window);
+  const Region sum = input.in_place ? scratch(0, window.size()) : out(window);
   plan.next_round();
   plan.overwrites_posts = input.in_place;
   for (int peer = input.rank + 1; peer != input.world; ++peer) plan.send(peer, in(window));
-  plan.fold(lower, {});
+  plan.fold(sum, {}, complete_if(inclusive));
   for (int peer = 0; peer != input.rank; ++peer) plan.add_operand(from(peer));
+  if (inclusive) plan.add_operand(in(window));
   plan.next_round();
-  if (input.in_place) plan.copy(lower, out(window));
+  if (input.in_place) plan.copy(sum, out(window));
 }
 
 /// Nothing travels but the call's signature.
@@ -132,7 +137,8 @@ const Planner gather{plan_gather, each_chunk, any_nodes};
 const Planner scatter{plan_scatter, each_chunk, any_nodes};
 const Planner all_to_all{plan_all_to_all, each_chunk, any_nodes};
 const Planner broadcast{plan_broadcast, array, any_nodes};
-const Planner exclusive_scan{plan_exclusive_scan, array, one_node};
+const Planner exclusive_scan{plan_scan<false>, array, one_node};
+const Planner inclusive_scan{plan_scan<true>, array, one_node};
 const Planner barrier{plan_barrier, nothing, any_nodes};
 const Planner single_rank{plan_solo, array};
 

@@ -1,4 +1,4 @@
-// Whoever needs the sum fetches every rank's whole array, and adds them in ring order.
+// Whoever needs the sum fetches every rank's whole array, and adds them in either order.
 //
 //   all-reduce   1 step   (p-1) n sent
 //   reduce       1 step   n sent to the root

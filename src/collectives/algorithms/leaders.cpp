@@ -1,5 +1,5 @@
-// Sums in ring order and in log steps, for small and middle sizes. Partial sums would fix another
-// order, so the operands themselves travel, between the nodes' leaders.
+// Sums in either order and in log steps, for small and middle sizes. The operands themselves
+// travel, between the nodes' leaders.
 //
 //   gathering     ceil(lg h) steps     (h-1) m n sent           each leader adds up all
 //   transposing   2 ceil(lg h) steps   about m n lg h / 2 + n   each leader adds up a part
@@ -46,7 +46,7 @@ void plan_gathering(Plan& plan, const PlanInput& input) {
   dissemination::all_gather_rotated(plan, input, Chunks(sum.begin, input.world));
   plan.next_round();
   if (input.leads()) {
-    plan.fold_in_ring_order(sum, 0);
+    plan.fold_in_order(input.order, sum, 0);
     for (int r = 0; r != input.world; ++r) plan.add_operand(row(input.wrap(r - input.rank)));
   }
   deliver<kind>(plan, input, sum);
@@ -170,7 +170,7 @@ class Transposition {
   }
 
   void add_own_part(Region into) {
-    plan_.fold_in_ring_order(into, window_.begin + parts_.offset(own_));
+    plan_.fold_in_order(input_.order, into, window_.begin + parts_.offset(own_));
     for (int i = 0; i != nodes_; ++i) {
       const Bounds part = i == own_ ? parts_[own_] : Bounds{0, into.count};
       for (int k = 0; k != input_.nodes[i].size(); ++k) {

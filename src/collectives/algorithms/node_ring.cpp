@@ -7,54 +7,39 @@
 //   all-reduce       2h-1 steps   at most (2h-1)/h n
 //   reduce           h+1 steps    at most n, and n/h more to the root
 //
-// The first few ranks of each node share the work: each has a lane, which is a part of every share
-// and a ring of its own. It needs h > 1.
+// Each lane is a part of every share, and a ring of its own. It needs h > 1.
 
+#include "collectives/algorithms/lanes.hpp"
 #include "collectives/algorithms/planners.hpp"
 
 namespace uvcoll::detail::node_ring {
 namespace {
 
-class Lanes {
+class LaneRing : public Lanes {
  public:
-  Lanes(Plan& plan, const PlanInput& input)
-      : plan_(plan),
+  LaneRing(Plan& plan, const PlanInput& input)
+      : Lanes(input, input.longest_share()),
+        plan_(plan),
         input_(input),
         node_(input.node()),
-        own_(input.node_index()),
-        longest_(std::min(input.slice, input.longest_share())),
-        count_(static_cast<int>(std::clamp<std::size_t>(
-            longest_ / input.grain, 1, static_cast<std::size_t>(input.nodes.smallest())))),
-        lane_(input.rank - node_.first) {}
-
-  [[nodiscard]] int count() const { return count_; }
-  [[nodiscard]] bool has_lane() const { return lane_ < count_; }
-
-  /// What `lane` takes of node i's share in this stage.
-  [[nodiscard]] Bounds piece(int i, int lane) const {
-    const Bounds slice = input_.slice_of(input_.share_of(i));
-    const Bounds part = Chunks(slice.size(), count_)[lane];
-    return {slice.begin + part.begin, slice.begin + part.end};
-  }
-
-  /// Empty for a rank with no lane.
-  [[nodiscard]] Bounds own_piece() const { return has_lane() ? piece(own_, lane_) : Bounds(); }
+        index_(input.node_index()),
+        slot_length_(Chunks(std::min(input.slice, input.longest_share()), count()).longest()) {}
 
   /// Leaves the sum of `own_piece` in `into`.
   void add_around(Region into) {
     const int nodes = input_.nodes.count();
-    hand_to_lanes(own_);
-    Region latest = has_lane() ? start_sums() : Region();
+    hand_to_lanes(index_);
+    Region latest = has_own() ? start_sums() : Region();
     for (int s = 1; s <= nodes; ++s) {
-      const Bounds whole = has_lane() ? piece(own_ - s, lane_) : Bounds();
+      const Bounds whole = piece(index_ - s, own());
       const Region sums = slot(s, whole.size());
-      const Bounds begun = s == 1 ? started(own_ - 1, whole) : whole;
+      const Bounds begun = s == 1 ? started(index_ - 1, whole) : whole;
       plan_.next_round();
-      if (has_lane()) {
+      if (has_own()) {
         plan_.send(neighbour(1), latest);
         plan_.receive(neighbour(-1), sums[within(whole, begun)]);
       }
-      hand_to_lanes(own_ - s);
+      hand_to_lanes(index_ - s);
       s == nodes ? finish_sums(sums, into) : add_node(sums, whole, begun);
       latest = sums;
     }
@@ -64,31 +49,31 @@ class Lanes {
   void pass_around(int known) {
     for (int s = 0; s != input_.nodes.count(); ++s) {
       plan_.next_round();
-      if (has_lane() && s + 1 != input_.nodes.count()) {
-        plan_.send(neighbour(1), out(piece(own_ - s, lane_)));
-        plan_.receive(neighbour(-1), out(piece(own_ - s - 1, lane_)));
+      if (has_own() && s + 1 != input_.nodes.count()) {
+        plan_.send(neighbour(1), out(piece(index_ - s, own())));
+        plan_.receive(neighbour(-1), out(piece(index_ - s - 1, own())));
       }
       if (s < known) continue;
-      if (has_lane()) plan_.send_to_node(out(piece(own_ - s, lane_)));
-      for (int lane = 0; lane != count_; ++lane) {
-        if (lane != lane_) plan_.receive(node_.first + lane, out(piece(own_ - s, lane)));
+      if (has_own()) plan_.send_to_node(out(piece(index_ - s, own())));
+      for (int lane = 0; lane != count(); ++lane) {
+        if (lane != own()) plan_.receive(node_.first + lane, out(piece(index_ - s, lane)));
       }
     }
   }
 
  private:
-  [[nodiscard]] int neighbour(int way) const { return input_.nodes[own_ + way].first + lane_; }
+  [[nodiscard]] int neighbour(int way) const { return rank_in(index_ + way); }
 
   /// Partial sums take turns in two slots: one is sent while the other is filled.
   [[nodiscard]] Region slot(int step, std::size_t count) const {
-    return {Buffer::partial, step % 2 == 0 ? 0 : Chunks(longest_, count_).longest(), count};
+    return {Buffer::partial, step % 2 == 0 ? 0 : slot_length_, count};
   }
 
   /// Begins a round in which each lane gets every rank's part of node i's share.
   void hand_to_lanes(int i) {
     plan_.next_round();
-    for (int lane = 0; lane != count_; ++lane) {
-      if (lane != lane_) plan_.send(node_.first + lane, in(piece(i, lane)));
+    for (int lane = 0; lane != count(); ++lane) {
+      if (lane != own()) plan_.send(node_.first + lane, in(piece(i, lane)));
     }
   }
 
@@ -106,7 +91,7 @@ class Lanes {
 
   Region start_sums() {
     const Bounds whole = own_piece();
-    const Region sums = slot(0, started(own_, whole).size());
+    const Region sums = slot(0, started(index_, whole).size());
     for (int j = node_.first; j + 1 != node_.end; ++j) {
       const Bounds part = overlap(whole, input_.chunks[j]);
       if (part.size() == 0) continue;
@@ -140,36 +125,21 @@ class Lanes {
   Plan& plan_;
   const PlanInput& input_;
   Node node_;
-  int own_;
-  std::size_t longest_;  // Slice of a share.
-  int count_;
-  int lane_;
+  int index_;  // Of this node.
+  std::size_t slot_length_;
 };
 
 void plan_all_reduce(Plan& plan, const PlanInput& input) {
-  Lanes lanes(plan, input);
+  LaneRing lanes(plan, input);
   lanes.add_around(out(lanes.own_piece()));
   lanes.pass_around(0);
 }
 
 void plan_reduce_scatter(Plan& plan, const PlanInput& input) {
-  Lanes lanes(plan, input);
+  LaneRing lanes(plan, input);
   const Region sum = scratch(0, lanes.own_piece().size());
   lanes.add_around(sum);
-  plan.next_round();
-  const Node node = input.node();
-  for (int r = node.first; r != node.end; ++r) {
-    const Bounds part = overlap(lanes.own_piece(), input.chunks[r]);
-    if (r != input.rank && part.size() != 0) plan.send(r, sum[within(lanes.own_piece(), part)]);
-  }
-  const Bounds chunk = input.chunks[input.rank];
-  for (int lane = 0; lane != lanes.count(); ++lane) {
-    const Bounds part = overlap(lanes.piece(input.node_index(), lane), chunk);
-    if (part.size() == 0) continue;
-    const int r = node.first + lane;
-    plan.fold(out(within(chunk, part)),
-              {r == input.rank ? sum[within(lanes.own_piece(), part)] : from(r)});
-  }
+  lanes.deliver_chunks(plan, sum);
 }
 
 void plan_all_gather(Plan& plan, const PlanInput& input) {
@@ -183,16 +153,16 @@ void plan_all_gather(Plan& plan, const PlanInput& input) {
     if (r == input.rank) plan.send_to_node(own);
     plan.fold(out(part), {r == input.rank ? own : from(r)});
   }
-  Lanes(plan, input).pass_around(1);
+  LaneRing(plan, input).pass_around(1);
 }
 
 void plan_reduce(Plan& plan, const PlanInput& input) {
-  Lanes lanes(plan, input);
+  LaneRing lanes(plan, input);
   const Region sum = scratch(0, lanes.own_piece().size());
   lanes.add_around(sum);
   plan.next_round();
   if (input.rank != input.root) {
-    if (lanes.has_lane()) plan.send(input.root, sum);
+    if (lanes.has_own()) plan.send(input.root, sum);
     return;
   }
   for (int i = 0; i != input.nodes.count(); ++i) {

@@ -49,6 +49,7 @@ struct Planner {
 namespace ring {
 extern const Planner all_reduce, reduce_scatter, all_gather, broadcast, reduce;
 extern const Planner exclusive_scan, exclusive_scan_rounding_once;
+extern const Planner inclusive_scan, inclusive_scan_rounding_once;
 }  // namespace ring
 
 namespace node_ring {
@@ -56,8 +57,9 @@ extern const Planner all_reduce, reduce_scatter, all_gather, reduce;
 }
 
 namespace direct {
-extern const Planner all_reduce, reduce_scatter, all_gather, broadcast, reduce, exclusive_scan;
-extern const Planner gather, scatter, all_to_all, barrier, single_rank;
+extern const Planner all_reduce, reduce_scatter, all_gather, broadcast, reduce;
+extern const Planner exclusive_scan, inclusive_scan, gather, scatter, all_to_all, barrier,
+    single_rank;
 
 /// Sends each rank's `piece` to the root, which stores it in its place.
 void gather_pieces(Plan& plan, const PlanInput& input, Region piece);
@@ -108,6 +110,25 @@ namespace halving_doubling {
 extern const Planner all_reduce, recursive_doubling;
 }
 
+namespace butterfly {
+struct Planners {
+  Planner all_reduce, unsplit_all_reduce, reduce_scatter, reduce;
+};
+
+/// The second keeps the sums of 16-bit floats in `float`.
+extern const Planners plain, rounding_once;
+
+/// What the busiest node does to add up so many elements, before any are spread again.
+struct Traffic {
+  std::size_t steps = 0;
+  std::size_t partners = 0;
+  std::size_t split = 0;  // Elements sent.
+  std::size_t unsplit = 0;
+};
+
+Traffic traffic(const Nodes& nodes, std::size_t count);
+}  // namespace butterfly
+
 namespace tree {
 extern const Planner all_reduce, broadcast, reduce;
 
@@ -131,7 +152,7 @@ inline void send_to_all(Plan& plan, const PlanInput& input, Region region) {
 
 /// Adds up `part` of the array, of which every other rank sends just that.
 inline void sum_from_all(Plan& plan, const PlanInput& input, Bounds part, Region into) {
-  plan.fold_in_ring_order(into, part.begin);
+  plan.fold_in_order(input.order, into, part.begin);
   for (int r = 0; r != input.world; ++r) plan.add_operand(r == input.rank ? in(part) : from(r));
 }
 

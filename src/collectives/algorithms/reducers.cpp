@@ -1,6 +1,6 @@
-// For ranks that share memory. The first k ranks each add up a part of every rank's array, in ring
-// order, and the others fetch the sums. There are as many as the array has grains: one for a tiny
-// array, so that the work grows with p and not with its square, and all for a large one.
+// For ranks that share memory. The first k ranks each add up a part of every rank's array, in
+// either order, and the others fetch the sums. There are as many as the array has grains: one for a
+// tiny array, so that the work grows with p and not with its square, and all for a large one.
 //
 //   all-reduce   2 steps   n sent; by a reducer n - n/k, and (p-1) n/k more
 //   reduce       2 steps   n sent; by a reducer n - n/k, and n/k more to the root

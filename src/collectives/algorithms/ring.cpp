@@ -3,7 +3,7 @@
 //   reduce-scatter, all-gather   p-1 steps     (p-1)/p n sent
 //   all-reduce                   2(p-1) steps  2(p-1)/p n sent
 //   reduce                       p steps       (p-1)/p n sent, and n/p more to the root
-//   broadcast, exclusive scan    a chain of p-1 hops, n sent by all but its last rank
+//   broadcast, scans             a chain of p-1 hops, n sent by all but its last rank
 
 #include "collectives/algorithms/planners.hpp"
 
@@ -65,19 +65,19 @@ void plan_reduce(Plan& plan, const PlanInput& input) {
 void plan_broadcast(Plan& plan, const PlanInput& input) { tree::pass_down(plan, input, 1); }
 
 /// Sums travel from `sums`, which decides whether 16-bit floats are rounded at each hop.
-template <Buffer sums>
-void plan_exclusive_scan(Plan& plan, const PlanInput& input) {
+template <bool inclusive, Buffer sums>
+void plan_scan(Plan& plan, const PlanInput& input) {
   const Bounds window = input.window();
   plan.next_round();
   if (input.rank == 0) {
     plan.send(1, in(window));
     plan.next_round();
-    plan.fold(out(window), {});
+    inclusive ? plan.copy(in(window), out(window)) : plan.fold(out(window), {});
     return;
   }
   const Buffer arrives = input.rank == 1 ? Buffer::scratch : sums;
   const bool is_last = input.rank == input.world - 1;
-  const bool detours = (input.in_place && !is_last) || arrives == Buffer::partial;
+  const bool detours = inclusive || (input.in_place && !is_last) || arrives == Buffer::partial;
   const Region lower = detours ? Region{arrives, window.size(), window.size()} : out(window);
   const Region with_own{sums, 0, window.size()};
   plan.receive(input.left(), lower);
@@ -87,7 +87,11 @@ void plan_exclusive_scan(Plan& plan, const PlanInput& input) {
   }
   if (!is_last || detours) plan.next_round();
   if (!is_last) plan.send(input.right(), with_own);
-  if (detours) plan.copy(lower, out(window));
+  if (inclusive) {
+    plan.fold(out(window), {lower, in(window)}, Sum::complete);
+  } else if (detours) {
+    plan.copy(lower, out(window));
+  }
 }
 
 }  // namespace
@@ -99,7 +103,9 @@ const Planner reduce_scatter{plan_reduce_scatter, each_chunk};
 const Planner all_gather{plan_all_gather, each_chunk};
 const Planner reduce{plan_reduce, each_chunk};
 const Planner broadcast{plan_broadcast, array, any_nodes};
-const Planner exclusive_scan{plan_exclusive_scan<Buffer::scratch>, array};
-const Planner exclusive_scan_rounding_once{plan_exclusive_scan<Buffer::partial>, array};
+const Planner exclusive_scan{plan_scan<false, Buffer::scratch>, array};
+const Planner exclusive_scan_rounding_once{plan_scan<false, Buffer::partial>, array};
+const Planner inclusive_scan{plan_scan<true, Buffer::scratch>, array};
+const Planner inclusive_scan_rounding_once{plan_scan<true, Buffer::partial>, array};
 
 }  // namespace uvcoll::detail::ring

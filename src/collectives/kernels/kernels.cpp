@@ -253,6 +253,53 @@ void fold(Output out, std::span<const std::byte* const> operands, std::size_t co
   fold_vectors<Format, op>(hn::CappedTag<Lane, 1>(), out, operands, at, end, divisor);
 }
 
+/// The pairwise sum of one to four operands.
+template <class Format, Op op, class D>
+HWY_INLINE auto up_to_four(D d, const std::byte* const* operands, std::size_t count,
+                           std::size_t at) {
+  auto left = Format::load(d, operands[0] + at);
+  if (count == 1) return left;
+  left = combine<op>(d, left, Format::load(d, operands[1] + at));
+  if (count == 2) return left;
+  auto right = Format::load(d, operands[2] + at);
+  if (count == 4) right = combine<op>(d, right, Format::load(d, operands[3] + at));
+  return combine<op>(d, left, right);
+}
+
+/// Handles as many whole vectors as fit in the bytes [at, end), and returns where it stopped.
+template <class Format, Op op, class D>
+HWY_INLINE std::size_t pair_vectors(D d, Output out, std::span<const std::byte* const> operands,
+                                    std::size_t at, std::size_t end, int divisor) {
+  const std::size_t step = hn::Lanes(d) * Format::bytes;
+  // A copy, which the stores cannot be taken to change.
+  std::array<const std::byte*, most_pairwise_operands> from{};
+  const std::size_t more = operands.size() - 4;
+  for (std::size_t k = 0; k != from.size(); ++k)
+    from[k] = operands[std::min(k, operands.size() - 1)];
+  for (; at + step <= end; at += step) {
+    if (const std::size_t ahead = at + prefetch_distance; ahead < end && at % 64 == 0) {
+      prefetch_for_writing(out.data + ahead);
+      if (out.copy != nullptr) prefetch_for_writing(out.copy + ahead);
+      for (std::size_t k = 0; k != 4; ++k) __builtin_prefetch(from[k] + ahead);
+      for (std::size_t k = 4; more != 0 && k != 8; ++k) __builtin_prefetch(from[k] + ahead);
+    }
+    auto value = up_to_four<Format, op>(d, from.data(), 4, at);
+    if (more != 0) value = combine<op>(d, value, up_to_four<Format, op>(d, &from[4], more, at));
+    store_result<Format, op>(d, value, out, at, divisor);
+  }
+  return at;
+}
+
+template <class Format, Op op>
+void fold_pairwise(Output out, std::span<const std::byte* const> operands, std::size_t count,
+                   int divisor) {
+  using Lane = typename Format::Lane;
+  const std::size_t end = count * Format::bytes;
+  const std::size_t at =
+      pair_vectors<Format, op>(hn::ScalableTag<Lane>(), out, operands, 0, end, divisor);
+  pair_vectors<Format, op>(hn::CappedTag<Lane, 1>(), out, operands, at, end, divisor);
+}
+
 template <class From, class To>
 void convert(std::byte* out, const std::byte* in, std::size_t count) {
   std::size_t i = 0;
@@ -274,7 +321,10 @@ Conversions conversions_for_target(DType type) {
 }
 
 template <class Format>
-Kernel float_kernel(Op op) {
+Kernel float_kernel(Op op, Order order) {
+  if (order == Order::pairwise) {
+    return op == Op::prod ? fold_pairwise<Format, Op::prod> : fold_pairwise<Format, Op::sum>;
+  }
   switch (op) {
     case Op::prod: return fold<Format, Op::prod>;
     case Op::min: return fold<Format, Op::min>;
@@ -301,20 +351,23 @@ struct KernelFinder {
   template <class T>
   Kernel operator()() const {
     if constexpr (std::is_same_v<T, float16>) {
-      return float_kernel<Float16>(op);
+      return float_kernel<Float16>(op, order);
     } else if constexpr (std::is_same_v<T, bfloat16>) {
-      return float_kernel<BFloat16>(op);
+      return float_kernel<BFloat16>(op, order);
     } else if constexpr (std::is_floating_point_v<T>) {
-      return float_kernel<Native<T>>(op);
+      return float_kernel<Native<T>>(op, order);
     } else {
       return integer_kernel<T>(op);
     }
   }
 
   Op op;
+  Order order;
 };
 
-Kernel kernel_for_target(DType type, Op op) { return visit_dtype(type, KernelFinder{op}); }
+Kernel kernel_for_target(DType type, Op op, Order order) {
+  return visit_dtype(type, KernelFinder{op, order});
+}
 
 }  // namespace
 }  // namespace uvcoll::detail::HWY_NAMESPACE
@@ -370,7 +423,14 @@ std::span<InstructionSet> instruction_sets() {
   return found_sets;
 }
 
-Kernel find_kernel(DType type, Op op) { return instruction_sets().front().find_kernel(type, op); }
+Kernel find_kernel(DType type, Op op) {
+  return instruction_sets().front().find_kernel(type, op, Order::ring);
+}
+
+Kernel find_pairwise_kernel(DType type, Op op) {
+  const bool rounds = type < DType::int8 && op <= Op::prod;
+  return rounds ? instruction_sets().front().find_kernel(type, op, Order::pairwise) : nullptr;
+}
 
 Conversions find_conversions(DType type) {
   return instruction_sets().front().find_conversions(type);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 #include <string_view>
+#include <uvcoll/options.hpp>
 #include <uvcoll/types.hpp>
 
 namespace uvcoll::detail {
@@ -33,7 +34,7 @@ struct Conversions {
 
 struct InstructionSet {
   std::string_view name;
-  Kernel (*find_kernel)(DType type, Op op);
+  Kernel (*find_kernel)(DType type, Op op, Order order);
   Conversions (*find_conversions)(DType type);
 };
 
@@ -42,6 +43,12 @@ std::span<InstructionSet> instruction_sets();
 
 /// The kernel of the first instruction set. `op` must suit `type`.
 Kernel find_kernel(DType type, Op op);
+/// One that adds 4 to `most_pairwise_operands` in pairwise order instead; null where that is the
+/// same.
+Kernel find_pairwise_kernel(DType type, Op op);
+inline constexpr std::size_t most_pairwise_operands = 8;
+/// For complex numbers whose two parts are of type `part`.
+Kernel find_complex_product(DType part);
 Conversions find_conversions(DType type);
 
 }  // namespace uvcoll::detail

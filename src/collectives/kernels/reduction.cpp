@@ -34,14 +34,25 @@ T identity(Op op) {
   }
 }
 
+constexpr DType scalar_type(DType type) {
+  if (!is_complex(type)) return type;
+  return type == complex64_type ? DType::float32 : DType::float64;
+}
+
 }  // namespace
 
-Reduction::Reduction(Element element, Op op, int world, Combiner* combiner)
-    : element_(element),
-      op_(op),
-      divisor_(op == Op::mean ? world : 1),
-      kernel_(combiner != nullptr ? nullptr : find_kernel(element.type, op)),
-      combiner_(combiner) {}
+Reduction::Reduction(Element element, Op op, int ranks, Combiner* combiner)
+    : element_(element), op_(op), divisor_(op == Op::mean ? ranks : 1), combiner_(combiner) {
+  if (combiner != nullptr) return;
+  const DType type = scalar_type(element.type);
+  if (is_complex(element.type) && op == Op::prod) {
+    kernel_ = find_complex_product(type);
+    return;
+  }
+  scalars_ = is_complex(element.type) ? 2 : 1;
+  kernel_ = find_kernel(type, op);
+  pairwise_kernel_ = find_pairwise_kernel(type, op);
+}
 
 void Reduction::apply(Output out, std::span<const std::byte* const> operands, std::size_t count,
                       bool complete) {
@@ -49,7 +60,7 @@ void Reduction::apply(Output out, std::span<const std::byte* const> operands, st
   const bool many = operands.size() > 2 * operands_per_pass && count * element_.bytes > 256;
   if (!operands.empty() && combiner_ == nullptr && !(many && is_16_bit_float(element_.type))) {
     many ? apply_in_passes(out, operands, count, complete)
-         : kernel_(out, operands, count, complete ? divisor_ : 1);
+         : kernel_(out, operands, count * scalars_, complete ? divisor_ : 1);
     return;
   }
   if (operands.empty()) {
@@ -65,8 +76,7 @@ void Reduction::apply(Output out, std::span<const std::byte* const> operands, st
 void Reduction::apply_in_ring_order(Output out, std::span<const std::byte*> by_rank, Bounds part,
                                     const Chunks& chunks) {
   // Every op commutes exactly, and some associate too.
-  const bool associates = is_integer(element_.type) || op_ == Op::min || op_ == Op::max;
-  if (combiner_ == nullptr && (by_rank.size() == 2 || associates)) {
+  if (associates() || (combiner_ == nullptr && by_rank.size() == 2)) {
     apply(out, by_rank, part.size(), true);
     return;
   }
@@ -95,8 +105,8 @@ void Reduction::apply_in_ring_order(Output out, std::span<const std::byte*> by_r
       const std::size_t more = std::min(rest.size(), operands_per_pass);
       for (std::size_t k = 0; k != more; ++k) pass[k + 1] = rest[k] + at;
       rest = rest.subspan(more);
-      kernel_(rest.empty() ? out + at : Output{sum.data()}, std::span(pass).first(1 + more), length,
-              complete && rest.empty() ? divisor_ : 1);
+      kernel_(rest.empty() ? out + at : Output{sum.data()}, std::span(pass).first(1 + more),
+              length * scalars_, complete && rest.empty() ? divisor_ : 1);
     }
   }
 }
@@ -129,15 +139,17 @@ void Reduction::apply_in_ring_order(Output out, std::span<const std::byte*> by_r
 }
 
 void Reduction::fill_identity(std::byte* out, std::size_t count) const {
-  if (op_ == Op::sum) {  // Zero bits in every type, and several times as quick.
-    std::fill_n(out, count * element_.bytes, std::byte{0});
+  if (combiner_ != nullptr) {
+    combiner_->fill_blank(out, count);
     return;
   }
-  visit_dtype(element_.type, [out, count, op = op_]<class T>() {
+  // A sum's is zero bits in every type, which is several times as quick. So is an imaginary part.
+  if (op_ == Op::sum || is_complex(element_.type))
+    std::fill_n(out, count * element_.bytes, std::byte{0});
+  if (op_ == Op::sum) return;
+  visit_dtype(scalar_type(element_.type), [out, count, op = op_, step = element_.bytes]<class T>() {
     const T value = identity<T>(op);
-    std::byte* const end = out + (count * sizeof(T));
-    for (std::byte* next = out; next != end; next += sizeof(T))
-      std::memcpy(next, &value, sizeof(T));
+    for (std::size_t i = 0; i != count; ++i) std::memcpy(out + (i * step), &value, sizeof(T));
   });
 }
 

@@ -17,10 +17,15 @@ constexpr Duration longest_search{2000};
 /// reason to give up on the others.
 constexpr Duration longest_counted_gap{1000};
 
+/// Those without which it cannot go on.
 std::vector<LinkWait> waits_of(const Activity& activity) {
   std::vector<LinkWait> waits;
-  activity.add_waits(waits);
+  if (!activity.witness()) activity.add_waits(waits);
   return waits;
+}
+
+bool is_serving(const Activity& activity) {
+  return activity.witness() && !activity.members().closing;
 }
 
 std::vector<int> cycle_of_writers(const Answers& answers) {
@@ -33,8 +38,10 @@ std::vector<int> cycle_of_writers(const Answers& answers) {
 
 }  // namespace
 
-Watchdog::Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks)
+Watchdog::Watchdog(const Network& network, const std::set<int>& departed, int rank, int world,
+                   const Options& options, Hooks hooks)
     : network_(network),
+      departed_(departed),
       rank_(rank),
       world_(world),
       options_(options),
@@ -66,6 +73,7 @@ void Watchdog::tick(std::span<Activity* const> busy, Duration elapsed) {
       conclude(busy);
   }
   askers_left_ = pacing::most_askers_per_tick;
+  quiet_ += std::min(elapsed, longest_counted_gap);
   for (Activity* activity : busy) {
     examine(*activity, std::min(elapsed, longest_counted_gap), busy.size());
   }
@@ -89,6 +97,7 @@ void Watchdog::examine(Activity& activity, Duration elapsed, std::size_t activit
   Activity::Stall& stall = activity.stall;
   if (stall.progress != activity.progress()) {
     stall = {activity.progress()};
+    quiet_ = {};
     return;
   }
   stall.length += elapsed;
@@ -107,10 +116,12 @@ void Watchdog::examine(Activity& activity, Duration elapsed, std::size_t activit
   const Duration next_warning = std::max(options_.stall_warning, 2 * stall.last_warning);
   const Duration length = stall.length - turn_;
   const Duration yielded = yielding_.empty() ? Duration::zero() : pacing::time_to_yield(world_);
-  if (options_.op_timeout != Duration::zero() && length - yielded >= options_.op_timeout) {
+  if (!stall.limit) stall.limit = activity.timeout(options_.op_timeout);
+  if (stall.limit != no_limit && length - yielded >= stall.limit) {
     query_all(Purpose::timeout, activity);
-  } else if (options_.stall_warning != Duration::zero() && length >= next_warning) {
-    query_all(Purpose::warning, activity);
+  } else if (options_.stall_warning != no_limit &&
+             length >= std::max(next_warning, stall.next_census)) {
+    query_all(is_serving(activity) ? Purpose::census : Purpose::warning, activity);
   }
   if (stall.length >= std::max(stall.next_query, pacing::first_query(world_)) &&
       askers_left_ != 0 && ask_awaited(activity)) {
@@ -137,6 +148,7 @@ bool Watchdog::ask_awaited(Activity& activity) {
     awaited.push_back(wait.link.peer);
     writing = wait.link.lane == Lane::collectives && wait.what == WaitFor::room;
   }
+  if (const std::optional<int> witness = activity.witness()) awaited.push_back(*witness);
   if (pacing::takes_turns(world_)) keep_next_few(activity, awaited);
   const GroupId group = activity.members().id;
   const bool asks =
@@ -163,11 +175,16 @@ void Watchdog::keep_next_few(const Activity& activity, std::vector<int>& awaited
 void Watchdog::query_all(Purpose purpose, Activity& activity) {
   // Only a timeout may cut a round short, or frequent warnings could put off a deadlock's proof.
   if (query_round_ && (purpose != Purpose::timeout || query_round_->purpose == purpose)) return;
-  if (purpose == Purpose::warning) activity.stall.last_warning = activity.stall.length;
+  Query query{++query_rounds_, activity.members().id, activity.sequence()};
+  if (purpose == Purpose::warning) {
+    query.purpose = Query::Purpose::warning;
+    activity.stall.last_warning = activity.stall.length;
+  } else if (purpose == Purpose::census) {
+    query.purpose = Query::Purpose::census;
+    activity.stall.next_census = activity.stall.length + options_.stall_warning;
+  }
   query_round_ = {purpose, &activity, activity.progress(),
                   Answers(static_cast<std::size_t>(world_)), world_};
-  const Query query{++query_rounds_, activity.members().id, activity.sequence(),
-                    purpose == Purpose::warning};
   for (int rank = 0; rank != world_; ++rank) hooks_.ask(rank, query);
 }
 
@@ -175,7 +192,15 @@ void Watchdog::query_all(Purpose purpose, Activity& activity) {
 /// Any other round may end the job, so in a large one it gives that time.
 void Watchdog::on_query(int from, const Query& query, std::span<Activity* const> busy) {
   if (from == rank_ || from == Network::supervisor || query.round == 0) return;
-  if (!query.for_warning) {
+  if (query.purpose == Query::Purpose::census) {
+    for (Activity* activity : busy) {
+      if (is_serving(*activity))
+        activity->stall.next_census =
+            activity->stall.length + std::min(options_.stall_warning, Duration::max() / 2);
+    }
+    return;
+  }
+  if (query.purpose != Query::Purpose::warning) {
     if (pacing::takes_turns(world_)) yielding_[query.group] = pacing::time_to_yield(world_) + turn_;
     return;
   }
@@ -201,21 +226,34 @@ void Watchdog::on_status(int from, Status status, std::span<Activity* const> bus
 void Watchdog::conclude(std::span<Activity* const> busy) {
   const std::optional<QueryRound> round = std::exchange(query_round_, std::nullopt);
   if (!round || std::ranges::find(busy, round->activity) == busy.end()) return;
-  const Activity& activity = *round->activity;
-  if (!activity.pending() || activity.progress() != round->progress) return;
+  Activity& activity = *round->activity;
+  if (!activity.pending() || activity.progress() != round->progress || !activity.stall.progress ||
+      !activity.stall.limit)
+    return;
 
   // Any round will do, and one for a warning may have kept one for a deadlock from starting.
   if (options_.mode == Mode::send_first) look_for_deadlock(activity, round->answers);
   switch (round->purpose) {
     case Purpose::deadlock: break;
+    case Purpose::census:
+      if (all_are_stuck(round->answers)) query_all(Purpose::warning, activity);
+      break;
     case Purpose::warning:
       hooks_.warn(describe_stall(activity, round->answers, activity.stall.last_warning));
       break;
     case Purpose::timeout:
       throw FailureFound(
           {Failure::Type::timeout, rank_,
-           "timed out: " + describe_stall(activity, round->answers, options_.op_timeout)});
+           "timed out: " + describe_stall(activity, round->answers, *activity.stall.limit)});
   }
+}
+
+bool Watchdog::all_are_stuck(const Answers& answers) const {
+  for (int rank = 0; rank != world_; ++rank) {
+    const auto& answer = answers[static_cast<std::size_t>(rank)];
+    if (answer ? !answer->is_stuck : !departed_.contains(rank)) return false;
+  }
+  return true;
 }
 
 /// One round of queries proves nothing, since its answers date from different moments. But if a

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <uvcoll/options.hpp>
@@ -20,6 +21,8 @@ namespace uvcoll::detail {
 /// At first it asks only the peers that an activity waits for, whose answers reveal mismatches and
 /// early leavers. For a warning, a timeout or a suspected deadlock it queries all ranks. See
 /// `pacing` for how a large job keeps the questions few.
+///
+/// A server may wait for any rank as long as it likes. It warns only if a census finds all stuck.
 class Watchdog {
  public:
   struct Hooks {
@@ -32,18 +35,22 @@ class Watchdog {
   /// would keep whole cores busy.
   static Duration period_for(int world);
 
-  Watchdog(const Network& network, int rank, int world, const Options& options, Hooks hooks);
+  Watchdog(const Network& network, const std::set<int>& departed, int rank, int world,
+           const Options& options, Hooks hooks);
 
   /// When the next `tick` is due. The longer all have stalled, the less hurry there is.
   [[nodiscard]] Duration next_period(std::span<Activity* const> busy) const;
   /// Call it just after advancing. Throws `FailureFound`.
   void tick(std::span<Activity* const> busy, Duration elapsed);
+  void note_post() noexcept { quiet_ = {}; }
+  /// Whether this rank has posted and moved nothing for a good part of the time to a warning.
+  [[nodiscard]] bool has_been_quiet() const noexcept { return 2 * quiet_ > options_.stall_warning; }
   void on_query(int from, const Query& query, std::span<Activity* const> busy);
   /// Throws `FailureFound`.
   void on_status(int from, Status status, std::span<Activity* const> busy);
 
  private:
-  enum class Purpose : std::uint8_t { deadlock, warning, timeout };
+  enum class Purpose : std::uint8_t { deadlock, census, warning, timeout };
 
   struct QueryRound {
     Purpose purpose;
@@ -69,16 +76,19 @@ class Watchdog {
   void keep_next_few(const Activity& activity, std::vector<int>& awaited);
   void query_all(Purpose purpose, Activity& activity);
   void conclude(std::span<Activity* const> busy);
+  [[nodiscard]] bool all_are_stuck(const Answers& answers) const;
   void look_for_deadlock(const Activity& activity, const Answers& answers);
   [[nodiscard]] std::string describe_stall(const Activity& activity, const Answers& answers,
                                            Duration length) const;
 
   const Network& network_;
+  const std::set<int>& departed_;
   int rank_;
   int world_;
   Options options_;
   Hooks hooks_;
   Duration turn_;
+  Duration quiet_{};
   int askers_left_ = 1;  // In this tick.
 
   std::map<const Activity*, int> last_asked_;  // By those that wait for more than a few.

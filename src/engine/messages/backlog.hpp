@@ -34,6 +34,13 @@ class Backlog {
   /// Forgets the first message, and returns its request if it has one.
   Request* pop();
 
+  template <class Visit>
+  void for_each_request(Visit visit) const {
+    for (const Block& block : blocks_) {
+      if (block.request != nullptr) visit(*block.request);
+    }
+  }
+
  private:
   /// Any number of tiny messages, or one other.
   struct Block {

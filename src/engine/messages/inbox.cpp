@@ -12,36 +12,48 @@ namespace {
 
 MutableBytes room_in(const Request& request) {
   return {static_cast<std::byte*>(request.call.out.data),
-          request.received * request.call.element.bytes};
-}
-
-/// The entry with this tag that was added first.
-template <class ByTag>
-auto oldest(ByTag& entries, std::int64_t tag) {
-  const auto found = entries.lower_bound(tag);
-  return found != entries.end() && found->first == tag ? found : entries.end();
+          request.received.count * request.call.element.bytes};
 }
 
 }  // namespace
 
-Inbox::Inbox(EngineContext& context, GroupMembers& members, MessageStream& stream, int peer)
+Inbox::Inbox(EngineContext& context, GroupMembers& members, MessageStream& stream,
+             Receives& from_any, int peer)
     : context_(context),
       members_(members),
       stream_(stream),
       peer_(peer),
-      unmatched_(&context.recycler),
+      unmatched_(context.recycler),
+      from_any_(from_any),
       unexpected_(context.recycler, context.pool),
       granted_(&context.pool),
       arriving_(context.pool) {}
 
 void Inbox::post(Request& request) {
-  const auto receive = unmatched_.emplace(request.call.tag, &request);
+  unmatched_.add(request);
   ++unfinished_;
   ++members_.messages_in_flight;
-  if (unexpected_.empty()) return;
-  // If a message has this tag, no older receive can be waiting for it.
+  deliver_unexpected(request);
+}
+
+bool Inbox::deliver_unexpected(Request& receive) {
+  if (unexpected_.empty()) return false;
   UnexpectedMessages::Message message(context_.pool);
-  if (unexpected_.take(request.call.tag, message)) deliver(receive, message);
+  if (!unexpected_.take(receive.call.tag, message)) return false;
+  deliver(receive, message);
+  return true;
+}
+
+bool Inbox::cancel(Request& receive) {
+  if (!unmatched_.remove(receive)) return false;
+  finish(receive, context_.cancellation);
+  return true;
+}
+
+Request* Inbox::receive_for(std::int64_t tag) const {
+  Request* const own = unmatched_.oldest(tag);
+  Request* const any = from_any_.oldest(tag);
+  return any == nullptr || (own != nullptr && own->number < any->number) ? own : any;
 }
 
 void Inbox::on_header(const MessageHeader& header) {
@@ -58,13 +70,12 @@ void Inbox::on_header(const MessageHeader& header) {
   Reader::require(envelope.id == seen_ + 1);
   if (eager) credit_used_ += envelope.cost();
   Reader::require(credit_used_ <= credit_window);
-  if (const auto receive = oldest(unmatched_, envelope.tag); receive != unmatched_.end()) {
-    Request& request = *receive->second;
-    match(receive, envelope, header.shape());
+  if (Request* const receive = receive_for(envelope.tag)) {
+    match(*receive, envelope, header.shape());
     ++seen_;
     if (eager) {
-      filling_ = &request;
-      rest_of_body_ = room_in(request);
+      filling_ = receive;
+      rest_of_body_ = room_in(*receive);
       return_credit(envelope.cost());
     }
     return;
@@ -88,34 +99,33 @@ bool Inbox::read_body() {
 void Inbox::on_arrived() {
   is_arriving_ = false;
   ++seen_;
-  const auto receive = oldest(unmatched_, arriving_.header().envelope.tag);
-  if (receive == unmatched_.end()) {
-    unexpected_.add(arriving_);
-  } else {
-    deliver(receive, arriving_);
-  }
+  Request* const receive = receive_for(arriving_.header().envelope.tag);
+  receive == nullptr ? unexpected_.add(arriving_) : deliver(*receive, arriving_);
 }
 
-void Inbox::deliver(Receives::iterator receive, const UnexpectedMessages::Message& message) {
+void Inbox::deliver(Request& receive, const UnexpectedMessages::Message& message) {
   const Envelope& envelope = message.header().envelope;
-  Request& request = *receive->second;
   match(receive, envelope, message.header().shape());
   if (envelope.type == Envelope::Type::eager) {
-    copy_bytes(room_in(request).data(), message.body());
-    finish(request);
+    copy_bytes(room_in(receive).data(), message.body());
+    finish(receive);
     return_credit(envelope.cost());
   }
 }
 
-void Inbox::match(Receives::iterator receive, const Envelope& envelope,
-                  std::span<const std::size_t> shape) {
-  Request& request = *receive->second;
-  make_room(request, envelope, shape);
+/// The receive stays in its list until nothing more can throw, so that `abandon` finds it.
+void Inbox::match(Request& receive, const Envelope& envelope, std::span<const std::size_t> shape) {
+  make_room(receive, envelope, shape);
   if (envelope.type == Envelope::Type::announce) {
     stream_.write_copy(bytes_of(Envelope{.type = Envelope::Type::grant, .id = envelope.id}), {});
-    granted_.emplace(envelope.id, &request);
+    granted_.emplace(envelope.id, &receive);
   }
-  unmatched_.erase(receive);
+  if (receive.call.kind == Kind::recv_any) {
+    from_any_.remove(receive);
+    ++unfinished_;
+  } else {
+    unmatched_.remove(receive);
+  }
 }
 
 void Inbox::make_room(Request& request, const Envelope& envelope,
@@ -123,20 +133,31 @@ void Inbox::make_room(Request& request, const Envelope& envelope,
   Call& call = request.call;
   const bool type_fits = call.element.type == senders_type ? is_named(envelope.element_type)
                                                            : call.element == envelope.element();
-  if (!type_fits || (!request.owns() && envelope.count > call.out.count)) {
-    const std::string room = request.owns() ? "" : fmt::format("at most {} ", call.out.count);
-    throw FailureFound(
-        {Failure::Type::mismatch, context_.rank,
-         fmt::format("rank {} sent {} {} with tag {}{}, but rank {} posted a receive for {}{}",
-                     members_.job_rank(peer_), envelope.count, describe(envelope.element()),
-                     call.tag, members_.where(), context_.rank, room, describe(call.element))});
-  }
+  // An owning receive that has its room already is for a single value.
+  const bool allocates = call.owning && call.out.data == nullptr;
+  const bool count_fits =
+      call.owning ? allocates || envelope.count == 1 : envelope.count <= call.out.count;
+  if (!type_fits || !count_fits) refuse(call, envelope);
   call.element = envelope.element();
-  request.received = envelope.count;
-  if (request.owns()) {
-    if (envelope.dimensions == Envelope::flat) shape = std::span(&request.received, 1);
-    call.out = {request.storage->allocate({call.element, envelope.count, shape}), envelope.count};
+  request.received = {peer_, envelope.count};
+  if (allocates) {
+    if (envelope.dimensions == Envelope::flat) shape = std::span(&request.received.count, 1);
+    call.out = {request.storage->allocate({call.element, envelope.count, shape, {}, peer_}),
+                envelope.count};
+  } else if (request.packing.is_needed()) {
+    request.packing.pack(call, envelope.count, context_.scratch);
   }
+}
+
+[[gnu::cold]] void Inbox::refuse(const Call& receive, const Envelope& envelope) const {
+  std::string room = receive.out.data != nullptr ? "exactly 1 " : "";
+  if (!receive.owning) room = fmt::format("at most {} ", receive.out.count);
+  throw FailureFound(
+      {Failure::Type::mismatch, context_.rank,
+       fmt::format("rank {} sent {} {} with tag {}{}, but rank {} posted a receive for {}{}{}",
+                   members_.job_rank(peer_), envelope.count, describe(envelope.element()),
+                   receive.tag, members_.where(), context_.rank, room, describe(receive.element),
+                   receive.kind == Kind::recv_any ? " from any rank" : "")});
 }
 
 void Inbox::return_credit(std::size_t cost) {
@@ -148,16 +169,16 @@ void Inbox::return_credit(std::size_t cost) {
 }
 
 const Request* Inbox::unmatched() const {
-  return unmatched_.empty() ? nullptr : unmatched_.begin()->second;
+  return unmatched_.empty() ? nullptr : unmatched_.all().front();
 }
 
 std::uint64_t Inbox::first_wanted() const {
   if (!granted_.empty()) return granted_.begin()->first;
-  return pending() ? seen_ + 1 : UINT64_MAX;
+  return pending() || !from_any_.empty() ? seen_ + 1 : UINT64_MAX;
 }
 
 void Inbox::fail_unmatched(const SharedFailure& failure) {
-  for (const auto& [tag, request] : unmatched_) finish(*request, failure);
+  for (Request* receive : unmatched_.all()) finish(*receive, failure);
   unmatched_.clear();
 }
 

@@ -10,16 +10,23 @@
 #include "engine/context.hpp"
 #include "engine/group_members.hpp"
 #include "engine/messages/message_stream.hpp"
+#include "engine/messages/receives.hpp"
 #include "engine/messages/unexpected_messages.hpp"
 
 namespace uvcoll::detail {
 
-/// The messages from one peer, matched with receives by tag and in order.
+/// The messages from one peer, matched by tag and in order with the receives for this peer or
+/// for any, whichever was posted first.
 class Inbox {
  public:
-  Inbox(EngineContext& context, GroupMembers& members, MessageStream& stream, int peer);
+  Inbox(EngineContext& context, GroupMembers& members, MessageStream& stream, Receives& from_any,
+        int peer);
 
   void post(Request& request);
+  /// Gives a new receive its message, if that has come. No older receive can be waiting for that.
+  bool deliver_unexpected(Request& receive);
+  /// False if a message has matched it.
+  bool cancel(Request& receive);
   /// Takes a header of type `eager`, `announce` or `body`. Its body must be read before the next.
   void on_header(const MessageHeader& header);
   /// True unless part of a body is still to come.
@@ -31,6 +38,12 @@ class Inbox {
   [[nodiscard]] bool pending() const noexcept { return unfinished_ != 0; }
   /// A receive that no message has come for, or null.
   [[nodiscard]] const Request* unmatched() const;
+  template <class Visit>
+  void for_each_request(Visit visit) const {
+    for (const Request* receive : unmatched_.all()) visit(*receive);
+    for (const auto& [id, receive] : granted_) visit(*receive);
+    if (filling_ != nullptr) visit(*filling_);
+  }
   /// The tag of some message that no receive has asked for.
   [[nodiscard]] std::optional<std::int64_t> unclaimed_tag() const {
     return unexpected_.lowest_tag();
@@ -41,13 +54,12 @@ class Inbox {
   [[nodiscard]] std::uint64_t first_wanted() const;
 
  private:
-  using Receives = std::pmr::multimap<std::int64_t, Request*>;
-
-  void match(Receives::iterator receive, const Envelope& envelope,
-             std::span<const std::size_t> shape);
+  [[nodiscard]] Request* receive_for(std::int64_t tag) const;
+  void match(Request& receive, const Envelope& envelope, std::span<const std::size_t> shape);
   void on_arrived();
-  void deliver(Receives::iterator receive, const UnexpectedMessages::Message& message);
+  void deliver(Request& receive, const UnexpectedMessages::Message& message);
   void make_room(Request& request, const Envelope& envelope, std::span<const std::size_t> shape);
+  [[noreturn]] void refuse(const Call& receive, const Envelope& envelope) const;
   void return_credit(std::size_t cost);
   void finish(Request& request, const SharedFailure& failure = nullptr);
 
@@ -56,7 +68,8 @@ class Inbox {
   MessageStream& stream_;
   int peer_;
 
-  Receives unmatched_;  // By tag.
+  Receives unmatched_;
+  Receives& from_any_;
   UnexpectedMessages unexpected_;
   std::pmr::map<std::uint64_t, Request*> granted_;  // By message.
 

@@ -28,6 +28,7 @@ class MessageStream {
   Request* discard();
 
   [[nodiscard]] bool flushed() const noexcept { return outgoing_.empty(); }
+  [[nodiscard]] const Backlog& backlog() const noexcept { return outgoing_; }
   /// What keeps it from being flushed.
   [[nodiscard]] WaitFor blocked_for() const noexcept { return blocked_for_; }
 

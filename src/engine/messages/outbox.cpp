@@ -21,7 +21,8 @@ Outbox::Outbox(EngineContext& context, GroupMembers& members, MessageStream& str
       awaiting_credit_(&context.pool) {}
 
 void Outbox::post(Request& request) {
-  const Call& call = request.call;
+  Call& call = request.call;
+  if (request.packing.is_needed()) request.packing.pack(call, 0, context_.scratch);
   MessageHeader header;  // NOLINT(*-member-init): only the lengths in use are read.
   Envelope& envelope = header.envelope;
   envelope = {
@@ -80,7 +81,7 @@ void Outbox::on_credit(std::size_t bytes) {
     if (message.envelope.cost() > credit_) return;
     credit_ -= message.envelope.cost();
     const Bytes body = body_of(*message.request);
-    if (!body.empty()) message.copy = ByteBuffer(body.size(), context_.pool);
+    message.copy = ByteBuffer(body.size(), context_.pool);
     copy_bytes(message.copy.bytes().data(), body);
     finish(*std::exchange(message.request, nullptr));
   }

@@ -32,6 +32,13 @@ class Outbox {
   [[nodiscard]] bool low_on_credit() const noexcept { return credit_ < eager_limit; }
   /// The oldest send that waits for its receive, or null if that is not before message `end`.
   [[nodiscard]] const Request* oldest_unmatched(std::uint64_t end = UINT64_MAX) const;
+  template <class Visit>
+  void for_each_request(Visit visit) const {
+    for (const auto& [id, message] : announced_) {
+      if (message.request != nullptr) visit(*message.request);
+    }
+    stream_.backlog().for_each_request(visit);
+  }
   [[nodiscard]] std::uint64_t posted() const noexcept { return posted_; }
   [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 

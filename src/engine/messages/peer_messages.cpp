@@ -11,13 +11,15 @@ constexpr std::uint64_t message_bytes_per_turn = 128 * KiB;
 
 }  // namespace
 
-PeerMessages::PeerMessages(EngineContext& context, GroupMembers& members, int peer)
+PeerMessages::PeerMessages(EngineContext& context, GroupMembers& members, Receives& from_any,
+                           int peer)
     : Activity(members),
       context_(context),
+      from_any_(from_any),
       peer_(peer),
       stream_(context, members, peer),
       outbox_(context, members, stream_),
-      inbox_(context, members, stream_, peer) {}
+      inbox_(context, members, stream_, from_any, peer) {}
 
 void PeerMessages::post(Request& request) {
   latest_ = request.call;
@@ -39,7 +41,23 @@ Activity::Step PeerMessages::advance() {
   }
   outbox_.flush();
   count_unflushed();
-  return {progress() != before, listens() || !stream_.flushed()};
+  return {progress() != before, has_work()};
+}
+
+bool PeerMessages::read_for_any(Request* newest) {
+  if (newest != nullptr && inbox_.deliver_unexpected(*newest)) return true;
+  const std::uint64_t before = progress();
+  const std::size_t waiting = from_any_.size();
+  while (read_one() && from_any_.size() == waiting &&
+         progress() - before < message_bytes_per_turn) {
+  }
+  return progress() != before;
+}
+
+bool PeerMessages::cancel(Request& receive) {
+  if (!inbox_.cancel(receive)) return false;
+  ++given_up_;
+  return true;
 }
 
 bool PeerMessages::read_one() {
@@ -74,13 +92,26 @@ void PeerMessages::abandon(const SharedFailure& failure) {
 }
 
 std::string PeerMessages::describe() const {
-  const Request* oldest = inbox_.unmatched();
-  if (oldest == nullptr) oldest = outbox_.oldest_unmatched();
-  return describe(oldest != nullptr ? oldest->call : latest_);
+  const Request* first = nullptr;
+  for_each_request([&](const Request& request) {
+    if (first == nullptr || request.urgency() < first->urgency()) first = &request;
+  });
+  return describe(first != nullptr ? first->call : latest_);
+}
+
+Duration PeerMessages::timeout(Duration usual) const {
+  if (!members_.timeout) return usual;
+  Duration shortest = no_limit;
+  for_each_request([&](const Request& request) {
+    shortest = shorter_limit(shortest, request.timeout.value_or(usual));
+  });
+  return shortest;
 }
 
 std::string PeerMessages::describe(const Call& call) const {
   const int peer = members_.job_rank(peer_);
+  if (call.kind == Kind::recv_any)
+    return fmt::format("recv_any, matched by rank {}{}", peer, members_.where());
   if (call.kind == Kind::recv) {
     const auto other = inbox_.unclaimed_tag();  // The likeliest reason is a wrong tag.
     return fmt::format("recv(from rank {}, tag {}){}{}", peer, call.tag, members_.where(),
@@ -97,7 +128,8 @@ void PeerMessages::report(GroupStatus& status) const {
 
 void PeerMessages::on_status(const GroupStatus& status) {
   if (!status.closing) return;
-  if (status.messages_posted == inbox_.seen()) give_up_unmatched_receives();
+  last_message_ = status.messages_posted;
+  if (has_sent_all()) give_up_unmatched_receives();
   if (const Request* send = outbox_.oldest_unmatched(status.first_wanted)) {
     throw FailureFound(left_before(describe(send->call)));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,22 @@ namespace uvcoll::detail {
 /// it, so a sender that runs ahead fills its own memory and not the receiver's.
 class PeerMessages final : public Activity {
  public:
-  PeerMessages(EngineContext& context, GroupMembers& members, int peer);
+  PeerMessages(EngineContext& context, GroupMembers& members, Receives& from_any, int peer);
 
   void post(Request& request);
+  /// False if a message has matched it.
+  bool cancel(Request& receive);
+
+  // For `AnySource`.
+
+  /// Reads until a message matches a receive from any rank, and says whether anything moved. If one
+  /// of those is `newest`, it first gets a message that has come already.
+  bool read_for_any(Request* newest);
+  [[nodiscard]] bool has_work() const { return listens() || !stream_.flushed(); }
+  /// Whether the peer is closing, and all its messages have come.
+  [[nodiscard]] bool has_sent_all() const { return last_message_ == inbox_.seen(); }
+  [[nodiscard]] bool is_sending_to_itself() const { return outbox_.posted() != inbox_.seen(); }
+  [[nodiscard]] std::optional<std::int64_t> unclaimed_tag() const { return inbox_.unclaimed_tag(); }
 
   [[nodiscard]] std::uint64_t bytes_sent() const noexcept { return outbox_.bytes_sent(); }
 
@@ -33,9 +47,15 @@ class PeerMessages final : public Activity {
   [[nodiscard]] bool pending() const override { return inbox_.pending() || outbox_.pending(); }
   [[nodiscard]] std::uint64_t progress() const override { return stream_.progress() + given_up_; }
   [[nodiscard]] std::string describe() const override;
+  [[nodiscard]] Duration timeout(Duration usual) const override;
   void on_stalled() override;
 
  private:
+  template <class Visit>
+  void for_each_request(Visit visit) const {
+    inbox_.for_each_request(visit);
+    outbox_.for_each_request(visit);
+  }
   bool read_one();
   [[nodiscard]] bool listens() const { return inbox_.pending() || outbox_.listens(); }
   void give_up_unmatched_receives();
@@ -44,12 +64,14 @@ class PeerMessages final : public Activity {
   [[nodiscard]] Failure left_before(const std::string& call) const;
 
   EngineContext& context_;
+  const Receives& from_any_;
   int peer_;
   MessageStream stream_;
   Outbox outbox_;
   Inbox inbox_;
   RequestQueue posted_;  // Not yet handed to either box.
-  Call latest_;
+  Call latest_{.kind = Kind::recv_any};
+  std::optional<std::uint64_t> last_message_;  // Once the peer has said that it is closing.
   std::uint64_t given_up_ = 0;
   bool unflushed_ = false;
 };

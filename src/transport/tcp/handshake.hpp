@@ -9,7 +9,7 @@
 namespace uvcoll::detail {
 
 /// Changes whenever ranks or launchers of two releases could no longer understand each other.
-inline constexpr int protocol_version = 3;
+inline constexpr int protocol_version = 4;
 
 /// Who is connecting to whom, and what for. Like the whole handshake, its layout is the same in
 /// every version, so that a differing version can be named.

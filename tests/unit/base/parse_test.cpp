@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::array variables{"UVCOLL_MODE",       "UVCOLL_ALGORITHM",     "UVCOLL_TRANSPORT",
                                "UVCOLL_PIPE_BYTES", "UVCOLL_OP_TIMEOUT",    "UVCOLL_RUN_TIMEOUT",
-                               "UVCOLL_ZERO_COPY",  "UVCOLL_STALL_WARNING", "UVCOLL_WAIT"};
+                               "UVCOLL_ZERO_COPY",  "UVCOLL_STALL_WARNING", "UVCOLL_WAIT",
+                               "UVCOLL_ORDER"};
 
 // NOLINTBEGIN(concurrency-mt-unsafe): these tests have one thread.
 struct CleanEnvironment {
@@ -122,8 +123,10 @@ TEST_CASE_METHOD(CleanEnvironment, "each variable sets its option") {
   set("UVCOLL_ZERO_COPY", "off");
   set("UVCOLL_STALL_WARNING", "0");
   set("UVCOLL_WAIT", "Spin");
+  set("UVCOLL_ORDER", "Pairwise");
   const Options options = Options::from_env();
   CHECK(options.wait == Wait::spin);
+  CHECK(options.order == Order::pairwise);
   CHECK(options.mode == Mode::send_first);
   CHECK(options.algorithm == Algorithm::tree);
   CHECK(options.transport == Transport::pipe);

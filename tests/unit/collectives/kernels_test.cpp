@@ -52,12 +52,13 @@ class Column {
 };
 
 struct Sample {
-  Sample(DType given_type, Op given_op, std::vector<std::vector<Bits>> given)
-      : type(given_type), op(given_op), operands(std::move(given)) {
+  Sample(DType given_type, Op given_op, std::vector<std::vector<Bits>> given,
+         Order given_order = Order::ring)
+      : type(given_type), op(given_op), order(given_order), operands(std::move(given)) {
     std::vector<Bits> row(operands.size());
     for (std::size_t i = 0; i != operands[0].size(); ++i) {
       for (std::size_t k = 0; k != row.size(); ++k) row[k] = operands[k][i];
-      expected.push_back(reference::fold(type, op, row, op == Op::mean ? mean_divisor : 1));
+      expected.push_back(reference::fold(type, op, row, op == Op::mean ? mean_divisor : 1, order));
     }
   }
 
@@ -73,8 +74,11 @@ struct Sample {
     Column& out = columns[std::min(into, operands.size())];
     Column copy(type, std::vector<Bits>(expected.size(), 0x33));
     const bool copies = expected.size() % 2 == 1;
-    Reduction(element_of(type), op, mean_divisor, nullptr)
-        .apply({out.data(), copies ? copy.data() : nullptr}, pointers, expected.size(), true);
+    Reduction reduction(element_of(type), op, mean_divisor, nullptr);
+    const Output output{out.data(), copies ? copy.data() : nullptr};
+    order == Order::ring
+        ? reduction.apply(output, pointers, expected.size(), true)
+        : reduction.apply_pairwise(output, pointers, {}, expected.size(), true, {});
     if (copies) check(copy.values());
     return out.values();
   }
@@ -91,6 +95,7 @@ struct Sample {
 
   DType type;
   Op op;
+  Order order;
   std::vector<std::vector<Bits>> operands;
   std::vector<Bits> expected;
 };
@@ -157,6 +162,12 @@ std::vector<Sample> make_samples(std::uint64_t seed) {
       std::vector<std::vector<Bits>> operands(ranks);
       for (auto& values : operands) values = random_values(type, count, random);
       samples.emplace_back(type, op, std::move(operands));
+    }
+    for (std::size_t ranks = 3; !is_exact(type, op) && ranks != 28; ++ranks) {
+      std::vector<std::vector<Bits>> operands(ranks);
+      for (auto& values : operands)
+        values = random_values(type, ranks % 12 == 7 ? 1101 : 16 + ranks, random);
+      samples.emplace_back(type, op, std::move(operands), Order::pairwise);
     }
   });
   return samples;
@@ -294,8 +305,8 @@ TEST_CASE("a reduction of nothing is the identity of its op") {
                                                                       << (8 * size_of(type) - 1);
       if (is_negative_zero && op == Op::sum) continue;
       // Folded alone, a NaN becomes the canonical one.
-      CHECK(reference::fold(type, op, std::array{identity.values()[0], value}, 1) ==
-            reference::fold(type, op, std::array{value}, 1));
+      CHECK(reference::fold(type, op, std::array{identity.values()[0], value}, 1, Order::ring) ==
+            reference::fold(type, op, std::array{value}, 1, Order::ring));
     }
   });
 }

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "collectives/selection.hpp"
 
@@ -44,16 +46,21 @@ inline Cost with_proxies(Terms t, Cost among_core) {
   return {among_core.steps + 2, t.r >= t.core() ? t.n : among_core.sent + (is_proxy ? t.n : 0)};
 }
 
+/// Which order a planner claims. One that moves values, or scans, is listed as `ring`.
+enum class Keeps : std::uint8_t { ring, pairwise, either, its_own };
+
 struct Entry {
   std::string_view family;
   Kind kind;
   const Planner* planner;
   Cost (*cost)(Terms);  // With a node for each rank.
+  Keeps keeps = Keeps::ring;
 };
 
 inline Cost one_exchange(Terms t) { return {1, t.others_chunks()}; }
 inline Cost one_lap(Terms t) { return {t.p - 1, t.others_chunks()}; }
 inline Cost chain(Terms t) { return {t.p - 1, t.r == t.p - 1 ? 0 : t.n}; }
+inline Cost to_higher_ranks(Terms t) { return {1, (t.p - 1 - t.r) * t.n}; }
 inline Cost log_step_gather(Terms t) { return {t.ceil_lg(), (t.p - 1) * t.n}; }
 
 /// A part goes as many hops as its distance has ones.
@@ -63,6 +70,36 @@ inline Cost transposition(Terms t) {
     hops += static_cast<std::size_t>(std::popcount(distance));
   }
   return {2 * t.ceil_lg(), (hops * t.n / t.p) + t.others_chunks()};
+}
+
+/// A butterfly's costs are stated where p is a power of two times at most one odd prime.
+inline std::vector<std::size_t> factors_of(std::size_t p) {
+  std::vector<std::size_t> factors;
+  for (std::size_t factor = 2; p != 1; ++factor) {
+    for (; p % factor == 0; p /= factor) factors.push_back(factor);
+  }
+  return factors;
+}
+
+inline Cost butterfly_halving(Terms t) { return {factors_of(t.p).size(), t.others_chunks()}; }
+inline Cost butterfly_all_reduce(Terms t) {
+  return {2 * factors_of(t.p).size(), 2 * t.others_chunks()};
+}
+
+inline Cost unsplit_butterfly(Terms t) {
+  Cost cost{0, 0};
+  for (const std::size_t factor : factors_of(t.p))
+    cost = {cost.steps + 1, cost.sent + ((factor - 1) * t.n)};
+  return cost;
+}
+
+/// A rank hands all that it has gathered on in the last step in which it differs from the root.
+inline Cost butterfly_reduce(Terms t) {
+  const std::size_t root = t.p / 2;
+  const std::size_t rank = (root + t.r) % t.p;
+  std::size_t run = 1;
+  for (const std::size_t factor : factors_of(t.p)) run *= rank / run != root / run ? factor : 1;
+  return {2 * factors_of(t.p).size(), t.others_chunks() + t.off_root(t.n / run)};
 }
 
 inline constexpr auto entries = std::to_array<Entry>({
@@ -75,6 +112,8 @@ inline constexpr auto entries = std::to_array<Entry>({
     {"ring", Kind::broadcast, &ring::broadcast, chain},
     {"ring", Kind::exclusive_scan, &ring::exclusive_scan, chain},
     {"ring, rounding once", Kind::exclusive_scan, &ring::exclusive_scan_rounding_once, chain},
+    {"ring", Kind::inclusive_scan, &ring::inclusive_scan, chain},
+    {"ring, rounding once", Kind::inclusive_scan, &ring::inclusive_scan_rounding_once, chain},
 
     {"ring of nodes", Kind::all_reduce, &node_ring::all_reduce,
      [](Terms t) { return Cost{(2 * t.p) - 1, 2 * t.others_chunks()}; }},
@@ -85,21 +124,21 @@ inline constexpr auto entries = std::to_array<Entry>({
      [](Terms t) { return Cost{t.p + 1, t.others_chunks() + t.off_root(t.n / t.p)}; }},
 
     {"reducers", Kind::all_reduce, &reducers::all_reduce,
-     [](Terms t) { return Cost{2, 2 * t.others_chunks()}; }},
+     [](Terms t) { return Cost{2, 2 * t.others_chunks()}; }, Keeps::either},
     {"reducers", Kind::reduce, &reducers::reduce,
-     [](Terms t) { return Cost{2, t.others_chunks() + t.off_root(t.n / t.p)}; }},
+     [](Terms t) { return Cost{2, t.others_chunks() + t.off_root(t.n / t.p)}; }, Keeps::either},
 
     {"direct", Kind::all_reduce, &direct::all_reduce,
-     [](Terms t) { return Cost{2, 2 * t.others_chunks()}; }},
-    {"direct", Kind::reduce_scatter, &direct::reduce_scatter, one_exchange},
+     [](Terms t) { return Cost{2, 2 * t.others_chunks()}; }, Keeps::either},
+    {"direct", Kind::reduce_scatter, &direct::reduce_scatter, one_exchange, Keeps::either},
     {"direct", Kind::all_gather, &direct::all_gather, one_exchange},
     {"direct", Kind::all_to_all, &direct::all_to_all, one_exchange},
     {"direct", Kind::reduce, &direct::reduce,
-     [](Terms t) { return Cost{2, t.others_chunks() + t.off_root(t.n / t.p)}; }},
+     [](Terms t) { return Cost{2, t.others_chunks() + t.off_root(t.n / t.p)}; }, Keeps::either},
     {"direct", Kind::broadcast, &direct::broadcast,
      [](Terms t) { return Cost{1, t.on_root((t.p - 1) * t.n)}; }},
-    {"direct", Kind::exclusive_scan, &direct::exclusive_scan,
-     [](Terms t) { return Cost{1, (t.p - 1 - t.r) * t.n}; }},
+    {"direct", Kind::exclusive_scan, &direct::exclusive_scan, to_higher_ranks},
+    {"direct", Kind::inclusive_scan, &direct::inclusive_scan, to_higher_ranks},
     {"direct", Kind::gather, &direct::gather,
      [](Terms t) { return Cost{1, t.off_root(t.n / t.p)}; }},
     {"direct", Kind::scatter, &direct::scatter,
@@ -107,14 +146,18 @@ inline constexpr auto entries = std::to_array<Entry>({
     {"direct", Kind::barrier, &direct::barrier, [](Terms) { return Cost{1, 0}; }},
 
     {"gathered", Kind::all_reduce, &gathered::all_reduce,
-     [](Terms t) { return Cost{1, (t.p - 1) * t.n}; }},
-    {"gathered", Kind::reduce, &gathered::reduce, [](Terms t) { return Cost{1, t.off_root(t.n)}; }},
+     [](Terms t) { return Cost{1, (t.p - 1) * t.n}; }, Keeps::either},
+    {"gathered", Kind::reduce, &gathered::reduce, [](Terms t) { return Cost{1, t.off_root(t.n)}; },
+     Keeps::either},
 
-    {"gathering", Kind::all_reduce, &leaders::gathering_all_reduce, log_step_gather},
-    {"gathering", Kind::reduce_scatter, &leaders::gathering_reduce_scatter, log_step_gather},
-    {"transposing", Kind::all_reduce, &leaders::transposing_all_reduce, transposition},
-    {"transposing", Kind::reduce_scatter, &leaders::transposing_reduce_scatter, transposition},
-    {"transposing", Kind::reduce, &leaders::transposing_reduce, transposition},
+    {"gathering", Kind::all_reduce, &leaders::gathering_all_reduce, log_step_gather, Keeps::either},
+    {"gathering", Kind::reduce_scatter, &leaders::gathering_reduce_scatter, log_step_gather,
+     Keeps::either},
+    {"transposing", Kind::all_reduce, &leaders::transposing_all_reduce, transposition,
+     Keeps::either},
+    {"transposing", Kind::reduce_scatter, &leaders::transposing_reduce_scatter, transposition,
+     Keeps::either},
+    {"transposing", Kind::reduce, &leaders::transposing_reduce, transposition, Keeps::either},
 
     {"dissemination", Kind::all_gather, &dissemination::all_gather,
      [](Terms t) { return Cost{t.ceil_lg(), t.others_chunks()}; }},
@@ -123,16 +166,34 @@ inline constexpr auto entries = std::to_array<Entry>({
 
     {"halving-doubling", Kind::all_reduce, &halving_doubling::all_reduce,
      [](Terms
-            t) { return with_proxies(t, {2 * t.floor_lg(), 2 * (t.core() - 1) * t.n / t.core()}); }},
+            t) { return with_proxies(t, {2 * t.floor_lg(), 2 * (t.core() - 1) * t.n / t.core()}); },
+     Keeps::its_own},
     {"recursive doubling", Kind::all_reduce, &halving_doubling::recursive_doubling,
-     [](Terms t) { return with_proxies(t, {t.floor_lg(), t.floor_lg() * t.n}); }},
+     [](Terms t) { return with_proxies(t, {t.floor_lg(), t.floor_lg() * t.n}); }, Keeps::its_own},
 
     {"tree", Kind::all_reduce, &tree::all_reduce,
-     [](Terms t) { return Cost{2 * t.floor_lg(), t.off_root(t.n) + (t.children() * t.n)}; }},
+     [](Terms t) { return Cost{2 * t.floor_lg(), t.off_root(t.n) + (t.children() * t.n)}; },
+     Keeps::its_own},
     {"tree", Kind::broadcast, &tree::broadcast,
      [](Terms t) { return Cost{t.floor_lg(), t.children() * t.n}; }},
     {"tree", Kind::reduce, &tree::reduce,
-     [](Terms t) { return Cost{t.floor_lg(), t.off_root(t.n)}; }},
+     [](Terms t) { return Cost{t.floor_lg(), t.off_root(t.n)}; }, Keeps::its_own},
+
+    {"butterfly", Kind::all_reduce, &butterfly::plain.all_reduce, butterfly_all_reduce,
+     Keeps::pairwise},
+    {"butterfly", Kind::all_reduce, &butterfly::plain.unsplit_all_reduce, unsplit_butterfly,
+     Keeps::pairwise},
+    {"butterfly", Kind::reduce_scatter, &butterfly::plain.reduce_scatter, butterfly_halving,
+     Keeps::pairwise},
+    {"butterfly", Kind::reduce, &butterfly::plain.reduce, butterfly_reduce, Keeps::pairwise},
+    {"butterfly, rounding once", Kind::all_reduce, &butterfly::rounding_once.all_reduce,
+     butterfly_all_reduce, Keeps::pairwise},
+    {"butterfly, rounding once", Kind::all_reduce, &butterfly::rounding_once.unsplit_all_reduce,
+     unsplit_butterfly, Keeps::pairwise},
+    {"butterfly, rounding once", Kind::reduce_scatter, &butterfly::rounding_once.reduce_scatter,
+     butterfly_halving, Keeps::pairwise},
+    {"butterfly, rounding once", Kind::reduce, &butterfly::rounding_once.reduce, butterfly_reduce,
+     Keeps::pairwise},
 });
 
 }  // namespace uvcoll::detail::planner_costs

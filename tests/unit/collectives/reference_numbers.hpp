@@ -8,12 +8,14 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <uvcoll/options.hpp>
 #include <uvcoll/types.hpp>
 
 namespace reference {
 
 using uvcoll::DType;
 using uvcoll::Op;
+using uvcoll::Order;
 using Bits = std::uint64_t;
 
 /// A 16-bit binary format, by the definitions of IEEE 754.
@@ -68,12 +70,19 @@ Float combine_floats(Op op, Float a, Float b) {
   return a_is_lower == (op == Op::min) ? a : b;
 }
 
+template <class Float, class Widen>
+Float combine_all(Op op, std::span<const Bits> operands, Order order, Widen widen) {
+  if (operands.size() == 1) return widen(operands[0]);
+  const std::size_t left =
+      order == Order::ring ? operands.size() - 1 : std::bit_floor(operands.size() - 1);
+  return combine_floats(op, combine_all<Float>(op, operands.first(left), order, widen),
+                        combine_all<Float>(op, operands.subspan(left), order, widen));
+}
+
 template <class Widen>
-auto fold_floats(Op op, std::span<const Bits> operands, int divisor, Widen widen) {
-  auto value = widen(operands[0]);
-  using Float = decltype(value);
-  for (const Bits next : operands.subspan(1)) value = combine_floats(op, value, widen(next));
-  value /= static_cast<Float>(divisor);
+auto fold_floats(Op op, std::span<const Bits> operands, int divisor, Order order, Widen widen) {
+  using Float = decltype(widen(operands[0]));
+  const Float value = combine_all<Float>(op, operands, order, widen) / static_cast<Float>(divisor);
   return std::isnan(value) ? std::numeric_limits<Float>::quiet_NaN() : value;
 }
 
@@ -96,20 +105,20 @@ inline Bits fold_integers(DType type, Op op, std::span<const Bits> operands) {
   return value & ((2 * top_bit) - 1);
 }
 
-inline Bits fold(DType type, Op op, std::span<const Bits> operands, int divisor) {
+inline Bits fold(DType type, Op op, std::span<const Bits> operands, int divisor, Order order) {
   if (type == DType::float64) {
-    return std::bit_cast<Bits>(
-        fold_floats(op, operands, divisor, [](Bits bits) { return std::bit_cast<double>(bits); }));
+    return std::bit_cast<Bits>(fold_floats(op, operands, divisor, order,
+                                           [](Bits bits) { return std::bit_cast<double>(bits); }));
   }
   if (type == DType::float32) {
-    return std::bit_cast<std::uint32_t>(fold_floats(op, operands, divisor, [](Bits bits) {
+    return std::bit_cast<std::uint32_t>(fold_floats(op, operands, divisor, order, [](Bits bits) {
       return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
     }));
   }
   if (type != DType::float16 && type != DType::bfloat16) return fold_integers(type, op, operands);
   const Format format = type == DType::float16 ? half : brain;
   return format.narrow(
-      fold_floats(op, operands, divisor, [&](Bits bits) { return format.widen(bits); }));
+      fold_floats(op, operands, divisor, order, [&](Bits bits) { return format.widen(bits); }));
 }
 
 }  // namespace reference

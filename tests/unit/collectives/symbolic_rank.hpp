@@ -41,6 +41,7 @@ class SymbolicRank {
     shape.root = call.root;
     shape.slice = call.slice;
     shape.grain = call.grain;
+    shape.order = call.order;
     shape.nodes = call.node_firsts.empty() ? Nodes(call.world) : Nodes(call.node_firsts);
     rounds_known.resize(static_cast<std::size_t>(call.world));
     own_round() = 1;

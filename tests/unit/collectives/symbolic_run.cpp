@@ -104,8 +104,13 @@ class SymbolicRun {
     }
     sources_.clear();
     for (const Operand& operand : operands) {
-      require(sources_.empty() || operand.region.buffer != Buffer::partial,
-              "a partial sum is not the first operand");
+      const bool is_partial = operand.region.buffer == Buffer::partial;
+      if (fold.adds == Fold::Adds::pairwise) {
+        require(is_partial == (operands[0].region.buffer == Buffer::partial),
+                "only some operands are partial");
+      } else {
+        require(sources_.empty() || !is_partial, "a partial sum is not the first operand");
+      }
       if (!operand.remote()) {
         sources_.push_back(member.symbols(operand.region));
       } else {
@@ -171,18 +176,50 @@ class SymbolicRun {
   [[nodiscard]] Symbol fold_sources(const SymbolicRank& member, const Fold& fold,
                                     std::size_t i) const {
     if (sources_.empty()) return {Symbol::identity};
-    const bool rotates = fold.position != Fold::as_listed;
+    const bool rotates = fold.adds == Fold::Adds::in_ring_order;
     require(!rotates || sources_.size() == world_, "a sum in ring order lacks a rank");
     const std::size_t first =
         rotates ? index(member.shape.chunks.holding(fold.position + i)) + 1 : 0;
     const auto source = [&](std::size_t k) { return sources_[(first + k) % sources_.size()][i]; };
     Symbol value = source(0);
     require(value.index != Symbol::undefined, "memory is read before it is written");
-    for (std::size_t k = 1; k != sources_.size(); ++k) value = add(value, source(k));
+    if (fold.adds == Fold::Adds::pairwise) {
+      value = fold_pairwise(member.plan.ranks(fold), i);
+    } else {
+      for (std::size_t k = 1; k != sources_.size(); ++k) value = add(value, source(k));
+    }
     const bool adds = sources_.size() > 1;
     if (fold.into.buffer != Buffer::partial && (adds || fold.has_partial)) ++value.roundings;
     if (adds) value.divisions = fold.sum == Sum::complete ? 1 : 0;
     return value;
+  }
+
+  /// As `Reduction` does it, which goes only by the `ranks` that the plan claims for each operand.
+  [[nodiscard]] Symbol fold_pairwise(std::span<const int> ranks, std::size_t i) const {
+    std::vector<std::pair<Symbol, int>> sums;
+    for (std::size_t k = 0; k != sources_.size(); ++k) {
+      std::pair latest(sources_[k][i], ranks.empty() ? 1 : ranks[k]);
+      for (; !sums.empty() && (k + 1 == sources_.size() || sums.back().second == latest.second);
+           sums.pop_back()) {
+        latest = {add(sums.back().first, latest.first), 2 * latest.second};
+      }
+      sums.push_back(latest);
+    }
+    return sums.front().first;
+  }
+
+  /// By the definition: add neighbours, carry an odd one up, and repeat.
+  [[nodiscard]] Symbol pairwise_sum() const {
+    std::vector<Symbol> level;
+    for (int rank = 0; rank != call_.world; ++rank) level.push_back(input_of(rank, 0));
+    while (level.size() > 1) {
+      std::vector<Symbol> above;
+      for (std::size_t k = 0; k < level.size(); k += 2) {
+        above.push_back(k + 1 == level.size() ? level[k] : add(level[k], level[k + 1]));
+      }
+      level = std::move(above);
+    }
+    return level.front();
   }
 
   /// Element `i` of `count` ranks, from `first` rightwards.
@@ -205,10 +242,10 @@ class SymbolicRun {
       if (chunk.size() == 0) continue;
       Symbol symbol =
           input_of(kind == Kind::broadcast || kind == Kind::scatter ? call_.root : j, 0);
-      if (kind == Kind::exclusive_scan) {
-        symbol = sum_of(0, 0, rank);
+      if (is_scan(kind)) {
+        symbol = sum_of(0, 0, kind == Kind::inclusive_scan ? rank + 1 : rank);
       } else if (reduces(kind)) {
-        symbol = sum_of(0, j + 1, call_.world);
+        symbol = call_.order == Order::ring ? sum_of(0, j + 1, call_.world) : pairwise_sum_;
       }
       const std::size_t origin = kind == Kind::all_gather || kind == Kind::gather ? chunk.begin : 0;
       for (std::size_t i = chunk.begin; i != chunk.end; ++i) {
@@ -223,19 +260,21 @@ class SymbolicRun {
     require(call_.kind != Kind::barrier || std::ranges::count(member.rounds_known, 0U) == 0,
             "a rank leaves the barrier without word from all the others");
     const std::vector<Symbol> expected = expected_output(member);
-    const bool divides = reduces(call_.kind) && call_.kind != Kind::exclusive_scan && world_ > 1;
+    const bool has_many = call_.kind == Kind::inclusive_scan ? member.shape.rank != 0 : world_ > 1;
+    const bool divides = reduces(call_.kind) && call_.kind != Kind::exclusive_scan && has_many;
     for (std::size_t i = 0; i != expected.size(); ++i) {
       const Symbol& actual = member.output()[i];
       require(actual.index == expected[i].index && actual.contributors == expected[i].contributors,
               "a result has the wrong contributions");
       require(actual.divisions == (divides ? 1 : 0), "a mean is not divided exactly once");
-      result_.in_ring_order = result_.in_ring_order && actual.order == expected[i].order;
+      result_.keeps_order = result_.keeps_order && actual.order == expected[i].order;
       result_.roundings = std::max(result_.roundings, actual.roundings);
     }
   }
 
   const SymbolicCall& call_;
   std::size_t world_;
+  Symbol pairwise_sum_ = pairwise_sum();
   std::vector<SymbolicRank> ranks_;
   std::vector<std::uint8_t> greeted_;
   std::vector<Symbols> sources_;
@@ -249,10 +288,10 @@ SymbolicResult run_symbolically(const SymbolicCall& call) {
     return SymbolicRun(call).run();
   } catch (const BadPlan& fault) {
     throw BadPlan(fmt::format(
-        "{}: world {}, root {}, count {}, slice {}, grain {}, nodes from {}{}{}", fault.what(),
+        "{}: world {}, root {}, count {}, slice {}, grain {}, nodes from {}{}{}{}", fault.what(),
         call.world, call.root, call.count, call.slice == unsliced ? 0 : call.slice, call.grain,
         fmt::join(call.node_firsts, " "), call.uneven ? ", uneven" : "",
-        call.in_place ? ", in place" : ""));
+        call.in_place ? ", in place" : "", call.order == Order::pairwise ? ", pairwise" : ""));
   }
 }
 

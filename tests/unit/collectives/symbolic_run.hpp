@@ -38,6 +38,7 @@ struct SymbolicCall {
   std::size_t slice = unsliced;
   std::vector<int> node_firsts{};  // If empty, each rank is a node.
   std::size_t grain = 1;
+  Order order = Order::ring;
 };
 
 struct SymbolicResult {
@@ -46,7 +47,7 @@ struct SymbolicResult {
   std::vector<std::size_t> sent_by_node;     // To other nodes.
   int steps = 0;                             // If there are several nodes, those between them.
   std::size_t most_peers = 0;                // That any rank has a stream to.
-  bool in_ring_order = true;
+  bool keeps_order = true;                   // The call's; for a scan, that of the ranks.
   int roundings = 0;
 };
 

@@ -45,13 +45,15 @@ struct WaitForAll final : Activity {
 struct StalledRank {
   StalledRank(int rank, const Options& options, std::function<void(int, const Query&)> ask)
       : members{0, std::vector<int>(crowd), rank},
-        watchdog(network, rank, crowd, options, {std::move(ask), [](const std::string&) {}}) {
+        watchdog(network, departed, rank, crowd, options,
+                 {std::move(ask), [](const std::string&) {}}) {
     std::iota(members.job_ranks.begin(), members.job_ranks.end(), 0);
   }
 
   void tick() { watchdog.tick(busy, Watchdog::period); }
 
   NoNetwork network;
+  std::set<int> departed;
   GroupMembers members;
   WaitForAll activity{members};
   std::array<Activity*, 1> busy{&activity};
