@@ -23,6 +23,9 @@ class StreamWriter {
 
   /// Whether a zero-copy body has yet to be acknowledged. Until then its memory must not change.
   virtual bool awaits_ack() { return false; }
+
+  /// Starts to fetch the memory that the next write needs.
+  virtual void prefetch() const {}
 };
 
 /// The reading end.
@@ -45,6 +48,9 @@ class StreamReader {
 
   /// Marks the end of a body, which the writer waits for if it was zero-copy.
   virtual void acknowledge() {}
+
+  /// Starts to fetch the memory that the next read needs.
+  virtual void prefetch() const {}
 };
 
 /// What one end of a stream waits for the other to provide.

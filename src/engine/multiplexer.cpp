@@ -58,6 +58,8 @@ class Multiplexer::Outlet {
     unsent_.push(body.subspan(taken - of_head));
   }
 
+  void prefetch() const { link_.prefetch(); }
+
   /// It leaves with the next frame, since until then the peer has no cause to read.
   void announce_close(GroupId group) { unsent_.push(bytes_of(FrameHead{group, 0})); }
 
@@ -95,6 +97,7 @@ class Multiplexer::Writer final : public StreamWriter {
   }
 
   bool awaits_ack() override { return unread_ > window_; }
+  void prefetch() const override { outlet_.prefetch(); }
 
   void on_credit(std::uint64_t bytes) { unread_ -= std::min(bytes, unread_); }
   void announce_close() { outlet_.announce_close(group_); }
@@ -116,6 +119,7 @@ class Multiplexer::Reader final : public StreamReader {
   Bytes peek(std::size_t most) override;
   void consume(std::size_t count) override;
   std::size_t read(MutableBytes into) override;
+  void prefetch() const override;
 
   ByteQueue put_aside;
 
@@ -216,6 +220,8 @@ std::size_t Multiplexer::Reader::read(MutableBytes into) {
   count_read(count);
   return count;
 }
+
+void Multiplexer::Reader::prefetch() const { inlet_.link.prefetch(); }
 
 Multiplexer::Multiplexer(Network& network) : network_(network) {}
 Multiplexer::~Multiplexer() = default;

@@ -98,9 +98,8 @@ GroupHandle::Posted GroupHandle::post(const Call& call, std::unique_ptr<Storage>
   const std::uint64_t sequence = runtime.state.post(group, future);
   // Whoever runs a continuation drives on afterwards. And a wait inside one then fails every time,
   // not only when a peer happens to be late.
-  // No peer waits for a small receive, so the send that often follows it need not either.
-  const bool can_wait = call.kind == Kind::recv_any ||
-                        (call.kind == Kind::recv && !future.owns() && bytes <= eager_limit);
+  // The send that often follows a receive goes first.
+  const bool can_wait = call.kind == Kind::recv_any || (call.kind == Kind::recv && !future.owns());
   if (!can_wait && !ContinuationScope::active()) runtime.state.engine.advance(Sweep::lively);
   runtime.state.collect();
   runtime.driver.after_post(bytes);

@@ -68,6 +68,7 @@ struct Memory {
 /// Memory of which only the first `block` of every `step` bytes count; all of it, if they are
 /// equal.
 struct Stride {
+  friend bool operator==(const Stride&, const Stride&) = default;
   [[nodiscard]] bool has_gaps() const noexcept { return step != block; }
 
   std::size_t step = 0;

@@ -11,6 +11,7 @@ namespace {
 
 /// How long a group of one has to send itself the message that it waits for.
 constexpr Duration time_to_send_alone{500};
+constexpr int links_ahead = 6;
 
 }  // namespace
 
@@ -36,6 +37,11 @@ Activity::Step AnySource::advance() {
 /// Null for a rank that has never sent to itself.
 PeerMessages* AnySource::next_in_turn() {
   const int member = std::exchange(turn_, turn_ + 1 == members_.world() ? 0 : turn_ + 1);
+  // Each link's memory is a cache miss of its own, so several are on their way at once.
+  const int ahead =
+      member + links_ahead - (member + links_ahead < members_.world() ? 0 : members_.world());
+  if (const PeerMessages* later = ahead < members_.world() ? messages_.find(ahead) : nullptr)
+    later->prefetch();
   return member == members_.rank ? messages_.find(member) : &messages_.with(member);
 }
 

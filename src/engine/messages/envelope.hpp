@@ -27,6 +27,7 @@ struct Envelope {
     grant,     // The answer to that, once its receive is posted.
     body,      // The answer to that.
     credit,    // `count` bytes of eager messages have been received.
+    late,  // The body of a small message that was announced for lack of credit, which has now come.
   };
 
   /// For `dimensions`: a vector, not an `Array`.

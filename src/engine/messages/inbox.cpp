@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
 
@@ -13,6 +14,11 @@ namespace {
 MutableBytes room_in(const Request& request) {
   return {static_cast<std::byte*>(request.call.out.data),
           request.received.count * request.call.element.bytes};
+}
+
+void store_body(const Request& receive, Bytes body) {
+  receive.packing.is_needed() ? receive.packing.unpack(receive.call, 0, body)
+                              : copy_bytes(room_in(receive).data(), body);
 }
 
 }  // namespace
@@ -27,6 +33,7 @@ Inbox::Inbox(EngineContext& context, GroupMembers& members, MessageStream& strea
       from_any_(from_any),
       unexpected_(context.recycler, context.pool),
       granted_(&context.pool),
+      late_bodies_(&context.pool),
       arriving_(context.pool) {}
 
 void Inbox::post(Request& request) {
@@ -58,25 +65,24 @@ Request* Inbox::receive_for(std::int64_t tag) const {
 
 void Inbox::on_header(const MessageHeader& header) {
   const Envelope& envelope = header.envelope;
-  if (envelope.type == Envelope::Type::body) {
-    const auto granted = granted_.extract(envelope.id);
-    Reader::require(!granted.empty());
-    filling_ = granted.mapped();
-    rest_of_body_ = room_in(*filling_);
+  const bool eager = envelope.type == Envelope::Type::eager;
+  const bool late = envelope.type == Envelope::Type::late;
+  if (eager || late) credit_used_ += envelope.cost();
+  Reader::require(credit_used_ <= credit_window);
+  if (late || envelope.type == Envelope::Type::body) {
+    on_body(envelope);
     return;
   }
 
-  const bool eager = envelope.type == Envelope::Type::eager;
   Reader::require(envelope.id == seen_ + 1);
-  if (eager) credit_used_ += envelope.cost();
-  Reader::require(credit_used_ <= credit_window);
   if (Request* const receive = receive_for(envelope.tag)) {
     match(*receive, envelope, header.shape());
     ++seen_;
     if (eager) {
-      filling_ = receive;
-      rest_of_body_ = room_in(*receive);
+      start_filling(*receive);
       return_credit(envelope.cost());
+    } else {
+      send_grants();
     }
     return;
   }
@@ -84,11 +90,61 @@ void Inbox::on_header(const MessageHeader& header) {
   is_arriving_ = true;
 }
 
+void Inbox::send_grants() {
+  for (const std::uint64_t id : grants_due_) {
+    if (granted_.contains(id))
+      stream_.write_copy(bytes_of(Envelope{.type = Envelope::Type::grant, .id = id}), {});
+  }
+  grants_due_.clear();
+}
+
+void Inbox::start_filling(Request& receive) {
+  filling_ = &receive;
+  rest_of_body_ = room_in(receive);
+  left_to_unpack_ = rest_of_body_.size();
+}
+
+void Inbox::on_body(const Envelope& envelope) {
+  const bool late = envelope.type == Envelope::Type::late;
+  if (const auto granted = granted_.extract(envelope.id)) {
+    start_filling(*granted.mapped());
+    Reader::require(!late || envelope.bytes() == rest_of_body_.size());
+    if (late) return_credit(envelope.cost());
+    return;
+  }
+  Reader::require(late && envelope.id != 0 && envelope.id <= seen_);
+  const auto [entry, is_new] =
+      late_bodies_.try_emplace(envelope.id, envelope.bytes(), context_.pool);
+  Reader::require(is_new);
+  rest_of_body_ = entry->second.bytes();
+  late_id_ = envelope.id;
+}
+
+/// If it has come whole, and the receive has been matched.
+void Inbox::deliver_late_body(std::uint64_t id) {
+  const auto body = late_bodies_.find(id);
+  const auto granted = granted_.find(id);
+  if (body == late_bodies_.end() || id == late_id_ || granted == granted_.end()) return;
+  Request& receive = *granted->second;
+  const std::size_t bytes = body->second.bytes().size();
+  Reader::require(bytes == room_in(receive).size());
+  store_body(receive, body->second.bytes());
+  late_bodies_.erase(body);
+  granted_.erase(granted);
+  finish(receive);
+  return_credit(std::max(bytes, 1UL));
+}
+
 bool Inbox::read_body() {
-  if (filling_ == nullptr && !is_arriving_) return true;
-  if (!stream_.read_body(rest_of_body_)) return false;
+  if (filling_ == nullptr && !is_arriving_ && late_id_ == 0) return true;
+  const bool unpacks = filling_ != nullptr && filling_->packing.is_needed();
+  if (!(unpacks ? stream_.unpack_body(*filling_, left_to_unpack_)
+                : stream_.read_body(rest_of_body_)))
+    return false;
   if (is_arriving_) {
     on_arrived();
+  } else if (late_id_ != 0) {
+    deliver_late_body(std::exchange(late_id_, 0));
   } else {
     finish(*std::exchange(filling_, nullptr));
   }
@@ -107,9 +163,11 @@ void Inbox::deliver(Request& receive, const UnexpectedMessages::Message& message
   const Envelope& envelope = message.header().envelope;
   match(receive, envelope, message.header().shape());
   if (envelope.type == Envelope::Type::eager) {
-    copy_bytes(room_in(receive).data(), message.body());
+    store_body(receive, message.body());
     finish(receive);
     return_credit(envelope.cost());
+  } else {
+    deliver_late_body(envelope.id);
   }
 }
 
@@ -117,7 +175,7 @@ void Inbox::deliver(Request& receive, const UnexpectedMessages::Message& message
 void Inbox::match(Request& receive, const Envelope& envelope, std::span<const std::size_t> shape) {
   make_room(receive, envelope, shape);
   if (envelope.type == Envelope::Type::announce) {
-    stream_.write_copy(bytes_of(Envelope{.type = Envelope::Type::grant, .id = envelope.id}), {});
+    grants_due_.push_back(envelope.id);
     granted_.emplace(envelope.id, &receive);
   }
   if (receive.call.kind == Kind::recv_any) {
@@ -144,8 +202,6 @@ void Inbox::make_room(Request& request, const Envelope& envelope,
     if (envelope.dimensions == Envelope::flat) shape = std::span(&request.received.count, 1);
     call.out = {request.storage->allocate({call.element, envelope.count, shape, {}, peer_}),
                 envelope.count};
-  } else if (request.packing.is_needed()) {
-    request.packing.pack(call, envelope.count, context_.scratch);
   }
 }
 
@@ -186,6 +242,7 @@ void Inbox::abandon(const SharedFailure& failure) {
   if (filling_ != nullptr) finish(*std::exchange(filling_, nullptr), failure);
   for (const auto& [id, request] : granted_) finish(*request, failure);
   granted_.clear();
+  grants_due_.clear();
   fail_unmatched(failure);
 }
 

@@ -6,6 +6,7 @@
 #include <memory_resource>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "engine/context.hpp"
 #include "engine/group_members.hpp"
@@ -27,8 +28,11 @@ class Inbox {
   bool deliver_unexpected(Request& receive);
   /// False if a message has matched it.
   bool cancel(Request& receive);
-  /// Takes a header of type `eager`, `announce` or `body`. Its body must be read before the next.
+  /// Takes a header of any type but `grant` and `credit`. Its body must be read before the next.
   void on_header(const MessageHeader& header);
+  /// A receive's posting leaves its grant to this, so that a send which follows goes first. Or the
+  /// peer would start on its body, and its own grant would be stuck behind that.
+  void send_grants();
   /// True unless part of a body is still to come.
   bool read_body();
 
@@ -56,6 +60,9 @@ class Inbox {
  private:
   [[nodiscard]] Request* receive_for(std::int64_t tag) const;
   void match(Request& receive, const Envelope& envelope, std::span<const std::size_t> shape);
+  void start_filling(Request& receive);
+  void on_body(const Envelope& envelope);
+  void deliver_late_body(std::uint64_t id);
   void on_arrived();
   void deliver(Request& receive, const UnexpectedMessages::Message& message);
   void make_room(Request& request, const Envelope& envelope, std::span<const std::size_t> shape);
@@ -72,12 +79,17 @@ class Inbox {
   Receives& from_any_;
   UnexpectedMessages unexpected_;
   std::pmr::map<std::uint64_t, Request*> granted_;  // By message.
+  std::vector<std::uint64_t> grants_due_;
+  std::pmr::map<std::uint64_t, ByteBuffer> late_bodies_;  // Of announced messages with no receive.
 
-  // The body being read goes to `filling_`, or to `arriving_` if it has no receive yet.
+  // The body being read goes to `filling_`; if it has no receive yet, to `arriving_` or among the
+  // late.
   Request* filling_ = nullptr;
+  std::uint64_t late_id_ = 0;
   bool is_arriving_ = false;
   UnexpectedMessages::Message arriving_;
   MutableBytes rest_of_body_;
+  std::size_t left_to_unpack_ = 0;  // In its place, for a strided receive.
 
   std::size_t unfinished_ = 0;
   std::size_t credit_used_ = 0;

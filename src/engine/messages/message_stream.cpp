@@ -10,17 +10,20 @@ namespace {
 
 /// How much of one body may move before other calls get a turn.
 constexpr std::size_t body_bytes_per_turn = 256 * KiB;
+constexpr std::size_t batch_bytes = 8 * KiB;
 
 void check(const MessageHeader& header) {
   const Envelope& envelope = header.envelope;
   const bool is_number = is_named(envelope.element_type);
-  Reader::require(envelope.type <= Envelope::Type::credit);
+  Reader::require(envelope.type <= Envelope::Type::late);
   Reader::require(is_number ? envelope.element() == element_of(envelope.element_type)
                             : envelope.element_type == opaque_type);
   const Extent extent{envelope.element(), envelope.count, header.shape()};
   check_extent(extent);
   if (envelope.dimensions != Envelope::flat) check_shape(extent);
-  Reader::require(envelope.type != Envelope::Type::eager || envelope.bytes() <= eager_limit);
+  Reader::require(
+      (envelope.type != Envelope::Type::eager && envelope.type != Envelope::Type::late) ||
+      envelope.bytes() <= eager_limit);
 }
 
 }  // namespace
@@ -56,11 +59,39 @@ void MessageStream::write_in_place(Bytes header, Bytes body, Request& request) {
 }
 
 Request* MessageStream::flush() {
-  while (!flushed() && write_first()) {
-    ++progress_;
-    if (Request* finished = pop_first()) return finished;
+  while (!flushed()) {
+    if (batch_.empty() && written_ == 0) fill_batch();
+    if (!batch_.empty()) {
+      if (!write_batch()) break;
+    } else {
+      if (!write_first()) break;
+      ++progress_;
+      if (Request* finished = pop_first()) return finished;
+    }
   }
   return nullptr;
+}
+
+/// One by one, each would take a system call, or one of a ring's few cells.
+void MessageStream::fill_batch() {
+  std::size_t size = 0;
+  for (MessageHeader header; !outgoing_.empty(); outgoing_.pop()) {
+    const auto [body, request] = outgoing_.front(header);
+    const std::size_t end = size + header.size() + body.size();
+    if (request != nullptr || body.size() > tiny_body_limit || end > batch_bytes) break;
+    if (size == 0) batch_memory_ = ByteBuffer(batch_bytes, context_.pool);
+    copy_bytes(&batch_memory_.bytes()[size], header.bytes());
+    copy_bytes(batch_memory_.bytes().data() + (size + header.size()), body);
+    size = end;
+  }
+  batch_ = batch_memory_.bytes().first(size);
+}
+
+bool MessageStream::write_batch() {
+  batch_ = batch_.subspan(write({}, batch_, ZeroCopy::forbidden));
+  blocked_for_ = WaitFor::room;
+  if (batch_.empty()) batch_memory_ = {};
+  return batch_.empty();
 }
 
 /// True once the link needs nothing more of the first message that waits.
@@ -70,8 +101,13 @@ bool MessageStream::write_first() {
   const std::size_t size = header.size() + body.size();
   if (written_ != size) {
     const std::size_t of_header = std::min(written_, header.size());
-    written_ += write(header.bytes().subspan(of_header), body.subspan(written_ - of_header),
-                      request != nullptr ? ZeroCopy::allowed : ZeroCopy::forbidden);
+    const std::size_t of_body = written_ - of_header;
+    const bool in_place = request != nullptr;
+    const bool packs = in_place && request->packing.is_needed() && body.size() > eager_limit;
+    written_ += write(header.bytes().subspan(of_header),
+                      packs ? request->packing.pack_piece(request->call, of_body, context_.scratch)
+                            : body.subspan(of_body),
+                      in_place && !packs ? ZeroCopy::allowed : ZeroCopy::forbidden);
   }
   blocked_for_ = written_ == size ? WaitFor::ack : WaitFor::room;
   return written_ == size && !writer_->awaits_ack();
@@ -83,6 +119,7 @@ Request* MessageStream::pop_first() {
 }
 
 Request* MessageStream::discard() {
+  batch_ = {};
   Request* request = nullptr;
   while (request == nullptr && !flushed()) request = pop_first();
   return request;
@@ -119,6 +156,24 @@ const MessageHeader* MessageStream::read_header() {
 
 bool MessageStream::read_body(MutableBytes& rest) {
   if (!fill(rest)) return false;
+  reader_->acknowledge();
+  return true;
+}
+
+bool MessageStream::unpack_body(const Request& receive, std::size_t& left) {
+  const std::size_t size = receive.received.count * receive.call.element.bytes;
+  const std::uint64_t turn_ends =
+      progress_ + (size <= eager_limit ? size : receive.packing.piece_bytes());
+  while (left != 0) {
+    const Bytes shown = progress_ == turn_ends
+                            ? Bytes()
+                            : reader_->peek(std::min<std::size_t>(left, turn_ends - progress_));
+    if (shown.empty()) return false;
+    receive.packing.unpack(receive.call, size - left, shown);
+    reader_->consume(shown.size());
+    progress_ += shown.size();
+    left -= shown.size();
+  }
   reader_->acknowledge();
   return true;
 }

@@ -22,7 +22,6 @@ Outbox::Outbox(EngineContext& context, GroupMembers& members, MessageStream& str
 
 void Outbox::post(Request& request) {
   Call& call = request.call;
-  if (request.packing.is_needed()) request.packing.pack(call, 0, context_.scratch);
   MessageHeader header;  // NOLINT(*-member-init): only the lengths in use are read.
   Envelope& envelope = header.envelope;
   envelope = {
@@ -35,6 +34,7 @@ void Outbox::post(Request& request) {
 
   // If a write throws, the request is not ours yet, and the engine fails it.
   const bool small = envelope.bytes() <= eager_limit;
+  if (small && request.packing.is_needed()) request.packing.pack(call, 0, context_.scratch);
   const bool eager = small && envelope.cost() <= credit_;
   if (!eager) envelope.type = Envelope::Type::announce;
   stream_.write_copy(header.bytes(), eager ? body_of(request) : Bytes());
@@ -55,52 +55,44 @@ void Outbox::flush() {
 }
 
 void Outbox::on_grant(std::uint64_t id) {
+  Reader::require(id <= posted_);
   const auto granted = announced_.find(id);
-  Reader::require(granted != announced_.end());
-  const Announced& message = granted->second;
-  const Envelope header{.type = Envelope::Type::body, .id = id};
-  std::size_t freed = 0;
-  if (message.request != nullptr) {
-    stream_.write_in_place(bytes_of(header), body_of(*message.request), *message.request);
-  } else {
-    stream_.write_copy(bytes_of(header), message.copy.bytes());
-    freed = message.envelope.cost();
-  }
+  if (granted == announced_.end()) return;  // It has crossed with the body.
+  Request& request = *granted->second.request;
+  stream_.write_in_place(bytes_of(Envelope{.type = Envelope::Type::body, .id = id}),
+                         body_of(request), request);
   announced_.erase(granted);
-  on_credit(freed);
+  on_credit(0);
 }
 
-/// Small sends that found no credit finish now, leaving a copy here until their grant comes.
+/// Small sends that found no credit finish now.
 void Outbox::on_credit(std::size_t bytes) {
   Reader::require(bytes <= credit_window - credit_);
   credit_ += bytes;
   for (; !awaiting_credit_.empty(); awaiting_credit_.pop_front()) {
     const auto waiting = announced_.find(awaiting_credit_.front());
     if (waiting == announced_.end()) continue;
-    Announced& message = waiting->second;
-    if (message.envelope.cost() > credit_) return;
-    credit_ -= message.envelope.cost();
-    const Bytes body = body_of(*message.request);
-    message.copy = ByteBuffer(body.size(), context_.pool);
-    copy_bytes(message.copy.bytes().data(), body);
-    finish(*std::exchange(message.request, nullptr));
+    auto [envelope, request] = waiting->second;
+    if (envelope.cost() > credit_) return;
+    envelope.type = Envelope::Type::late;
+    envelope.dimensions = Envelope::flat;
+    stream_.write_copy(bytes_of(envelope), body_of(*request));
+    credit_ -= envelope.cost();
+    announced_.erase(waiting);
+    finish(*request);
   }
 }
 
 void Outbox::abandon(const SharedFailure& failure) {
   while (Request* request = stream_.discard()) finish(*request, failure);
-  for (const auto& [id, message] : announced_) {
-    if (message.request != nullptr) finish(*message.request, failure);
-  }
+  for (const auto& [id, message] : announced_) finish(*message.request, failure);
   announced_.clear();
   awaiting_credit_.clear();
 }
 
 const Request* Outbox::oldest_unmatched(std::uint64_t end) const {
-  for (const auto& [id, message] : announced_) {
-    if (message.request != nullptr) return id < end ? message.request : nullptr;
-  }
-  return nullptr;
+  const bool has_one = !announced_.empty() && announced_.begin()->first < end;
+  return has_one ? announced_.begin()->second.request : nullptr;
 }
 
 void Outbox::finish(Request& request, const SharedFailure& failure) {

@@ -6,7 +6,6 @@
 #include <map>
 #include <memory_resource>
 
-#include "base/byte_buffer.hpp"
 #include "engine/context.hpp"
 #include "engine/group_members.hpp"
 #include "engine/messages/message_stream.hpp"
@@ -14,7 +13,8 @@
 namespace uvcoll::detail {
 
 /// The messages to one peer. Small ones leave at once, under credit that bounds what the peer may
-/// have to hold. The others are announced, and leave when their receive has been posted.
+/// have to hold. The others are announced, and leave when their receive has been posted, or if they
+/// are small, when there is credit again.
 class Outbox {
  public:
   Outbox(EngineContext& context, GroupMembers& members, MessageStream& stream);
@@ -34,9 +34,7 @@ class Outbox {
   [[nodiscard]] const Request* oldest_unmatched(std::uint64_t end = UINT64_MAX) const;
   template <class Visit>
   void for_each_request(Visit visit) const {
-    for (const auto& [id, message] : announced_) {
-      if (message.request != nullptr) visit(*message.request);
-    }
+    for (const auto& [id, message] : announced_) visit(*message.request);
     stream_.backlog().for_each_request(visit);
   }
   [[nodiscard]] std::uint64_t posted() const noexcept { return posted_; }
@@ -45,8 +43,7 @@ class Outbox {
  private:
   struct Announced {
     Envelope envelope;
-    Request* request;   // Null once the send has finished,
-    ByteBuffer copy{};  // leaving this.
+    Request* request;
   };
 
   void finish(Request& request, const SharedFailure& failure = nullptr);

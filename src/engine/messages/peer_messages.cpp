@@ -37,6 +37,7 @@ void PeerMessages::post(Request& request) {
 
 Activity::Step PeerMessages::advance() {
   const std::uint64_t before = progress();
+  inbox_.send_grants();
   while (listens() && progress() - before < message_bytes_per_turn && read_one()) {
   }
   outbox_.flush();

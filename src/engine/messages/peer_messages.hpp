@@ -28,6 +28,7 @@ class PeerMessages final : public Activity {
   /// Reads until a message matches a receive from any rank, and says whether anything moved. If one
   /// of those is `newest`, it first gets a message that has come already.
   bool read_for_any(Request* newest);
+  void prefetch() const { stream_.prefetch(); }
   [[nodiscard]] bool has_work() const { return listens() || !stream_.flushed(); }
   /// Whether the peer is closing, and all its messages have come.
   [[nodiscard]] bool has_sent_all() const { return last_message_ == inbox_.seen(); }

@@ -103,6 +103,11 @@ void ShmRingWriter::publish(std::size_t own_bytes, std::size_t bulk_bytes) {
   prefetch_for_writing(&next_cell());
 }
 
+void ShmRingWriter::prefetch() const {
+  prefetch_for_writing(&header_->cells[cells_written_ % cell_count]);
+  __builtin_prefetch(&header_->reader_asleep);
+}
+
 void ShmRingWriter::arm(WaitFor /*what*/, Interests& /*interests*/) {
   header_->writer_asleep.store(1);
 }
@@ -118,17 +123,17 @@ Bytes ShmRingReader::peek(std::size_t most) {
 }
 
 void ShmRingReader::open_cell() {
-  Cell& cell = header_->cells[cells_read_ % cell_count];
+  Cell& cell = header_->cells[read_.cells % cell_count];
   const auto word = std::bit_cast<Word>(cell.word.load());
-  if (word.stamp != stamp_of(cells_read_)) return;
+  if (word.stamp != stamp_of(read_.cells)) return;
 
-  const MutableBytes before_wrap = bulk_.subspan(bulk_read_ & (bulk_.size() - 1));
+  const MutableBytes before_wrap = bulk_.subspan(read_.bulk & (bulk_.size() - 1));
   Reader::require(word.own_bytes <= cell_bytes && word.bulk_bytes <= before_wrap.size() &&
                   word.own_bytes + word.bulk_bytes != 0);
   unread_ = MutableBytes(cell.bytes).first(word.own_bytes);
   unread_next_ = before_wrap.first(word.bulk_bytes);
   if (unread_.empty()) std::swap(unread_, unread_next_);
-  bulk_read_ += whole_lines(word.bulk_bytes);
+  read_.bulk += whole_lines(word.bulk_bytes);
 }
 
 void ShmRingReader::consume(std::size_t count) {
@@ -153,18 +158,31 @@ void ShmRingReader::pass(std::size_t count) {
   if (unread_.empty()) finish_cell();
 }
 
+bool ShmRingReader::has_read_since(Position earlier, std::size_t part_of_lap) const {
+  return read_.cells - earlier.cells >= cell_count / part_of_lap ||
+         read_.bulk - earlier.bulk >= bulk_.size() / part_of_lap;
+}
+
 void ShmRingReader::finish_cell() {
-  ++cells_read_;
+  ++read_.cells;
   // A writer waits only on a full ring, so telling it every eighth of a lap is often enough.
-  if (cells_read_ - cells_reported_ < cell_count / 8 &&
-      bulk_read_ - bulk_reported_ < bulk_.size() / 8) {
+  if (!has_read_since(reported_, 8)) return;
+  reported_ = read_;
+  header_->bulk_read.store(read_.bulk);
+  header_->cells_read.store(read_.cells);
+  // Waking it costs far more, so that waits for half a lap.
+  if (!has_read_since(woken_at_, 2)) return;
+  woken_at_ = read_;
+  wake_if(header_->writer_asleep, doorbell_);
+}
+
+void ShmRingReader::prefetch() const {
+  if (unread_.empty()) {
+    __builtin_prefetch(&header_->cells[read_.cells % cell_count]);
     return;
   }
-  cells_reported_ = cells_read_;
-  bulk_reported_ = bulk_read_;
-  header_->bulk_read.store(bulk_read_);
-  header_->cells_read.store(cells_read_);
-  wake_if(header_->writer_asleep, doorbell_);
+  __builtin_prefetch(unread_.data());
+  __builtin_prefetch(&unread_[std::min(unread_.size() - 1, 63UL)]);
 }
 
 void ShmRingReader::arm(Interests& /*interests*/) { header_->reader_asleep.store(1); }

@@ -45,6 +45,7 @@ class ShmRingWriter : public LinkWriter {
   ShmRingWriter(MutableBytes memory, Doorbell doorbell);
 
   std::size_t write(Bytes head, Bytes body, ZeroCopy zero_copy) final;
+  void prefetch() const final;
   void arm(WaitFor what, Interests& interests) final;
 
  private:
@@ -73,9 +74,16 @@ class ShmRingReader : public LinkReader {
   Bytes peek(std::size_t most) final;
   void consume(std::size_t count) final;
   std::size_t read(MutableBytes into) final;
+  void prefetch() const final;
   void arm(Interests& interests) final;
 
  private:
+  struct Position {
+    std::uint64_t cells = 0;
+    std::uint64_t bulk = 0;
+  };
+
+  [[nodiscard]] bool has_read_since(Position earlier, std::size_t part_of_lap) const;
   void pass(std::size_t count);
   void open_cell();
   void finish_cell();
@@ -85,10 +93,9 @@ class ShmRingReader : public LinkReader {
   Doorbell doorbell_;
   MutableBytes unread_;       // Of the open cell.
   MutableBytes unread_next_;  // Its bulk piece, while `unread_` is its own bytes.
-  std::uint64_t cells_read_ = 0;
-  std::uint64_t bulk_read_ = 0;
-  std::uint64_t cells_reported_ = 0;
-  std::uint64_t bulk_reported_ = 0;
+  Position read_;
+  Position reported_;
+  Position woken_at_;
 };
 
 }  // namespace uvcoll::detail
