@@ -2,7 +2,7 @@
 # takes a fifth off the smallest calls, with no need for link-time optimisation in users' builds.
 set(hot_path
   collectives/board/board.cpp collectives/board_transfers.cpp collectives/cached_plan.cpp
-  collectives/execution.cpp collectives/kernels/pairwise.cpp collectives/kernels/reduction.cpp
+  collectives/execution.cpp collectives/kernels/reduction.cpp
   engine/call_queue.cpp engine/call_runner.cpp engine/engine.cpp engine/validation.cpp
   engine/messages/any_source.cpp engine/messages/inbox.cpp engine/messages/message_stream.cpp
   engine/messages/outbox.cpp engine/messages/peer_messages.cpp
@@ -12,7 +12,7 @@ if(UVCOLL_INLINE_HOT_PATH)
   set_target_properties(uvcoll_hot_path PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT UVCOLL_SANITIZE)
     target_compile_options(uvcoll_hot_path PRIVATE
-      -finline-limit=1000 --param=inline-unit-growth=300 --param=large-function-growth=500)
+      -finline-limit=1400 --param=inline-unit-growth=300 --param=large-function-growth=500)
   endif()
 endif()
 

@@ -63,8 +63,8 @@ struct RunningCall {
   }
 
   /// The same for a whole fold of 16-bit floats that has to do with `partial`.
-  void reduce_in_float(const Fold& fold, std::span<const std::byte*> operands,
-                       std::byte* out) const {
+  [[gnu::noinline]] void reduce_in_float(const Fold& fold, std::span<const std::byte*> operands,
+                                         std::byte* out) const {
     const Reduction::InFloat which{
         .first = cached->plan.operands(fold).front().region.buffer == Buffer::partial,
         .out = fold.into.buffer == Buffer::partial};

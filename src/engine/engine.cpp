@@ -195,7 +195,7 @@ void Engine::handle(int from, Notice notice) {
   }
 }
 
-Status Engine::status_for(int asker, const Query& query) const {
+[[gnu::cold]] Status Engine::status_for(int asker, const Query& query) const {
   Status status{.query = query, .doing = {}, .waits_for = {}, .group = {}};
   for (const Groups* groups : {&groups_, &closed_alone_}) {
     if (const auto group = groups->find(query.group); group != groups->end()) {

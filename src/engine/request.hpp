@@ -36,7 +36,7 @@ struct Request {
     if (has_lists || call.lists != nullptr) assign_lists();
   }
 
-  void assign_lists() {
+  [[gnu::noinline]] void assign_lists() {
     has_lists = call.lists != nullptr;
     has_shape = false;
     shape.clear();

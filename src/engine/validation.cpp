@@ -27,7 +27,7 @@ class Validator {
         rank_(rank),
         world_(world) {}
 
-  void check() const {
+  [[gnu::always_inline]] void check() const {
     if (reduces(call_.kind)) check_op();
     if (has_root(call_.kind)) check_rank("the root");
     if (is_message(call_.kind)) {
@@ -57,7 +57,7 @@ class Validator {
   }
 
   void check_op() const {
-    if (call_.combiner != nullptr) return;
+    if (call_.op == Op::sum || call_.combiner != nullptr) return;
     if (!is_named(call_.op)) refuse("{} is not an Op", static_cast<int>(call_.op));
     if (is_complex(call_.element.type) && call_.op > Op::prod) {
       refuse("complex numbers take sum, mean and prod, not {}", name_of(call_.op));
@@ -173,11 +173,11 @@ class Validator {
   }
 
   void check_apart(std::string_view allowed) const {
-    if (lists_.in_stride.has_gaps() || lists_.out_stride.has_gaps()) return;  // One is copied.
     const std::uintptr_t in = address(call_.in.data);
     const std::uintptr_t out = address(call_.out.data);
     if (std::max(in, out) < std::min(in + (call_.in.count * call_.element.bytes),
                                      out + (call_.out.count * call_.element.bytes))) {
+      if (lists_.in_stride.has_gaps() || lists_.out_stride.has_gaps()) return;  // One is copied.
       refuse("in and out overlap; they must {}", allowed);
     }
   }

@@ -123,8 +123,8 @@ void Comm::give_back(std::unique_ptr<Pieces> list) {
 }
 
 /// It is checked, and cut into chunks, as arrays. Then it runs as a call on their numbers.
-detail::Pending Comm::submit_elementwise(Call call, std::size_t numbers,
-                                         std::unique_ptr<detail::Storage> storage) {
+[[gnu::cold]] detail::Pending Comm::submit_elementwise(Call call, std::size_t numbers,
+                                                       std::unique_ptr<detail::Storage> storage) {
   detail::validate(call, rank(), world());
   detail::CallLists lists = call.lists != nullptr ? *call.lists : detail::CallLists();
   std::vector<std::size_t> counts;

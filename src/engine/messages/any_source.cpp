@@ -65,7 +65,7 @@ void AnySource::add_waits(std::vector<LinkWait>& waits) const {
   }
 }
 
-void AnySource::abandon(const SharedFailure& failure) {
+[[gnu::cold]] void AnySource::abandon(const SharedFailure& failure) {
   fail_all(failure);
   // One may have thrown between taking a receive and being listed as busy.
   for (int member = 0; member != members_.world(); ++member) {
@@ -73,14 +73,14 @@ void AnySource::abandon(const SharedFailure& failure) {
   }
 }
 
-void AnySource::fail_all(const SharedFailure& failure) {
+[[gnu::cold]] void AnySource::fail_all(const SharedFailure& failure) {
   for (Request* receive : receives_.all()) context_.finish(*receive, failure);
   members_.messages_in_flight -= receives_.size();
   receives_.clear();
   ++progress_;
 }
 
-std::string AnySource::describe() const {
+[[gnu::cold]] std::string AnySource::describe() const {
   const int tag =
       pending() ? (*std::ranges::min_element(receives_.all(), {}, &Request::urgency))->call.tag
                 : latest_tag_;
@@ -121,7 +121,7 @@ void AnySource::on_stalled() {
   find_witness(true);
 }
 
-void AnySource::find_witness(bool trusts_departures) {
+[[gnu::cold]] void AnySource::find_witness(bool trusts_departures) {
   const int world = members_.world();
   const int before = witness_;
   for (; witness_ != world; ++witness_) {
@@ -141,7 +141,7 @@ void AnySource::find_witness(bool trusts_departures) {
   }
 }
 
-void AnySource::give_up() {
+[[gnu::cold]] void AnySource::give_up() {
   const PeerMessages* own = messages_.find(members_.rank);
   if (own != nullptr && own->is_sending_to_itself()) return;
   const bool is_alone = members_.world() == 1;

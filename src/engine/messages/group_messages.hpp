@@ -20,7 +20,9 @@ class GroupMessages {
 
   PeerMessages& with(int member) {
     auto& slot = peers_[static_cast<std::size_t>(member)];
-    if (!slot) slot = std::make_unique<PeerMessages>(context_, members_, from_any, member);
+    if (!slot) [[unlikely]] {
+      slot = std::make_unique<PeerMessages>(context_, members_, from_any, member);
+    }
     return *slot;
   }
 

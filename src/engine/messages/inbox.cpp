@@ -40,7 +40,7 @@ void Inbox::post(Request& request) {
   unmatched_.add(request);
   ++unfinished_;
   ++members_.messages_in_flight;
-  deliver_unexpected(request);
+  if (!unexpected_.empty()) deliver_unexpected(request);
 }
 
 bool Inbox::deliver_unexpected(Request& receive) {
@@ -59,7 +59,7 @@ bool Inbox::cancel(Request& receive) {
 
 Request* Inbox::receive_for(std::int64_t tag) const {
   Request* const own = unmatched_.oldest(tag);
-  Request* const any = from_any_.oldest(tag);
+  Request* const any = from_any_.empty() ? nullptr : from_any_.oldest(tag);
   return any == nullptr || (own != nullptr && own->number < any->number) ? own : any;
 }
 
@@ -90,7 +90,7 @@ void Inbox::on_header(const MessageHeader& header) {
   is_arriving_ = true;
 }
 
-void Inbox::send_grants() {
+[[gnu::noinline]] void Inbox::send_due_grants() {
   for (const std::uint64_t id : grants_due_) {
     if (granted_.contains(id))
       stream_.write_copy(bytes_of(Envelope{.type = Envelope::Type::grant, .id = id}), {});
@@ -104,7 +104,7 @@ void Inbox::start_filling(Request& receive) {
   left_to_unpack_ = rest_of_body_.size();
 }
 
-void Inbox::on_body(const Envelope& envelope) {
+[[gnu::noinline]] void Inbox::on_body(const Envelope& envelope) {
   const bool late = envelope.type == Envelope::Type::late;
   if (const auto granted = granted_.extract(envelope.id)) {
     start_filling(*granted.mapped());
@@ -121,7 +121,7 @@ void Inbox::on_body(const Envelope& envelope) {
 }
 
 /// If it has come whole, and the receive has been matched.
-void Inbox::deliver_late_body(std::uint64_t id) {
+[[gnu::noinline]] void Inbox::deliver_late_body(std::uint64_t id) {
   const auto body = late_bodies_.find(id);
   const auto granted = granted_.find(id);
   if (body == late_bodies_.end() || id == late_id_ || granted == granted_.end()) return;
@@ -152,7 +152,7 @@ bool Inbox::read_body() {
 }
 
 /// Hands the message to a receive that was posted while it arrived, or keeps it until there is one.
-void Inbox::on_arrived() {
+[[gnu::noinline]] void Inbox::on_arrived() {
   is_arriving_ = false;
   ++seen_;
   Request* const receive = receive_for(arriving_.header().envelope.tag);

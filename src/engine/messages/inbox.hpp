@@ -32,7 +32,9 @@ class Inbox {
   void on_header(const MessageHeader& header);
   /// A receive's posting leaves its grant to this, so that a send which follows goes first. Or the
   /// peer would start on its body, and its own grant would be stuck behind that.
-  void send_grants();
+  void send_grants() {
+    if (!grants_due_.empty()) send_due_grants();
+  }
   /// True unless part of a body is still to come.
   bool read_body();
 
@@ -60,6 +62,7 @@ class Inbox {
  private:
   [[nodiscard]] Request* receive_for(std::int64_t tag) const;
   void match(Request& receive, const Envelope& envelope, std::span<const std::size_t> shape);
+  void send_due_grants();
   void start_filling(Request& receive);
   void on_body(const Envelope& envelope);
   void deliver_late_body(std::uint64_t id);

@@ -73,7 +73,7 @@ Request* MessageStream::flush() {
 }
 
 /// One by one, each would take a system call, or one of a ring's few cells.
-void MessageStream::fill_batch() {
+[[gnu::noinline]] void MessageStream::fill_batch() {
   std::size_t size = 0;
   for (MessageHeader header; !outgoing_.empty(); outgoing_.pop()) {
     const auto [body, request] = outgoing_.front(header);
@@ -160,7 +160,7 @@ bool MessageStream::read_body(MutableBytes& rest) {
   return true;
 }
 
-bool MessageStream::unpack_body(const Request& receive, std::size_t& left) {
+[[gnu::noinline]] bool MessageStream::unpack_body(const Request& receive, std::size_t& left) {
   const std::size_t size = receive.received.count * receive.call.element.bytes;
   const std::uint64_t turn_ends =
       progress_ + (size <= eager_limit ? size : receive.packing.piece_bytes());

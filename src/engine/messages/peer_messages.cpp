@@ -11,8 +11,8 @@ constexpr std::uint64_t message_bytes_per_turn = 128 * KiB;
 
 }  // namespace
 
-PeerMessages::PeerMessages(EngineContext& context, GroupMembers& members, Receives& from_any,
-                           int peer)
+[[gnu::noinline]] PeerMessages::PeerMessages(EngineContext& context, GroupMembers& members,
+                                             Receives& from_any, int peer)
     : Activity(members),
       context_(context),
       from_any_(from_any),
@@ -92,7 +92,7 @@ void PeerMessages::abandon(const SharedFailure& failure) {
   inbox_.abandon(failure);
 }
 
-std::string PeerMessages::describe() const {
+[[gnu::cold]] std::string PeerMessages::describe() const {
   const Request* first = nullptr;
   for_each_request([&](const Request& request) {
     if (first == nullptr || request.urgency() < first->urgency()) first = &request;
@@ -109,7 +109,7 @@ Duration PeerMessages::timeout(Duration usual) const {
   return shortest;
 }
 
-std::string PeerMessages::describe(const Call& call) const {
+[[gnu::cold]] std::string PeerMessages::describe(const Call& call) const {
   const int peer = members_.job_rank(peer_);
   if (call.kind == Kind::recv_any)
     return fmt::format("recv_any, matched by rank {}{}", peer, members_.where());

@@ -22,7 +22,8 @@ class Receives {
   void add(Request& receive) { by_tag_.emplace(key_of(receive), &receive); }
   /// False if it is not among these.
   bool remove(const Request& receive) {
-    const auto found = by_tag_.find(key_of(receive));
+    const bool is_first = !empty() && by_tag_.begin()->second == &receive;
+    const auto found = is_first ? by_tag_.begin() : by_tag_.find(key_of(receive));
     if (found == by_tag_.end()) return false;
     by_tag_.erase(found);
     return true;
@@ -31,7 +32,8 @@ class Receives {
 
   /// Null if none has this tag.
   [[nodiscard]] Request* oldest(std::int64_t tag) const {
-    const auto found = by_tag_.lower_bound({tag, 0});
+    auto found = by_tag_.begin();
+    if (!empty() && found->first.first < tag) found = by_tag_.lower_bound({tag, 0});
     return found != by_tag_.end() && found->first.first == tag ? found->second : nullptr;
   }
 
