@@ -30,7 +30,26 @@ namespace uvcoll {
 
 namespace detail {
 class GroupHandle;
-}
+
+/// Borrows a list that its group uses again and again, so that `all_reduce_many_into` need not
+/// allocate one.
+class UVCOLL_EXPORT PieceList {
+ public:
+  using Pieces = std::vector<std::span<std::byte>>;
+
+  explicit PieceList(GroupHandle& group);
+  PieceList(const PieceList&) = delete;
+  PieceList& operator=(const PieceList&) = delete;
+  ~PieceList();
+
+  void add(void* data, std::size_t bytes);
+  [[nodiscard]] std::span<const std::span<std::byte>> all() const noexcept;
+
+ private:
+  GroupHandle& group_;
+  Pieces* pieces_;  // Owned. A `unique_ptr` would add to the time that this header takes.
+};
+}  // namespace detail
 
 /// One rank's place in a group of ranks.
 ///
@@ -67,7 +86,7 @@ class UVCOLL_PUBLIC Comm {
   // uvcoll, but for `abort`.
 
   /// The reduction of every rank's `x`.
-  template <class T = void, class F = Op, detail::Reducible<T, F> X = detail::BracedValue<T>>
+  template <class T = void, class F = Op, detail::Reducible<T, F> X = detail::FirstReading<T>>
   Future<detail::Owned<X, T>> all_reduce(X x, F op = Op::sum) {
     return post_owning({.kind = Kind::all_reduce}, detail::own<T>(std::move(x)), std::move(op));
   }
@@ -101,7 +120,7 @@ class UVCOLL_PUBLIC Comm {
   }
 
   /// Every rank's `x`, joined in rank order. Lengths may differ.
-  template <class T = void, detail::Joinable<T> X = detail::BracedValue<T>>
+  template <class T = void, detail::Joinable<T> X = detail::FirstReading<T>>
   Future<detail::JoinedOf<X, T>> all_gather(X x) {
     return post_owning({.kind = Kind::all_gather}, detail::joinable(detail::own<T>(std::move(x))));
   }
@@ -114,7 +133,7 @@ class UVCOLL_PUBLIC Comm {
   }
 
   /// The root's `x`, which may be a `std::string`. The others' is ignored.
-  template <class T = void, detail::Data<T> X = detail::BracedValue<T>>
+  template <class T = void, detail::Data<T> X = detail::FirstReading<T>>
   Future<detail::Owned<X, T>> broadcast(X x, int root) {
     return post_owning({.kind = Kind::broadcast, .peer = root}, detail::own<T>(std::move(x)));
   }
@@ -168,20 +187,20 @@ class UVCOLL_PUBLIC Comm {
         std::make_unique<detail::MessageResult<T>>());
   }
 
-  // In these three, a braced list is a vector only where it does not make a better single `T`.
+  // With `T` named, these three take a braced list for a single value where that fits better.
 
-  template <detail::Ownable T, detail::Reduces<T> F = Op>
-  Future<std::vector<T>> all_reduce(std::type_identity_t<std::vector<T>> x, F op = Op::sum) {
+  template <Plain T, detail::Reduces<T> F = Op>
+  Future<detail::SecondReading<T>> all_reduce(detail::SecondReading<T> x, F op = Op::sum) {
     return post_owning({.kind = Kind::all_reduce}, std::move(x), std::move(op));
   }
 
   template <detail::Ownable T>
-  Future<std::vector<T>> all_gather(std::type_identity_t<std::vector<T>> x) {
-    return post_owning({.kind = Kind::all_gather}, std::move(x));
+  Future<std::vector<T>> all_gather(detail::SecondReading<T> x) {
+    return post_owning({.kind = Kind::all_gather}, detail::joinable(std::move(x)));
   }
 
-  template <detail::Ownable T>
-  Future<std::vector<T>> broadcast(std::type_identity_t<std::vector<T>> x, int root) {
+  template <Plain T>
+  Future<detail::SecondReading<T>> broadcast(detail::SecondReading<T> x, int root) {
     return post_owning({.kind = Kind::broadcast, .peer = root}, std::move(x));
   }
 
@@ -198,13 +217,14 @@ class UVCOLL_PUBLIC Comm {
   template <detail::BufferList List, detail::ReducesIn<std::ranges::range_reference_t<List>> F = Op>
   Future<void> all_reduce_many_into(List&& buffers, F op = Op::sum) {
     using T = detail::ValueOf<std::ranges::range_reference_t<List>>;
-    std::unique_ptr<Pieces> pieces = take_list();
-    for (auto&& buffer : buffers) pieces->push_back(std::as_writable_bytes(std::span(buffer)));
+    detail::PieceList pieces(handle());
+    for (auto&& buffer : buffers) {
+      const auto memory = detail::memory_of(buffer);
+      pieces.add(memory.data, memory.count * sizeof(T));
+    }
     Call call{.kind = Kind::all_reduce};
     auto storage = detail::apply_op<T, detail::Storage>(call, std::move(op));
-    Future<void> future = post<void, T, F>(call.with({.pieces = *pieces}), std::move(storage));
-    give_back(std::move(pieces));
-    return future;
+    return post<void, T, F>(call.with({.pieces = pieces.all()}), std::move(storage));
   }
 
   /// As `all_reduce_into`, for the root alone. The others' `out` is untouched, and may be empty.
@@ -340,7 +360,6 @@ class UVCOLL_PUBLIC Comm {
 
   using Call = detail::Call;
   using Kind = detail::Kind;
-  using Pieces = std::vector<std::span<std::byte>>;
 
   [[nodiscard]] detail::GroupHandle& handle() const;
   detail::Pending submit(const Call& call, std::unique_ptr<detail::Storage> storage);
@@ -348,9 +367,6 @@ class UVCOLL_PUBLIC Comm {
   detail::Pending submit_elementwise(Call call, std::size_t numbers,
                                      std::unique_ptr<detail::Storage> storage);
   detail::Pending submit_array(Call call, Array x);
-  /// A list that is used again and again, so that `all_reduce_many_into` need not allocate one.
-  std::unique_ptr<Pieces> take_list();
-  void give_back(std::unique_ptr<Pieces> list);
 
   /// Yields an `R`, from a call that applies an `F` to values of type `T`.
   template <class R = void, class T = std::byte, class F = detail::NoOp>

@@ -198,7 +198,8 @@ Future<typename detail::WhenAll<T>::Values> when_all(std::vector<Future<T>> futu
 template <class T, template <class> class FutureOrTask>
   requires detail::AnyFuture<FutureOrTask<T>>
 std::size_t wait_any(std::vector<FutureOrTask<T>>& futures) {
-  std::vector<const detail::Pending*> inputs;
+  // A type that depends on `T` costs nothing until it is used.
+  std::vector<const std::remove_reference_t<decltype(detail::Access::pending(futures[0]))>*> inputs;
   inputs.reserve(futures.size());
   for (Future<T>& future : futures) inputs.push_back(&detail::Access::pending(future));
   return detail::Pending::wait_any({inputs.data(), inputs.size()});

@@ -83,11 +83,11 @@ void Packing::pack(Call& call, std::size_t written, Scratch::Pool& pool) {
   const bool is_list = !pieces_.empty();
   const std::size_t in_bytes = is_list || in_.has_gaps() ? call.in.count * call.element.bytes : 0;
   const std::size_t out_bytes = out_.has_gaps() ? written * call.element.bytes : 0;
-  const bool in_place =
-      call.in.data == call.out.data && call.in.count == call.out.count && in_ == out_;
+  const bool in_place = call.kind != Kind::all_to_all && call.in.data == call.out.data &&
+                        call.in.count == call.out.count && in_ == out_;
   std::byte* const in = memory_.emplace(pool).at_least(in_bytes + (in_place ? 0 : out_bytes));
   std::byte* const out = in_place ? in : in + in_bytes;
-  packed_ = {out, is_list ? in_bytes : out_bytes};
+  packed_ = is_list ? Bytes(in, in_bytes) : Bytes(out, out_bytes);
 
   if (in_.has_gaps()) {
     // What a broadcast is about to overwrite need not be read.

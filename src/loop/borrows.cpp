@@ -111,7 +111,9 @@ bool pass_borrow_down(FutureState& first) {
       lock = import->to->lock();
       state = import->copy;
     } else {
-      state = state->dependent;
+      // `wait_any` only looks on.
+      state =
+          state->dependent != nullptr && state->dependent->takes_first ? nullptr : state->dependent;
     }
   }
   return all_held;

@@ -86,6 +86,26 @@ class SplitResult final : public detail::Result<Comm> {
 
 }  // namespace
 
+namespace detail {
+
+PieceList::PieceList(GroupHandle& group) : group_(group) {
+  std::unique_ptr<Pieces> spare = group.swap_spare_list(nullptr);
+  pieces_ = (spare ? std::move(spare) : std::make_unique<Pieces>()).release();
+}
+
+PieceList::~PieceList() {
+  pieces_->clear();
+  group_.swap_spare_list(std::unique_ptr<Pieces>(pieces_));
+}
+
+void PieceList::add(void* data, std::size_t bytes) {
+  pieces_->emplace_back(static_cast<std::byte*>(data), bytes);
+}
+
+std::span<const std::span<std::byte>> PieceList::all() const noexcept { return *pieces_; }
+
+}  // namespace detail
+
 Comm::Comm(std::unique_ptr<detail::GroupHandle> handle) noexcept : handle_(std::move(handle)) {}
 Comm::Comm(Comm&& other) noexcept = default;
 Comm& Comm::operator=(Comm&& other) noexcept = default;
@@ -110,16 +130,6 @@ std::pmr::memory_resource* Comm::memory() { return handle().runtime()->heap(); }
 
 detail::Pending Comm::submit(const Call& call, std::unique_ptr<detail::Storage> storage) {
   return handle().post(call, std::move(storage)).pending;
-}
-
-std::unique_ptr<Comm::Pieces> Comm::take_list() {
-  std::unique_ptr<Pieces> list = handle().swap_spare_list(nullptr);
-  return list ? std::move(list) : std::make_unique<Pieces>();
-}
-
-void Comm::give_back(std::unique_ptr<Pieces> list) {
-  list->clear();
-  handle().swap_spare_list(std::move(list));
 }
 
 /// It is checked, and cut into chunks, as arrays. Then it runs as a call on their numbers.

@@ -40,8 +40,9 @@ class GroupHandle {
   [[nodiscard]] const std::shared_ptr<Runtime>& runtime() const noexcept { return runtime_; }
   [[nodiscard]] Group& group() const noexcept { return *group_; }
 
-  std::unique_ptr<Comm::Pieces> swap_spare_list(std::unique_ptr<Comm::Pieces> list) noexcept {
-    return std::unique_ptr<Comm::Pieces>(spare_list_.exchange(list.release()));
+  std::unique_ptr<PieceList::Pieces> swap_spare_list(
+      std::unique_ptr<PieceList::Pieces> list) noexcept {
+    return std::unique_ptr<PieceList::Pieces>(spare_list_.exchange(list.release()));
   }
 
  private:
@@ -52,7 +53,7 @@ class GroupHandle {
   std::shared_ptr<Group> group_;
   Poster poster_ = 0;  // Of the latest collective.
   bool warned_of_posters_ = false;
-  std::atomic<Comm::Pieces*> spare_list_ = nullptr;
+  std::atomic<PieceList::Pieces*> spare_list_ = nullptr;
 };
 
 }  // namespace uvcoll::detail

@@ -157,6 +157,7 @@ void ProgressDriver::look_for_links(Lock& lock) {
   if (!caller_may_run_loop() || Clock::now() - last_look_for_links_ < look_for_links_every) return;
   sleep_in_loop(lock, 0ms);
   last_look_for_links_ = Clock::now();
+  request_progress();  // A waiter may have found the loop taken.
 }
 
 void ProgressDriver::hand_over_large_call() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <list>
+#include <utility>
 #include <uvcoll/detail/pending.hpp>
 #include <uvcoll/errors.hpp>
 #include <vector>
@@ -26,7 +27,8 @@ void for_each_run(States states, Visit visit) {
   }
 }
 
-/// The one that has been ready for longest, so that a busy source cannot starve the others.
+/// The one that has been ready for longest, so that a busy source cannot starve the others. Between
+/// executors, the one that has had fewer results goes first.
 const FutureState* first_ready(States states) {
   const FutureState* first = nullptr;
   std::uint64_t earliest = UINT64_MAX;
@@ -96,12 +98,17 @@ std::size_t Pending::wait_any(std::span<const Pending* const> inputs) {
   const FutureState* ready = first_ready(states);
   if (ready == nullptr) {
     if (ContinuationScope::active()) refuse_to_wait();
+    // A future may be listed twice. This also puts those of one executor side by side.
+    std::ranges::sort(states, {}, [](const FutureState* state) {
+      return std::pair(state->executor.get(), state);
+    });
+    states.erase(std::ranges::unique(states).begin(), states.end());
     std::list<FirstOf> runs;
     for_each_run(states, [&](States run) { runs.emplace_back(run); });
     if (runs.size() == 1) {
       runs.front().future.wait();
     } else {
-      // The wait is in the first job among them, which imports what lives elsewhere.
+      // The wait is in one of their jobs, which imports what lives elsewhere.
       const auto in_job =
           std::ranges::find_if(runs, [](const FirstOf& run) { return run.future.has_job(); });
       const FutureState& home = *(in_job != runs.end() ? *in_job : runs.front()).state;

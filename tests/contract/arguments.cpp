@@ -48,7 +48,7 @@ static_assert(CanReceiveInto<Digits&> && CanReceiveInto<Strided<int>> && !CanRec
               !CanReceiveInto<Strided<const int>> && !CanReceiveInto<int*&> &&
               !CanReceiveInto<std::vector<int>::iterator&>);
 
-TEST_CASE("braced lists mean what they did in the first release") {
+TEST_CASE("braced lists and named types mean what they did in the first release") {
   check_once(1, {}, [](Comm& comm, Probe& probe) {
     using Ints = std::vector<int>;
     static_assert(yields<Ints, decltype(comm.reduce<int>({5}, 0))> &&
@@ -61,6 +61,9 @@ TEST_CASE("braced lists mean what they did in the first release") {
                   yields<std::vector<Digits>, decltype(comm.broadcast<Digits>({}, 0))>);
     static_assert(yields<Array, decltype(comm.broadcast({}, 0))> &&
                   yields<Array, decltype(comm.recv(0))>);
+    const std::atomic<long> counter = 3;
+    probe.equal(comm.all_reduce<long>(counter).get(), 3);
+    probe.holds(comm.broadcast<bool>(true, 0).get());
     comm.send<int>({}, 0).get();
     probe.equal(comm.recv<int>(0).get(), {});
     probe.equal(comm.gather<int>({}, 0).get(), {});

@@ -169,6 +169,23 @@ TEST_CASE("recv_any fails once no other rank can send") {
                     contains("no other rank"));
 }
 
+TEST_CASE("a rank that has closed a group alone still says so") {
+  const auto failures = failures_of(3, {}, [](Comm& comm, Probe& probe) {
+    Comm pair = comm.split(comm.rank() == 0 ? 0 : 1, 0).get();
+    comm.barrier().get();
+    if (comm.rank() == 0) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+    if (comm.rank() == 1) {
+      probe.await(0);
+      comm.recv_any<int>().get();
+    }
+    comm.close().get();
+    probe.signal(0);
+    pair.barrier().get();
+  });
+  for (const JobFailure& failure : failures)
+    CHECK_THAT(failure.what, contains("no other rank can send"));
+}
+
 TEST_CASE("at a close a recv_any gets what was sent and otherwise fails alone") {
   check(3, {.progress = Progress::caller}, [](Comm& comm, Probe& probe) {
     auto matched = comm.recv_any<int>();
@@ -253,11 +270,29 @@ TEST_CASE("set_timeout limits the later calls of one group") {
                              expected.at(static_cast<std::size_t>(call))));
 }
 
+TEST_CASE("a recv_any makes progress also where another receive reads its messages") {
+  check_once(2, {}, [](Comm& comm, Probe& probe) {
+    constexpr int messages = 30;
+    if (comm.rank() == 1) {
+      for (int i = 0; i != messages; ++i) std::this_thread::sleep_for(100ms), comm.send(i, 0).get();
+      return comm.barrier().get();
+    }
+    auto standing = comm.recv<int>(1, 9);
+    comm.set_timeout(2s);
+    std::vector<Future<Message<int>>> all;
+    while (all.size() != messages) all.push_back(comm.recv_any<int>());
+    probe.equal(when_all(std::move(all)).get().back().values, {messages - 1});
+    probe.holds(standing.cancel());
+    comm.set_timeout({});
+    comm.barrier().get();
+  });
+}
+
 TEST_CASE("wait_any finds a ready future and spends none") {
   check_with_and_without_thread(3, [](Comm& comm, Probe& probe) {
     if (comm.rank() != 0) {
       comm.send(comm.recv_value<int>(0).get(), 0).get();
-      return;
+      return comm.barrier().get();
     }
     std::vector<Future<int>> futures;
     probe.refuses([&] { return wait_any(futures); }, "no future");
@@ -268,8 +303,12 @@ TEST_CASE("wait_any finds a ready future and spends none") {
       probe.equal(wait_any(futures), static_cast<std::size_t>(source));
       probe.equal(futures[wait_any(futures)].get(), 10 * source);
     }
+    auto twice = comm.recv_any<int>(2);
+    const std::jthread later([&] { std::this_thread::sleep_for(2ms), (void)comm.send(0, 0, 2); });
+    probe.equal(wait_any(futures[0], twice, twice), 1U);
     auto sent = comm.send(0, 0, 1);
     probe.equal(wait_any(futures[0], futures[1], sent), 2U);
+    comm.barrier().get();
   });
 }
 

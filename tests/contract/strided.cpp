@@ -1,6 +1,8 @@
 // Strided views, and counts for each rank.
 
+#include <chrono>
 #include <numeric>
+#include <thread>
 
 #include "contract/harness.hpp"
 #include "support/catch.hpp"
@@ -90,6 +92,18 @@ TEST_CASE("collectives take strided views, with strides that differ by rank") {
     probe.equal(row, {rank, 10 + rank, 20 + rank});
     probe.equal(std::ranges::count(grid, -1), std::ssize(grid) - 3);
     probe.refuses([&] { return comm.all_reduce_into(strided(row, 2), row); }, "in has 2 elements");
+  });
+}
+
+TEST_CASE("an all-to-all within one strided view sends what it held before") {
+  check(2, [](Comm& comm, Probe& probe) {
+    constexpr std::size_t part = 400'000;
+    Grid grid(4 * part, comm.rank());
+    if (comm.rank() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    comm.all_to_all_into(strided(grid, 2), strided(grid, 2)).get();
+    Grid expected(part, 0);
+    expected.resize(2 * part, 1);
+    probe.equal(elements_of(strided(grid, 2)), expected);
   });
 }
 

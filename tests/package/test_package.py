@@ -103,7 +103,8 @@ class FetchContent(Outside):
     PUBLIC = re.compile(
         r"((typeinfo|typeinfo name|vtable) for )?uvcoll::(?!detail::).*"
         # What the headers' templates call.
-        r"|uvcoll::detail::(Pending::|Resolver::|Codec<uvcoll::Array>::|spawn_ranks).*")
+        r"|uvcoll::detail::(Pending::|Resolver::|PieceList::|Codec<(uvcoll::Array|std::.*)>::"
+        r"|spawn_ranks|append|strided_size).*")
 
     def fetch(self, *settings):
         # A repository of the sources as they are now, committed or not.
@@ -120,14 +121,13 @@ class FetchContent(Outside):
         self.check_consumer(build / "consumer")
         return build
 
-    def test_builds_only_the_library(self):
-        build = self.fetch()
-        targets = {path.name for path in (build / "_deps/uvcoll-build").rglob("*.dir")}
-        self.assertEqual(targets, {"uvcoll.dir", "uvcoll_hot_path.dir"})
-
-    def test_a_shared_library_has_a_soname_and_exports_only_the_api(self):
+    def test_builds_only_a_library_that_has_a_soname_and_exports_only_the_api(self):
         # It is unoptimised, so no template is inlined out of sight.
-        library = next(self.fetch("-DBUILD_SHARED_LIBS=ON").rglob("libuvcoll.so"))
+        build = self.fetch("-DBUILD_SHARED_LIBS=ON")
+        targets = {path.name for path in (build / "_deps/uvcoll-build").rglob("*.dir")}
+        self.assertEqual(targets, {"uvcoll.dir", "uvcoll_hot_path.dir", "uvcoll_archive.dir"})
+        self.assertEqual(list(build.rglob("*.a")), [])
+        library = next(build.rglob("libuvcoll.so"))
         self.assertRegex(run("readelf", "--dynamic", library),
                          r"SONAME.*libuvcoll\.so\.\d+\.\d+\]")
         exported = symbols(library, "--dynamic", "--defined-only")
@@ -150,13 +150,20 @@ class Manual(Outside):
                     launcher = [self.prefix / "bin/uvcoll", "run", "-n", "3", "--"]
                     run(*(launcher if "uvcoll::init(" in text else []), program, timeout=120)
 
-    def test_a_wrong_element_type_is_named(self):
+    def test_a_wrong_argument_gets_a_short_message_that_says_what_is_accepted(self):
         self.install()
+        calls = {
+            "all_reduce(std::vector<bool*>())": "a plain value (no pointer), a std::array or",
+            "reduce(uvcoll::Bounds(), 0)": "an Op on numbers, complex numbers or std::arrays",
+            "send_from(std::vector<int>(), 0)": "a variable or a span, and no temporary",
+        }
         source = self.work / "wrong.cpp"
-        source.write_text("""
-            #include <uvcoll/uvcoll.hpp>
-            auto f(uvcoll::Comm& comm) { return comm.all_reduce(std::vector<std::string>()); }
-            auto g(uvcoll::Comm& comm) { return comm.send(std::vector<int*>(), 0); }
-        """)
-        with self.assertRaisesRegex(AssertionError, r"(?s)Number<.*Plain<"):
+        source.write_text("#include <uvcoll/comm.hpp>\nvoid f(uvcoll::Comm& comm) {\n"
+                          + "".join(f"comm.{call};\n" for call in calls) + "}")
+        with self.assertRaises(AssertionError) as refusal:
             run(CXX, "-std=c++20", "-fsyntax-only", source, *self.pkg_config("--cflags"))
+        messages = str(refusal.exception).split("error: ")[1:]
+        self.assertEqual(len(messages), len(calls))
+        for message, accepted in zip(messages, calls.values()):
+            self.assertIn(accepted, message)
+            self.assertLess(message.count("\n"), 32, message)

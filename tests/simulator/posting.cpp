@@ -147,9 +147,12 @@ void Posting::spread_out(Call& made, CallLists& lists, Random& random) {
     const std::size_t block = random.pick({1U, 1U, 2U, 7U}) * step.element.bytes;
     return Stride{block + (random.between(1U, 2U) * step.element.bytes), block};
   };
-  const bool is_one_buffer = step.kind == Kind::broadcast || (in_ == out_ && random.one_in(2));
-  const int which = is_one_buffer ? 0 : random.between(1, 3);
-  if (which != 1) {
+  const bool may_share = step.kind == Kind::all_to_all ? in_.size() == out_.size() : in_ == out_;
+  const bool is_one_buffer =
+      step.kind == Kind::broadcast || (step.kind != Kind::send && may_share && random.one_in(2));
+  const bool is_message = step.kind == Kind::send;
+  const bool spreads_out = is_message ? action.receives : is_one_buffer || !random.one_in(3);
+  if (spreads_out) {
     lists.out_stride = spread_out_.stride = random_stride();
     spread_out_.memory = spread_out_.of(is_one_buffer ? input_ : Bytes(), out_.size());
     made.out.data = spread_out_.memory.data();
@@ -157,7 +160,7 @@ void Posting::spread_out(Call& made, CallLists& lists, Random& random) {
   if (is_one_buffer) {
     lists.in_stride = lists.out_stride;
     made.in.data = made.out.data;
-  } else if (which != 2) {
+  } else if (!spreads_out || (!is_message && random.one_in(2))) {
     lists.in_stride = spread_in_.stride = random_stride();
     spread_in_.memory = spread_in_.of(input_, in_.size());
     made.in.data = spread_in_.memory.data();

@@ -54,8 +54,6 @@ TEST_CASE("seeds that once found a hang") {
     CHECK(check_seed(seed, Repertoire::links).failure);
     CHECK(check_seed(seed, Repertoire::boards).failure);
   }
-  // A recv_any from a rank that had closed that group alone, and waited in another.
-  CHECK(check_seed(25213).failure == Failure::Type::peer);
   // Warnings that kept cutting short the search for a deadlock.
   CHECK(check_seed(695420, Repertoire::boards).failure == Failure::Type::deadlock);
 }

@@ -77,18 +77,28 @@ template <class F, class T>
 concept Combines = std::is_invocable_r_v<T, F&, const T&, const T&>;
 
 template <class F, class T>
+concept Elementwise = std::convertible_to<F, Op> &&
+                      (Number<typename Scalar<T>::type> || Complex<typename Scalar<T>::type>);
+
+template <class F, class T>
 concept Reduces =
-    expected(Combines<F, T> || (std::convertible_to<F, Op> && (Number<typename Scalar<T>::type> ||
-                                                               Complex<typename Scalar<T>::type>)),
+    expected(Combines<F, T> || Elementwise<F, T>,
              "an Op on numbers, complex numbers or std::arrays of them, or a function T(T, T)");
 
 // Borrowing calls.
 
 template <class X>
-concept Borrowable = expected(
-    Plain<ValueOf<X>> && !std::input_or_output_iterator<std::remove_cvref_t<X>> &&
-        (std::is_lvalue_reference_v<X> || std::ranges::borrowed_range<X> || AnyStrided<X>),
-    "a span, strided(...), or by name a plain value or a contiguous container of plain values");
+concept HoldsPlain = Plain<ValueOf<X>> && !std::input_or_output_iterator<std::remove_cvref_t<X>>;
+
+template <class X>
+concept OutlivesCall =
+    std::is_lvalue_reference_v<X> || std::ranges::borrowed_range<X> || AnyStrided<X>;
+
+template <class X>
+concept Borrowable =
+    expected(HoldsPlain<X>,
+             "a plain value (no pointer), a contiguous range of them, or strided(...)") &&
+    expected(OutlivesCall<X>, "a variable or a span, and no temporary: the call goes on using it");
 
 template <class X>
 concept Writable =
@@ -132,9 +142,13 @@ concept Ownable = Plain<T> && !std::same_as<T, bool>;
 /// What a braced list is: a vector, or with no type named the arguments of an `Array`.
 template <class T>
 using Braced = std::conditional_t<std::is_void_v<T>, Array, std::vector<T>>;
-/// The same for the calls in which `{}` and `{x}` are single values.
+/// Three calls take a `T` or a vector, whichever the argument fits better, so they have two
+/// overloads. The second wins a tie, and takes whatever converts to it: a `std::atomic`, or `{}`
+/// for a struct.
 template <class T>
-using BracedValue = std::conditional_t<std::is_void_v<T>, Array, T>;
+using FirstReading = std::conditional_t<std::is_class_v<T> || std::is_union_v<T>, T, Braced<T>>;
+template <class T>
+using SecondReading = std::conditional_t<std::is_scalar_v<T>, T, std::vector<T>>;
 
 template <class X>
 auto as_vector(const X& x) {

@@ -22,11 +22,7 @@ namespace uvcoll::detail {
 
 using Encoded = std::vector<std::byte>;
 
-inline void append(Encoded& out, std::span<const std::byte> bytes) {
-  const std::size_t at = out.size();
-  out.resize(at + bytes.size());
-  if (!bytes.empty()) std::memcpy(out.data() + at, bytes.data(), bytes.size());
-}
+UVCOLL_EXPORT void append(Encoded& out, std::span<const std::byte> bytes);
 
 /// Bytes from another process. Every length is checked before anything is allocated for it.
 class Reader {
@@ -93,15 +89,9 @@ struct Codec<T> {
 };
 
 template <>
-struct Codec<std::string> {
-  static void encode(Encoded& out, const std::string& text) {
-    detail::encode<std::uint64_t>(out, text.size());
-    append(out, std::as_bytes(std::span(text.data(), text.size())));
-  }
-  static std::string decode(Reader& in) {
-    const auto bytes = in.take(in.length(1));
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-  }
+struct UVCOLL_EXPORT Codec<std::string> {
+  static void encode(Encoded& out, const std::string& text);
+  static std::string decode(Reader& in);
 };
 
 template <Encodable T>

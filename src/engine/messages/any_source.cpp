@@ -53,7 +53,6 @@ void AnySource::read_from(PeerMessages& peer, Request* newest) {
 
 bool AnySource::cancel(Request& receive) {
   if (!receives_.remove(receive)) return false;
-  ++progress_;
   --members_.messages_in_flight;
   context_.finish(receive, context_.cancellation);
   return true;
@@ -114,7 +113,8 @@ void AnySource::on_status() {
 void AnySource::on_stalled() {
   if (!pending()) return;
   // Word of a departure may outrun the last messages, so the wait begins afresh.
-  if (std::exchange(departures_seen_, context_.departed.size()) != departures_seen_) {
+  if (departures_seen_ != context_.departed.size()) {
+    departures_seen_ = context_.departed.size();
     ++progress_;
     return;
   }

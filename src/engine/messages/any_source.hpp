@@ -34,7 +34,8 @@ class AnySource final : public Activity {
   void add_waits(std::vector<LinkWait>& waits) const override;
   void abandon(const SharedFailure& failure) override;
   [[nodiscard]] bool pending() const override { return !receives_.empty(); }
-  [[nodiscard]] std::uint64_t progress() const override { return progress_; }
+  /// A peer that reads its link for its own sake matches these too.
+  [[nodiscard]] std::uint64_t progress() const override { return progress_ + receives_.removed(); }
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] Duration timeout(Duration usual) const override;
   [[nodiscard]] std::optional<int> witness() const override;

@@ -17,6 +17,7 @@ class Receives {
 
   [[nodiscard]] bool empty() const noexcept { return by_tag_.empty(); }
   [[nodiscard]] std::size_t size() const noexcept { return by_tag_.size(); }
+  [[nodiscard]] std::uint64_t removed() const noexcept { return removed_; }
   [[nodiscard]] auto all() const { return std::views::values(by_tag_); }
 
   void add(Request& receive) { by_tag_.emplace(key_of(receive), &receive); }
@@ -26,6 +27,7 @@ class Receives {
     const auto found = is_first ? by_tag_.begin() : by_tag_.find(key_of(receive));
     if (found == by_tag_.end()) return false;
     by_tag_.erase(found);
+    ++removed_;
     return true;
   }
   void clear() noexcept { by_tag_.clear(); }
@@ -43,6 +45,7 @@ class Receives {
   static Key key_of(const Request& receive) { return {receive.call.tag, receive.number}; }
 
   std::pmr::map<Key, Request*> by_tag_;
+  std::uint64_t removed_ = 0;
 };
 
 }  // namespace uvcoll::detail
