@@ -145,20 +145,16 @@ TEST_CASE("threads: cancel races with messages and loses none") {
 }
 
 TEST_CASE("recv_any fails once no other rank can send") {
-  const bool exits = GENERATE(false, true);
   const auto failures = failures_of(6, {}, [&](Comm& comm, Probe& probe) {
     if (comm.rank() == 0) {
       for (;; probe.signal(0)) comm.recv_any<int>(4).get();
     }
     comm.send(1, 0, 4).get();
-    // NOLINTNEXTLINE(concurrency-mt-unsafe)
-    if (exits && comm.rank() == 2) probe.await(0, 5), std::exit(0);
   });
   for (const JobFailure& failure : failures) {
     CHECK(failure.signals == 5);
-    if (!exits)
-      CHECK_THAT(failure.cause,
-                 contains("PeerError") && contains("recv_any(tag 4), and no other rank can send"));
+    CHECK_THAT(failure.cause,
+               contains("PeerError") && contains("recv_any(tag 4), and no other rank can send"));
   }
   check_once(1, {}, [](Comm& comm, Probe& probe) {
     auto own = comm.recv_any<int>();
@@ -167,23 +163,6 @@ TEST_CASE("recv_any fails once no other rank can send") {
   });
   CHECK_THROWS_WITH(spawn(1, [](Comm& comm) { comm.recv_any<int>().get(); }),
                     contains("no other rank"));
-}
-
-TEST_CASE("a rank that has closed a group alone still says so") {
-  const auto failures = failures_of(3, {}, [](Comm& comm, Probe& probe) {
-    Comm pair = comm.split(comm.rank() == 0 ? 0 : 1, 0).get();
-    comm.barrier().get();
-    if (comm.rank() == 0) std::exit(0);  // NOLINT(concurrency-mt-unsafe)
-    if (comm.rank() == 1) {
-      probe.await(0);
-      comm.recv_any<int>().get();
-    }
-    comm.close().get();
-    probe.signal(0);
-    pair.barrier().get();
-  });
-  for (const JobFailure& failure : failures)
-    CHECK_THAT(failure.what, contains("no other rank can send"));
 }
 
 TEST_CASE("at a close a recv_any gets what was sent and otherwise fails alone") {

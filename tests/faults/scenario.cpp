@@ -62,6 +62,23 @@ void make_jobs(int count) {
 }
 
 /// What the odd rank does after a first barrier, while the others go on to `sum`.
+/// Rank 1 serves. Rank 0 exits, so rank 2 closes the whole job alone, and then waits for the
+/// server.
+void serve_leavers() {
+  Comm comm = uvcoll::init();
+  Comm pair = comm.split(comm.rank() == 0 ? 0 : 1, 0).get();
+  comm.barrier().get();
+  if (comm.rank() == 1) {
+    pair.barrier().get();
+    while (true) say("served rank " + std::to_string(comm.recv_any<int>().get().source));
+  }
+  comm.send(0, 1).get();
+  if (comm.rank() == 0) exit_with(0);
+  comm.close().get();
+  pair.barrier().get();
+  pair.barrier().get();
+}
+
 const std::map<std::string, std::function<void(Comm&)>>& scenarios() {
   static const std::map<std::string, std::function<void(Comm&)>> all{
       {"sum", sum},
@@ -92,6 +109,10 @@ int main(int argc, char** argv) try {
   }
   if (words[0] == "jobs") {
     make_jobs(std::stoi(words.at(1)));
+    return 0;
+  }
+  if (words[0] == "serve_leavers") {
+    serve_leavers();
     return 0;
   }
   if (words[0] == "child_between_jobs") {

@@ -227,6 +227,11 @@ class Failing(Case):
         self.check("return", 1, "first cause: rank 2 left while rank . still needed it")
         self.check("exit0", 1, "first cause: rank 2 left while rank . still needed it")
 
+    def test_a_server_gets_the_last_messages_and_then_hears_that_all_have_left(self):
+        done = run("-n", 3, "--", SCENARIO, "serve_leavers")
+        self.assertEqual(sorted(done.stdout.splitlines()), ["served rank 0", "served rank 2"])
+        self.assertIn("recv_any(tag 0), and no other rank can send", done.stderr)
+
     def test_mismatch(self):
         self.check("mismatch", 4, r"different calls(.|\n)*rank 2: all_reduce\(1 float32")
 
