@@ -36,17 +36,17 @@ class Ways {
     const std::size_t window = std::max(transposed_bytes / m_, KiB);
     const std::size_t windows = (n_ / window) + 1;
     offer((windows * 2 * lg_ * step_cost) + (m_ * n_ * lg_ / 2) + n_,
-          {of_kind(leaders::transposing_all_reduce, leaders::transposing_reduce_scatter,
-                   leaders::transposing_reduce),
+          {of_kind(&leaders::transposing_all_reduce, &leaders::transposing_reduce_scatter,
+                   &leaders::transposing_reduce),
            window});
   }
 
   void offer_ring() {
     const std::size_t cost = lap_cost() + (criteria_.is_flat() ? 0 : step_cost + (n_ / h_));
     if (criteria_.is_flat() && !criteria_.rounds_once) {
-      offer(cost, of_kind(ring::all_reduce, ring::reduce_scatter, ring::reduce));
+      offer(cost, of_kind(&ring::all_reduce, &ring::reduce_scatter, &ring::reduce));
     } else {
-      offer(cost, {of_kind(node_ring::all_reduce, node_ring::reduce_scatter, node_ring::reduce),
+      offer(cost, {of_kind(&node_ring::all_reduce, &node_ring::reduce_scatter, &node_ring::reduce),
                    post_bytes, lane_grain});
     }
   }
@@ -54,7 +54,7 @@ class Ways {
   /// It has a ring's messages and bytes, but a link to every rank.
   void offer_direct() {
     if (!criteria_.is_flat() || criteria_.rounds_once || h_ > most_partners) return;
-    offer(lap_cost(), of_kind(direct::all_reduce, direct::reduce_scatter, direct::reduce));
+    offer(lap_cost(), of_kind(&direct::all_reduce, &direct::reduce_scatter, &direct::reduce));
   }
 
   void offer_butterflies() {
@@ -79,10 +79,10 @@ class Ways {
   }
 
  private:
-  [[nodiscard]] const Planner& of_kind(const Planner& all_reduce, const Planner& reduce_scatter,
-                                       const Planner& reduce) const {
-    if (kind_ == Kind::all_reduce) return all_reduce;
-    return kind_ == Kind::reduce_scatter ? reduce_scatter : reduce;
+  [[nodiscard]] const Planner& of_kind(const Planner* all_reduce, const Planner* reduce_scatter,
+                                       const Planner* reduce) const {
+    if (kind_ == Kind::all_reduce) return *all_reduce;
+    return kind_ == Kind::reduce_scatter ? *reduce_scatter : *reduce;
   }
 
   [[nodiscard]] std::size_t lap_cost() const {

@@ -51,16 +51,16 @@ static_assert(CanReceiveInto<Digits&> && CanReceiveInto<Strided<int>> && !CanRec
 TEST_CASE("braced lists and named types mean what they did in the first release") {
   check_once(1, {}, [](Comm& comm, Probe& probe) {
     using Ints = std::vector<int>;
-    static_assert(yields<Ints, decltype(comm.reduce<int>({5}, 0))> &&
-                  yields<Ints, decltype(comm.exclusive_scan<int>({}))>);
-    static_assert(yields<Ints, decltype(comm.all_reduce<int>({1, 2}))> &&
-                  yields<int, decltype(comm.all_reduce<int>({1}))>);
-    static_assert(yields<int, decltype(comm.broadcast<int>({}, 0))> &&
-                  yields<double, decltype(comm.all_reduce<double>(1))>);
-    static_assert(yields<Digits, decltype(comm.broadcast<Digits>({1, 2}, 0))> &&
-                  yields<std::vector<Digits>, decltype(comm.broadcast<Digits>({}, 0))>);
-    static_assert(yields<Array, decltype(comm.broadcast({}, 0))> &&
-                  yields<Array, decltype(comm.recv(0))>);
+    static_assert(yields<Ints, decltype(comm.reduce<int>({5}, 0))>);
+    static_assert(yields<Ints, decltype(comm.exclusive_scan<int>({}))>);
+    static_assert(yields<Ints, decltype(comm.all_reduce<int>({1, 2}))>);
+    static_assert(yields<int, decltype(comm.all_reduce<int>({1}))>);
+    static_assert(yields<int, decltype(comm.broadcast<int>({}, 0))>);
+    static_assert(yields<double, decltype(comm.all_reduce<double>(1))>);
+    static_assert(yields<Digits, decltype(comm.broadcast<Digits>({1, 2}, 0))>);
+    static_assert(yields<std::vector<Digits>, decltype(comm.broadcast<Digits>({}, 0))>);
+    static_assert(yields<Array, decltype(comm.broadcast({}, 0))>);
+    static_assert(yields<Array, decltype(comm.recv(0))>);
     const std::atomic<long> counter = 3;
     probe.equal(comm.all_reduce<long>(counter).get(), 3);
     probe.holds(comm.broadcast<bool>(true, 0).get());

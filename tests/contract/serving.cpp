@@ -49,11 +49,12 @@ TEST_CASE("recv_any gets every message once and each sender's in order") {
   });
 }
 
-TEST_CASE("senders take turns under recv_any") {
+TEST_CASE("senders take turns under recv_any, whoever sends with another tag") {
   check_with_and_without_thread(4, [](Comm& comm, Probe& probe) {
     constexpr int rounds = 20;
     if (comm.rank() != 0) {
       for (int i = 0; i != rounds; ++i) comm.send(i, 0).get();
+      for (int i = 0; comm.rank() == 3 && i != 3 * rounds; ++i) comm.send(i, 0, 2).get();
       comm.send(true, 0, 1).get();
       return;
     }
@@ -62,6 +63,7 @@ TEST_CASE("senders take turns under recv_any") {
       const Message<int> got = comm.recv_any<int>().get();
       probe.equal(got.source, 1 + (i % 3));
       probe.equal(got.values, {i / 3});
+      probe.equal(comm.recv_any<int>(2).get().values, {i});
     }
   });
 }

@@ -77,7 +77,12 @@ Posting::Posting(const Scenario& scenario, Action given, const Exchange& exchang
     lay_out_borrowed(random);
   }
   copy_bytes(&memory_[in_.begin], input_);
+  make_request(owning, scenario.has_later_calls, random);
+}
 
+void Posting::make_request(bool owning, bool may_stride, Random& random) {
+  const bool counted = step.layout != 0;
+  const bool scatters = step.kind == Kind::scatter || step.kind == Kind::reduce_scatter;
   const bool exchanges = step.kind == Kind::all_to_all;
   const bool gathers = step.kind == Kind::all_gather || step.kind == Kind::gather;
   const std::vector<std::size_t> sent = exchanges ? counts(true) : std::vector<std::size_t>();
@@ -100,8 +105,7 @@ Posting::Posting(const Scenario& scenario, Action given, const Exchange& exchang
     made.in = {};
     made.out = {};
   }
-  if (!owning && parts.empty() && scenario.has_later_calls && random.one_in(4))
-    spread_out(made, lists, random);
+  if (!owning && parts.empty() && may_stride && random.one_in(4)) spread_out(made, lists, random);
   made.owning = owning;
   made.lists = &lists;
   validate(made, member_, world_);

@@ -46,6 +46,7 @@ class Posting final : public Request, Combiner {
   class Allocator;
 
   void lay_out_borrowed(Random& random);
+  void make_request(bool owning, bool may_stride, Random& random);
   void spread_out(Call& made, CallLists& lists, Random& random);
   Bounds reserve(std::size_t bytes);
   [[nodiscard]] Call make_call();

@@ -159,7 +159,7 @@ auto as_vector(const X& x) {
 /// Turns an argument into what the call owns: a plain value, a vector, a string or an `Array`.
 /// Nothing, if it cannot.
 template <class T, class X>
-auto own([[maybe_unused]] X x) {
+auto own([[maybe_unused]] X x) {  // NOLINT(*-unnecessary-value-param): most branches move it.
   if constexpr (!std::is_void_v<T>) {
     if constexpr (Ownable<T> && std::convertible_to<X, std::vector<T>>) {
       return static_cast<std::vector<T>>(std::move(x));
@@ -208,7 +208,7 @@ concept Reducible = Data<X, T> && ReducesOwned<F, Owned<X, T>>;
 
 /// For the calls that join the ranks' values: a single one becomes a vector.
 template <class Held>
-auto joinable(Held x) {
+auto joinable(Held x) {  // NOLINT(*-unnecessary-value-param)
   if constexpr (Ownable<Held>) {
     return std::vector<Held>(1, x);
   } else if constexpr (!Plain<Held> && !std::same_as<Held, std::string>) {

@@ -154,7 +154,7 @@ struct Combining final : Base, Combiner {
     for (std::size_t at = 0; at != count * sizeof(T); at += sizeof(T)) {
       const T first = load<T>(left + at);
       const T second = load<T>(right + at);
-      const T combined = function(first, second);
+      const auto combined = static_cast<T>(function(first, second));
       std::memcpy(into + at, &combined, sizeof(T));
     }
   }

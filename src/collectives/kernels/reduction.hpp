@@ -62,7 +62,7 @@ class Reduction {
  private:
   [[nodiscard]] bool associates() const noexcept { return is_exact(element_.type, op_); }
   void apply_pairwise_in_passes(Output out, std::span<const std::byte* const> operands,
-                                std::span<const int> ranks, std::size_t count, bool complete,
+                                std::span<const int> ranks, std::size_t count, int divisor,
                                 InFloat which);
   void fill_identity(std::byte* out, std::size_t count) const;
   void apply_in_passes(Output out, std::span<const std::byte* const> operands, std::size_t count,

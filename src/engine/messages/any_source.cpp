@@ -12,36 +12,50 @@ namespace {
 /// How long a group of one has to send itself the message that it waits for.
 constexpr Duration time_to_send_alone{500};
 constexpr int links_ahead = 6;
+/// Beyond this many, tags are hardly being used again.
+constexpr std::size_t most_tags = 4096;
 
 }  // namespace
 
 void AnySource::post(Request& receive) {
-  latest_tag_ = receive.call.tag;
   receives_.add(receive);
   ++members_.messages_in_flight;
+  int& turn = turn_for(receive.call.tag);
+  const auto is_unmatched = [&] { return receive.received.source == Request::unmatched; };
   // Every inbox is asked unless one matches, so no message ever waits beside a receive for it.
-  for (int left = members_.world(); left != 0 && receive.received.source == Request::unmatched;
-       --left) {
-    if (PeerMessages* peer = next_in_turn()) read_from(*peer, &receive);
+  for (int left = members_.world(); left != 0 && is_unmatched(); --left) {
+    if (PeerMessages* peer = next_in(turn)) read_from(*peer, &receive);
   }
+}
+
+/// With one turn for all, the senders of one tag would decide who is next for another.
+int& AnySource::turn_for(int tag) {
+  if (tag == latest_tag_) return latest_turn_;
+  if (other_turns_.size() == most_tags) other_turns_.clear();
+  other_turns_[std::exchange(latest_tag_, tag)] = latest_turn_;
+  if (const auto known = other_turns_.find(tag); known != other_turns_.end())
+    latest_turn_ = known->second;
+  return latest_turn_;
 }
 
 Activity::Step AnySource::advance() {
   const std::uint64_t before = progress_;
   for (int left = members_.world(); left != 0 && pending(); --left) {
-    if (PeerMessages* peer = next_in_turn()) read_from(*peer, nullptr);
+    if (PeerMessages* peer = next_in(turn_)) read_from(*peer, nullptr);
   }
   return {progress_ != before, pending()};
 }
 
 /// Null for a rank that has never sent to itself.
-PeerMessages* AnySource::next_in_turn() {
-  const int member = std::exchange(turn_, turn_ + 1 == members_.world() ? 0 : turn_ + 1);
+PeerMessages* AnySource::next_in(int& turn) {
+  const int world = members_.world();
+  const int member = std::exchange(turn, turn + 1 == world ? 0 : turn + 1);
   // Each link's memory is a cache miss of its own, so several are on their way at once.
-  const int ahead =
-      member + links_ahead - (member + links_ahead < members_.world() ? 0 : members_.world());
-  if (const PeerMessages* later = ahead < members_.world() ? messages_.find(ahead) : nullptr)
-    later->prefetch();
+  if (world > links_ahead) {
+    const int ahead = member + links_ahead;
+    if (const PeerMessages* later = messages_.find(ahead < world ? ahead : ahead - world))
+      later->prefetch();
+  }
   return member == members_.rank ? messages_.find(member) : &messages_.with(member);
 }
 

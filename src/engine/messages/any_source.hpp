@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,7 +43,8 @@ class AnySource final : public Activity {
   void on_stalled() override;
 
  private:
-  PeerMessages* next_in_turn();
+  int& turn_for(int tag);
+  PeerMessages* next_in(int& turn);
   void read_from(PeerMessages& peer, Request* newest);
   [[nodiscard]] int member_at(int distance) const {
     return (members_.rank + distance) % members_.world();
@@ -55,8 +57,11 @@ class AnySource final : public Activity {
   GroupMessages& messages_;
   Receives& receives_;
   BusyList& busy_;
+  // The member that is read next: while receives wait, and when one is posted, by its tag.
   int turn_ = 0;
   int latest_tag_ = 0;
+  int latest_turn_ = 0;
+  std::map<int, int> other_turns_;
   std::uint64_t progress_ = 0;
 
   // Members are counted from this rank rightwards. Those before the witness will send no more.

@@ -230,6 +230,14 @@ class SymbolicRun {
     return sum;
   }
 
+  [[nodiscard]] Symbol expected_in_chunk(int rank, int j) const {
+    const Kind kind = call_.kind;
+    if (is_scan(kind)) return sum_of(0, 0, kind == Kind::inclusive_scan ? rank + 1 : rank);
+    if (reduces(kind))
+      return call_.order == Order::ring ? sum_of(0, j + 1, call_.world) : pairwise_sum_;
+    return input_of(kind == Kind::broadcast || kind == Kind::scatter ? call_.root : j, 0);
+  }
+
   [[nodiscard]] std::vector<Symbol> expected_output(const SymbolicRank& member) {
     const int rank = member.shape.rank;
     const Kind kind = call_.kind;
@@ -240,13 +248,7 @@ class SymbolicRun {
       const Bounds chunk =
           kind == Kind::all_to_all ? ranks_[index(j)].cut_of_input[rank] : member.cut_of_input[j];
       if (chunk.size() == 0) continue;
-      Symbol symbol =
-          input_of(kind == Kind::broadcast || kind == Kind::scatter ? call_.root : j, 0);
-      if (is_scan(kind)) {
-        symbol = sum_of(0, 0, kind == Kind::inclusive_scan ? rank + 1 : rank);
-      } else if (reduces(kind)) {
-        symbol = call_.order == Order::ring ? sum_of(0, j + 1, call_.world) : pairwise_sum_;
-      }
+      Symbol symbol = expected_in_chunk(rank, j);
       const std::size_t origin = kind == Kind::all_gather || kind == Kind::gather ? chunk.begin : 0;
       for (std::size_t i = chunk.begin; i != chunk.end; ++i) {
         if (symbol.contributors != 0) symbol.index = i - origin;
