@@ -27,18 +27,20 @@ class Validator {
         rank_(rank),
         world_(world) {}
 
-  [[gnu::always_inline]] void check() const {
+  [[gnu::always_inline]] void check_collective() const {
     if (reduces(call_.kind)) check_op();
     if (has_root(call_.kind)) check_rank("the root");
-    if (is_message(call_.kind)) {
-      if (call_.kind != Kind::recv_any)
-        check_rank(call_.kind == Kind::send ? "the destination" : "the source");
-      if (call_.tag < 0) refuse("the tag is {}, and may not be negative", call_.tag);
-    } else if (!call_.owning) {
+    if (!call_.owning) {
       check_buffers();
     } else if (lists_.send_counts) {
       check_one_per_rank("parts", *lists_.send_counts);
     }
+  }
+
+  [[gnu::cold]] void check_message() const {
+    if (call_.kind != Kind::recv_any)
+      check_rank(call_.kind == Kind::send ? "the destination" : "the source");
+    if (call_.tag < 0) refuse("the tag is {}, and may not be negative", call_.tag);
   }
 
  private:
@@ -192,6 +194,12 @@ class Validator {
 
 }  // namespace
 
-void validate(const Call& call, int rank, int world) { Validator(call, rank, world).check(); }
+void validate_collective(const Call& call, int rank, int world) {
+  Validator(call, rank, world).check_collective();
+}
+
+void validate_message(const Call& call, int rank, int world) {
+  Validator(call, rank, world).check_message();
+}
 
 }  // namespace uvcoll::detail
