@@ -50,10 +50,9 @@ static_assert(CanReceiveInto<Digits&> && CanReceiveInto<Strided<int>> && !CanRec
 
 TEST_CASE("braced lists and named types mean what they did in the first release") {
   check_once(1, {}, [](Comm& comm, Probe& probe) {
-    using Ints = std::vector<int>;
-    static_assert(yields<Ints, decltype(comm.reduce<int>({5}, 0))>);
-    static_assert(yields<Ints, decltype(comm.exclusive_scan<int>({}))>);
-    static_assert(yields<Ints, decltype(comm.all_reduce<int>({1, 2}))>);
+    static_assert(yields<std::vector<int>, decltype(comm.reduce<int>({5}, 0))>);
+    static_assert(yields<std::vector<int>, decltype(comm.exclusive_scan<int>({}))>);
+    static_assert(yields<std::vector<int>, decltype(comm.all_reduce<int>({1, 2}))>);
     static_assert(yields<int, decltype(comm.all_reduce<int>({1}))>);
     static_assert(yields<int, decltype(comm.broadcast<int>({}, 0))>);
     static_assert(yields<double, decltype(comm.all_reduce<double>(1))>);

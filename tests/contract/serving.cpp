@@ -104,8 +104,8 @@ TEST_CASE("a message goes to the receive that was posted first") {
 TEST_CASE("cancel withdraws a receive and its message goes to the next") {
   check_with_and_without_thread(2, [](Comm& comm, Probe& probe) {
     const int peer = 1 - comm.rank();
-    int untouched = 7;
-    auto named = comm.recv_into(untouched, peer);
+    int never_written = 7;
+    auto named = comm.recv_into(never_written, peer);
     auto any = comm.recv_any<int>();
     auto next = comm.recv_value<int>(peer);
     probe.holds(named.cancel() && any.cancel() && named.ready() && !named.cancel());
@@ -119,7 +119,7 @@ TEST_CASE("cancel withdraws a receive and its message goes to the next") {
     next.wait();
     probe.holds(!sent.cancel() && !next.cancel());
     probe.equal(next.get(), 5);
-    probe.equal(untouched, 7);
+    probe.equal(never_written, 7);
   });
 }
 
