@@ -6,7 +6,9 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <ctime>
 #include <map>
@@ -167,19 +169,24 @@ TEST_CASE("a rank sleeps in a wait if and only if its way of waiting says so") {
   const Wait wait = GENERATE(Wait::adaptive, Wait::spin, Wait::sleep);
   CAPTURE(to_string(wait));
   const SharedNumbers waiting;
-  const auto sleeps = spawn(2,
-                            [&](Comm& comm) {
-                              comm.barrier().get();
-                              if (comm.rank() == 1) {
-                                waiting.await(0);
-                                std::this_thread::sleep_for(200ms);
-                              }
-                              const long before = sleeps_of_this_thread();
-                              waiting[0] = 1;
-                              comm.barrier().get();
-                              return sleeps_of_this_thread() - before;
-                            },
-                            {.progress = Progress::caller, .wait = wait});
+  // Now and then the kernel blocks a thread, for a page or a lock of its own. The library would
+  // sleep in every one of these waits.
+  const auto fewest_sleeps = [&](Comm& comm) {
+    long fewest = LONG_MAX;
+    for (int turn = 0; turn != 4; ++turn) {
+      comm.barrier().get();
+      if (comm.rank() == 1) {
+        waiting.await(turn);
+        std::this_thread::sleep_for(200ms);
+      }
+      const long before = sleeps_of_this_thread();
+      if (comm.rank() == 0) waiting[turn] = 1;
+      comm.barrier().get();
+      fewest = std::min(fewest, sleeps_of_this_thread() - before);
+    }
+    return fewest;
+  };
+  const auto sleeps = spawn(2, fewest_sleeps, {.progress = Progress::caller, .wait = wait});
   CHECK((sleeps[0] == 0) == (wait == Wait::spin));
 }
 
