@@ -52,6 +52,7 @@ class StoreExchange {
 
   std::string must_read(int rank, const std::string& key) {
     if (auto value = store_.read(rank, key)) return *value;
+    if (auto value = store_.read_late(rank, key, self_.deadline)) return *value;
     throw Error(fmt::format("rank {} did not post {}; is it a uvcoll program?", rank, key));
   }
 

@@ -20,6 +20,11 @@ class LauncherStore {
   /// cannot be withdrawn, so the next call, of any store of this process, goes on with that one.
   virtual bool fence(Clock::time_point deadline) = 0;
   virtual std::optional<std::string> read(int rank, const std::string& key) = 0;
+  /// For a value that a fence should have brought, where fences cannot be relied on.
+  virtual std::optional<std::string> read_late(int /*rank*/, const std::string& /*key*/,
+                                               Clock::time_point /*deadline*/) {
+    return std::nullopt;
+  }
   /// The ranks that a fence has waited for in vain, if the launcher tells.
   virtual std::vector<int> absentees() { return {}; }
 };

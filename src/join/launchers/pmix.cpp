@@ -23,6 +23,7 @@ uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*
 #include <future>
 #include <memory>
 #include <string_view>
+#include <thread>
 #include <utility>
 
 namespace uvcoll::detail {
@@ -119,6 +120,19 @@ class Pmix final : public LauncherStore {
     const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_OPTIONAL);
     if (!value || value->type != PMIX_STRING) return std::nullopt;
     return value->data.string;
+  }
+
+  /// Once it has seen ranks leave in MPI_Finalize, the launcher may end a fence before all have
+  /// come.
+  std::optional<std::string> read_late(int rank, const std::string& key,
+                                       Clock::time_point deadline) override {
+    const auto give_up = std::min(deadline, Clock::now() + std::chrono::seconds(10));
+    while (mpi_stage() == MpiStage::finalized && Clock::now() < give_up) {
+      const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_IMMEDIATE);
+      if (value && value->type == PMIX_STRING) return value->data.string;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return std::nullopt;
   }
 
   std::vector<int> absentees() override {
