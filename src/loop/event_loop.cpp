@@ -45,7 +45,11 @@ std::unique_ptr<uv_loop_t, EventLoop::CloseLoop> EventLoop::open_loop() {
   // Unlike a static's guard, this is never left held in a child.
   static constinit uv_once_t first_loop = UV_ONCE_INIT;
   uv_once(&first_loop, [] {
-    if (uv_loop_t loop; uv_loop_init(&loop) == 0) uv_loop_close(&loop);
+    uv_loop_t loop;
+    if (uv_loop_init(&loop) != 0) return;
+    // ThreadSanitizer does not see libuv close, and needs this to order the descriptors' next use.
+    const ForkLock lock;
+    uv_loop_close(&loop);
   });
   const OpeningDescriptors opening;
   check_uv(uv_loop_init(memory.get()), "open a libuv loop");
