@@ -8,11 +8,14 @@ MPIS = ("openmpi", "openmpi5", "intelmpi", "mpich")
 PEERS = (*MPIS, "gloo")
 BASELINE = "baseline"
 BARE = "bare"
+# A training step in a world of one.
+FLOOR = "floor"
 PLAIN = "plain"
 MEMORIES = ORDINARY, SHARED = "ordinary", "shared"
 ORDERS = ("ring", "pairwise")
 NOT_PAIRWISE = ("ring", "tree")  # Algorithms.
 WAITS = ("adaptive", "spin", "sleep")
+THREADS = ONE_THREAD, DEFAULT_THREADS = "one", "default"
 
 # The command that starts this many ranks, without the harness's arguments.
 Command = Callable[[int], list[str]]
@@ -33,6 +36,8 @@ class Contender:
     variant: str = PLAIN
     # The one collective that the tuning changes, and only in its blocking form.
     only: Optional[str] = None
+    # PyTorch's compute threads in each rank.
+    threads: Optional[str] = None
 
     def runs(self, ranks: int) -> bool:
         return self.most_ranks is None or ranks <= self.most_ranks

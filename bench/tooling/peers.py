@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Optional
 
-from .builds import Build, core_count
+from .builds import core_count
 from .contenders import PLAIN, Command, Contender
 from .hosts import address_of, loopback_only
 from .network import Network
 
 ON_HOSTS = ("openmpi", "openmpi5", "gloo")
+FROM_CONDA = ("openmpi5", "intelmpi")
 
 # NOLOCAL makes MPICH treat each rank as another host, or it would use its own shared memory.
 _MPICH_OVER_TCP = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
@@ -21,19 +22,22 @@ _INTEL_OVER_TCP = {"I_MPI_FABRICS": "ofi", "I_MPI_OFI_PROVIDER": "tcp", "FI_TCP_
 # The all-reduces that beat the library's own choice somewhere, by their numbers in its settings.
 _OPEN_MPI_ALGORITHMS = {"linear": 1, "Rabenseifner": 6}
 _INTEL_ALGORITHMS = {"Rabenseifner": 2, "ring": 8, "knomial": 11}
-VARIANTS = (PLAIN, "sm", "flat", "linear", "rabenseifner", "ring", "knomial")
+VARIANTS = (PLAIN, "sm", "flat", "linear", "rabenseifner", "ring", "knomial", "batch")
+
+
+class Missing(Exception):
+    """Why a peer cannot run here, as a clause to follow its name."""
 
 
 @dataclass(frozen=True)
 class Setting:
-    build: Build
-    # Which of the peers' programs to run: "contender" or "job".
-    kind: str
+    # Holds the peers' programs, if any, and the MPIs of scripts/install-peers.
+    directory: Path
     tcp: bool
     network: Optional[Network]
 
     def path(self, name: str) -> Path:
-        return self.build.programs_dir / "bench" / name
+        return self.directory / name
 
     def name(self, peer: str) -> str:
         return f"{peer} tcp" if self.tcp else peer
@@ -44,7 +48,9 @@ def _variant(peer: Contender, name: str, environment: dict[str, str]) -> Contend
                    variant=name.lower())
 
 
-def _mpirun(setting: Setting, launcher: list[str], program: str, shared_memory: str) -> Command:
+def _mpirun(
+    setting: Setting, launcher: list[str], program: list[str], shared_memory: str
+) -> Command:
     network = setting.network
     transports = ["tcp"] if setting.tcp else [shared_memory, "tcp"] if network else [shared_memory]
 
@@ -59,17 +65,17 @@ def _mpirun(setting: Setting, launcher: list[str], program: str, shared_memory: 
         # The harness pins every contender's ranks in the same way.
         flags += ["--bind-to", "none", "--oversubscribe", "--allow-run-as-root", "-n", str(ranks)]
         if not network:
-            return [*launcher, *flags, program]
+            return [*launcher, *flags, *program]
         count = len(network.hosts)
         places = ",".join(f"{address_of(host)}:{ranks // count}" for host in range(count))
         # Linux may schedule by session, and a rank cannot then yield to one in another.
         flags += ["--host", places, "--leave-session-attached"]
-        return network.hosts[0].command([*launcher, *flags, program])
+        return network.hosts[0].command([*launcher, *flags, *program])
 
     return command
 
 
-def _open_mpi(setting: Setting, program: str) -> list[Contender]:
+def _open_mpi(setting: Setting, program: list[str]) -> list[Contender]:
     # Plain "mpirun" could be MPICH's.
     if not (mpirun := shutil.which("mpirun.openmpi") or shutil.which("orterun")):
         return []
@@ -80,7 +86,7 @@ def _open_mpi(setting: Setting, program: str) -> list[Contender]:
     return [Contender(setting.name("Open MPI"), "openmpi", command)]
 
 
-def _open_mpi_5(setting: Setting, program: str) -> list[Contender]:
+def _open_mpi_5(setting: Setting, program: list[str]) -> list[Contender]:
     # Its launcher keeps to loopback only where there is no other interface.
     mpirun = setting.path("openmpi5/bin/mpirun").resolve()
     if not mpirun.exists() or not (alone := loopback_only()):
@@ -106,12 +112,12 @@ def _open_mpi_5(setting: Setting, program: str) -> list[Contender]:
     return found
 
 
-def _hydra(mpiexec: str, program: str, ranks: int, *flags: str) -> list[str]:
+def _hydra(mpiexec: str, program: list[str], ranks: int, *flags: str) -> list[str]:
     on_loopback = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
-    return [mpiexec, *on_loopback, *flags, "-n", str(ranks), program]
+    return [mpiexec, *on_loopback, *flags, "-n", str(ranks), *program]
 
 
-def _intel_mpi(setting: Setting, program: str) -> list[Contender]:
+def _intel_mpi(setting: Setting, program: list[str]) -> list[Contender]:
     root = setting.path("intelmpi").resolve()
     if not (mpiexec := root / "bin" / "mpiexec.hydra").exists():
         return []
@@ -130,7 +136,7 @@ def _intel_mpi(setting: Setting, program: str) -> list[Contender]:
     ]
 
 
-def _mpich(setting: Setting, program: str) -> list[Contender]:
+def _mpich(setting: Setting, program: list[str]) -> list[Contender]:
     if not (mpiexec := shutil.which("mpiexec.mpich") or shutil.which("mpiexec.hydra")):
         return []
     launcher = mpiexec
@@ -141,26 +147,32 @@ def _mpich(setting: Setting, program: str) -> list[Contender]:
                       most_ranks=4 * core_count())]
 
 
-def _gloo(setting: Setting, program: str) -> list[Contender]:
+def _gloo(setting: Setting, program: list[str]) -> list[Contender]:
     if setting.network:
-        return [setting.network.spread(Contender("Gloo", "gloo", lambda ranks: [program]))]
+        return [setting.network.spread(Contender("Gloo", "gloo", lambda ranks: program))]
     # It connects every two ranks, for each of its calls.
-    return [Contender("Gloo", "gloo", lambda ranks: [program], most_ranks=8 * core_count())]
+    return [Contender("Gloo", "gloo", lambda ranks: program, most_ranks=8 * core_count())]
 
 
 _FINDERS = {"openmpi": _open_mpi, "openmpi5": _open_mpi_5, "intelmpi": _intel_mpi,
             "mpich": _mpich, "gloo": _gloo}
 
 
-def contenders_of(library: str, setting: Setting) -> list[Contender]:
-    """The peer and its tuned variants; none if it or its launcher is not installed."""
-    program = setting.path(f"{setting.kind}_{library}")
-    return _FINDERS[library](setting, str(program)) if program.exists() else []
+def running(library: str, setting: Setting, program: list[str]) -> list[Contender]:
+    """The peer and its tuned variants, with `program` as their ranks."""
+    if not Path(program[0]).exists() or not (found := _FINDERS[library](setting, program)):
+        raise Missing(why_missing(library))
+    return found
+
+
+def contenders_of(setting: Setting, kind: str, library: str) -> list[Contender]:
+    """`kind` says which of the peer's C++ programs to run: "contender" or "job"."""
+    return running(library, setting, [str(setting.path(f"{kind}_{library}"))])
 
 
 def why_missing(library: str) -> str:
     if library == "openmpi5" and not loopback_only():
         return "which needs iproute2 and a network namespace"
-    if library in ("openmpi5", "intelmpi"):
+    if library in FROM_CONDA:
         return "which is not installed; see scripts/install-peers"
     return "which is not installed"

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, Callable, Iterable, Optional, Sequence
 
 from .builds import core_count
-from .contenders import BARE, BASELINE, ORDINARY, PEERS
+from .contenders import BARE, BASELINE, DEFAULT_THREADS, ONE_THREAD, ORDINARY, PEERS
 from .job_setup import Reading
 from .network import Links
 from .rounds import Call, Case, Plan
@@ -24,8 +24,12 @@ _MEANINGS = {
     "idle": "% of a core that a rank uses while it waits for a late one",
     "late": "microseconds from a late rank's arrival to the last result, by its lateness",
     "shared_core": "a computation beside waiting ranks on its core, in % of its time alone",
+    "numpy": "microseconds from Python, against mpi4py, the slowest rank's median",
+    "torch": "microseconds through torch.distributed, the slowest rank's median",
+    "training": "microseconds for a training step, the slowest rank's median",
 }
-_TIMES = ("latency", "late")
+_TIMES = ("latency", "late", "numpy", "torch", "training")
+_THREADS = {None: "", ONE_THREAD: ", one thread each", DEFAULT_THREADS: ", default threads"}
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ def _table(
         return [row(f"{title}: best (median) rounds"), *rows] if rows else []
 
     shared = f" on {core_count()} cores" if cases[0].ranks > core_count() else ""
-    title = f"{cases[0].collective}, {cases[0].ranks} ranks{shared}"
+    title = f"{cases[0].collective}, {cases[0].ranks} ranks{shared}{_THREADS[cases[0].threads]}"
     rows = [row(title, ((case, _heading(case)) for case in cases))]
     shown = {key: rounds for key, rounds in figures.items() if key[1].library != BARE}
     rows += rows_by_call({key: f"{format_figure(min(rounds))} ({format_figure(max(rounds))})"
@@ -144,8 +148,9 @@ def of_calls(
         + (f"\n{links}." if links else "")
     ]
     cases = dict.fromkeys(case for case, _ in figures)
-    for shown in itertools.product(dict.fromkeys(case.collective for case in cases), plan.ranks):
-        columns = [case for case in cases if (case.collective, case.ranks) == shown]
+    collectives = dict.fromkeys(case.collective for case in cases)
+    for shown in itertools.product(collectives, plan.ranks, _THREADS):
+        columns = [case for case in cases if (case.collective, case.ranks, case.threads) == shown]
         if columns:
             parts.append(_table(columns, figures, peers, baseline, bare))
 
@@ -165,6 +170,13 @@ def of_calls(
         "baseline_ratios": records(baseline),
         "bare_ratios": records(bare),
     }
+
+
+def with_losses(report: Report, differences: Sequence[float]) -> Report:
+    text, fields = report
+    if differences:
+        text += f"\n\nLosses differ by at most {max(differences):.2g} of their size."
+    return text, fields | {"loss_difference": max(differences, default=None)}
 
 
 def of_jobs(plan: Plan, readings: dict[Reading, list[float]], array: str) -> Report:

@@ -4,7 +4,7 @@ import json
 import math
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Callable, Iterator, Optional, Sequence, TypeVar
 
 from .contenders import PEERS, Contender
@@ -47,6 +47,7 @@ class Case:
     bytes: int
     bus_factor: float
     late_us: int
+    threads: Optional[str]
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,23 @@ class Call:
     memory: str
 
 
-def time_calls(
-    hops_ns: list[float], plan: Plan, contender: Contender, ranks: int
-) -> Iterator[tuple[tuple[Case, Call], float]]:
-    """One round of a program in contenders/. Lower is better for every measure.
+# Those of each training job's first steps.
+Losses = list[tuple[Case, Call, list[float]]]
 
-    Adds to `hops_ns` how long a cache line took between two cores at each figure.
-    """
+
+@dataclass(frozen=True)
+class Notes:
+    """What the programs report beside their figures."""
+
+    # How long a cache line took between two cores.
+    hops_ns: list[float] = field(default_factory=list)
+    losses: Losses = field(default_factory=list)
+
+
+def time_calls(
+    notes: Notes, plan: Plan, contender: Contender, ranks: int
+) -> Iterator[tuple[tuple[Case, Call], float]]:
+    """One round of a program in contenders/ or python/. Lower is better for every measure."""
     calls = plan.peer_calls if contender.library in PEERS else "all"
     calls = "blocking" if contender.only else calls
     with tempfile.TemporaryDirectory(prefix="uvcoll-compare-") as directory:
@@ -78,9 +89,12 @@ def time_calls(
     # Some peers print their warnings on standard output.
     for row in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
         case = Case(row["collective"], ranks, row["size"], row["bytes"], row["bus_factor"],
-                    row["late_us"])
+                    row["late_us"], contender.threads)
         call = Call(contender.name, contender.library, row["call"], contender.memory)
-        hops_ns.append(row["hop_ns"])
+        if row["hop_ns"]:
+            notes.hops_ns.append(row["hop_ns"])
+        if "losses" in row:
+            notes.losses.append((case, call, row["losses"]))
         yield (case, call), row["value"]
 
 

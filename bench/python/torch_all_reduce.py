@@ -1,0 +1,30 @@
+"""torch.distributed.all_reduce, on either backend."""
+
+import torch
+import torch.distributed as dist
+
+from meter import Meter
+from rank_round import Round
+from sums import Sum
+from torch_ranks import run_ranks
+
+
+def _empty(count: int, shared_memory: bool) -> torch.Tensor:
+    if not shared_memory:
+        return torch.empty(count, dtype=torch.float32)
+    import uvcoll.torch
+
+    return uvcoll.torch.empty((count,), dtype=torch.float32)
+
+
+def run(asked: Round, meter: Meter) -> None:
+    for size in asked.sizes:
+        work = Sum(meter, asked.world, size)
+        source, tensor = torch.from_numpy(work.input), _empty(work.count, asked.shared_memory)
+        # PyTorch does the rewriting, so that its compute threads are as awake as in a program.
+        work.time("all_reduce", lambda: dist.all_reduce(tensor), lambda: tensor.copy_(source),
+                  tensor.numpy)
+
+
+if __name__ == "__main__":
+    run_ranks(run)
