@@ -9,18 +9,24 @@
 #include <string_view>
 #include <system_error>
 
+#include "base/environment.hpp"
 #include "base/signals_blocked.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-std::vector<std::string> environment_for(const Ticket& ticket, int world, int restart_count) {
-  const std::map<std::string_view, std::string> ours{
+std::vector<std::string> environment_for(const Ticket& ticket, const Attempt& attempt) {
+  std::map<std::string_view, std::string> ours{
       {"RANK", std::to_string(ticket.rank)},
       {"LOCAL_RANK", std::to_string(ticket.rank)},
-      {"WORLD_SIZE", std::to_string(world)},
-      {"UVCOLL_RESTART_COUNT", std::to_string(restart_count)},
+      {"WORLD_SIZE", std::to_string(attempt.world)},
+      {"LOCAL_WORLD_SIZE", std::to_string(attempt.world)},
+      {"UVCOLL_RESTART_COUNT", std::to_string(attempt.restart_count)},
       {handoff_variable, write_ticket(ticket)}};
+  if (!env_var("MASTER_ADDR")) ours["MASTER_ADDR"] = "127.0.0.1";
+  if (!env_var("MASTER_PORT") && attempt.master_port) {
+    ours["MASTER_PORT"] = std::to_string(*attempt.master_port);
+  }
   std::vector<std::string> entries;
   for (char** inherited = environ; *inherited != nullptr; ++inherited) {
     const std::string_view entry = *inherited;
@@ -55,9 +61,9 @@ CannotExecute::CannotExecute(const std::string& program, int error_number)
                         std::generic_category().message(error_number))),
       status_(error_number == ENOENT ? 127 : 126) {}
 
-Process exec_rank(const std::vector<std::string>& command, const Ticket& ticket, int world,
-                  StandardStreams streams, int restart_count) {
-  const std::vector<std::string> environment = environment_for(ticket, world, restart_count);
+Process exec_rank(const std::vector<std::string>& command, const Ticket& ticket,
+                  const Attempt& attempt, StandardStreams streams) {
+  const std::vector<std::string> environment = environment_for(ticket, attempt);
   const std::vector<char*> arguments = null_terminated(command);
   const std::vector<char*> variables = null_terminated(environment);
   Pipe exec_error = Pipe::open(0);  // Closed by a successful exec; otherwise it carries `errno`.
@@ -66,7 +72,7 @@ Process exec_rank(const std::vector<std::string>& command, const Ticket& ticket,
   std::optional<SignalsBlocked> blocked(std::in_place);
   const int error_pipe = exec_error.write_end.get();
   const pid_t child = fork_keeping({streams.input, streams.output, streams.error, error_pipe});
-  if (child < 0) throw_errno(fmt::format("fork rank {} of {}", ticket.rank, world));
+  if (child < 0) throw_errno(fmt::format("fork rank {} of {}", ticket.rank, attempt.world));
   if (child == 0) {
     die_with_parent(parent);
     ::setpgid(0, 0);

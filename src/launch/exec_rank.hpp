@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <uvcoll/errors.hpp>
 #include <vector>
@@ -27,8 +29,15 @@ struct StandardStreams {
   int error;
 };
 
+/// What all ranks of one attempt are told.
+struct Attempt {
+  int world;
+  int restart_count;
+  std::optional<std::uint16_t> master_port;  // A free one, for PyTorch's `env://`.
+};
+
 /// Starts `command` as a rank, with no shell, in a process group of its own.
-Process exec_rank(const std::vector<std::string>& command, const Ticket& ticket, int world,
-                  StandardStreams streams, int restart_count);
+Process exec_rank(const std::vector<std::string>& command, const Ticket& ticket,
+                  const Attempt& attempt, StandardStreams streams);
 
 }  // namespace uvcoll::detail

@@ -12,6 +12,7 @@
 #include "launch/exit_report.hpp"
 #include "launch/output_forwarder.hpp"
 #include "launch/supervisor.hpp"
+#include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -55,7 +56,10 @@ class Launcher {
     std::vector<OutputForwarder::Source> sources;
     sources.push_back({share(std::move(own_words.read_end)), STDERR_FILENO, ""});
     Reception reception(checked_world(ranks_));
-    std::vector<RankProcess> ranks = start_ranks(reception, restarts, sources);
+    const Descriptor master_port = reserve_port();
+    const Attempt shared{ranks_, restarts,
+                         master_port ? std::optional(own_port(master_port)) : std::nullopt};
+    std::vector<RankProcess> ranks = start_ranks(reception, shared, sources);
     OutputForwarder forwarder(std::move(sources));
 
     Supervisor supervisor(
@@ -75,7 +79,7 @@ class Launcher {
     return outcome;
   }
 
-  std::vector<RankProcess> start_ranks(const Reception& reception, int restarts,
+  std::vector<RankProcess> start_ranks(const Reception& reception, const Attempt& shared,
                                        std::vector<OutputForwarder::Source>& sources) {
     const Descriptor nothing =
         Descriptor::open(::open, "/dev/null", O_RDONLY | O_CLOEXEC).or_throw("open /dev/null");
@@ -87,8 +91,7 @@ class Launcher {
       const bool reads_input = rank == 0 && ::isatty(STDIN_FILENO) == 0;
       const StandardStreams streams{reads_input ? STDIN_FILENO : nothing.get(),
                                     output.write_end.get(), error.write_end.get()};
-      ranks.push_back(
-          {exec_rank(settings_.command, reception.ticket_for(rank), ranks_, streams, restarts)});
+      ranks.push_back({exec_rank(settings_.command, reception.ticket_for(rank), shared, streams)});
       const std::string tag = settings_.tag_output ? fmt::format("[{}] ", rank) : "";
       sources.push_back({share(std::move(output.read_end)), STDOUT_FILENO, tag});
       sources.push_back({share(std::move(error.read_end)), STDERR_FILENO, tag});

@@ -75,6 +75,24 @@ class Starting(Case):
                    env={"RANK": "9", "OWN": "kept"})
         self.assertEqual(sorted(done.stdout.splitlines()), ["0 0 2 0 kept", "1 1 2 0 kept"])
 
+    def test_rank_0_can_listen_where_the_master_is_said_to_be(self):
+        program = """if True:
+            import os, socket
+            where = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+            if os.environ["RANK"] == "0":
+                socket.create_server(("", where[1])).close()
+            print(*where, os.environ["LOCAL_WORLD_SIZE"])"""
+        done = run("-n", 2, sys.executable, "-c", program, env={"MASTER_ADDR": ""})
+        first, second = done.stdout.splitlines()
+        self.assertEqual(first, second)
+        self.assertRegex(first, r"^127\.0\.0\.1 \d+ 2$")
+
+    def test_the_users_master_is_kept(self):
+        for given, wanted in (({"MASTER_ADDR": "node7"}, r"node7 \d+"),
+                              ({"MASTER_PORT": "29500"}, r"127\.0\.0\.1 29500")):
+            done = run("-n", 1, *shell("echo $MASTER_ADDR $MASTER_PORT"), env=given)
+            self.assertRegex(done.stdout, f"^{wanted}$")
+
     def test_arguments_are_untouched(self):
         words = ["", "a b", "$HOME", "; rm", "--", "-n", "--help", "run", "[x,y]", "é'\"", "++"]
         for dashes in (["--"], []):

@@ -71,6 +71,14 @@ Descriptor listen_on_loopback() {
   return listener;
 }
 
+Descriptor reserve_port() {
+  return open_for(*IpAddress::parse("0.0.0.0"), 0,
+                  [](const Descriptor& socket, const sockaddr* address, socklen_t length) {
+                    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+                    return ::bind(socket.get(), address, length) == 0;
+                  });
+}
+
 std::optional<IpAddress> own_address(const Descriptor& socket) {
   const sockaddr_storage address = name_of(socket);
   return IpAddress::of(reinterpret_cast<const sockaddr*>(&address));

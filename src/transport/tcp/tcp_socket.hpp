@@ -15,6 +15,9 @@ namespace uvcoll::detail {
 /// On IPv4 and IPv6, on every interface or on the one named. Port 0 picks a free one.
 Descriptor listen_on_network(std::uint16_t port, const std::string& interface);
 Descriptor listen_on_loopback();
+/// Keeps the kernel from giving a free port to anyone else, while a server may still listen on it
+/// by its number. Empty if there is no such thing as a port here.
+Descriptor reserve_port();
 
 /// Where a socket's ends are; nothing for a Unix socket.
 std::optional<IpAddress> own_address(const Descriptor& socket);
