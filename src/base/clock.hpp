@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <type_traits>
@@ -11,6 +12,11 @@ using Deadline = std::optional<Clock::time_point>;
 
 /// Stands for "no limit", and caps any longer one: adding it to the time of day cannot overflow.
 inline constexpr std::chrono::milliseconds forever = std::chrono::years(100);
+
+inline Clock::time_point deadline_in(std::chrono::duration<double> limit) {
+  return Clock::now() +
+         std::chrono::ceil<Clock::duration>(std::min<decltype(limit)>(limit, forever));
+}
 
 /// Of two deadlines or two timeouts, where none means never.
 template <class Time>

@@ -8,6 +8,8 @@
 #include <uvcoll/detail/call.hpp>
 #include <uvcoll/detail/codec.hpp>
 
+#include "collectives/names.hpp"
+
 namespace uvcoll::detail {
 
 /// More than any process can address, and small enough that sums over ranks cannot overflow.
@@ -27,6 +29,13 @@ inline std::optional<std::size_t> element_count(std::span<const std::size_t> sha
 inline void check_extent(const Extent& extent) {
   Reader::require(extent.element.bytes != 0 &&
                   extent.count <= max_message_bytes / extent.element.bytes);
+}
+
+inline void check_element(Element element) {
+  const auto is = [&](DType type, std::uint32_t bytes) { return element == Element{bytes, type}; };
+  Reader::require(is_named(element.type) ? element == element_of(element.type)
+                                         : element.type == opaque_type || is(bool_type, 1) ||
+                                               is(complex64_type, 8) || is(complex128_type, 16));
 }
 
 inline void check_shape(const Extent& extent) {

@@ -11,6 +11,8 @@ namespace uvcoll::detail {
 
 std::string describe(Element element) {
   if (element.type == senders_type) return "an Array";
+  if (element.type == any_type) return "an array";
+  if (element.type == bool_type) return "bool";
   if (element.type == complex64_type) return "complex<float>";
   if (element.type == complex128_type) return "complex<double>";
   if (element.type == opaque_type) return fmt::format("{}-byte values", element.bytes);

@@ -32,6 +32,9 @@ class CallQueue final : public Activity {
   }
 
   [[nodiscard]] bool has_unfinished() const noexcept { return !queue_.empty(); }
+  [[nodiscard]] bool has_only_closes() const noexcept {
+    return queue_.empty() || queue_.front().call.kind == Kind::close;
+  }
   [[nodiscard]] bool closed() const noexcept { return closed_; }
   /// Once it has closed: whether every rank took part in that.
   [[nodiscard]] bool all_have_closed() const noexcept { return !closed_alone_; }

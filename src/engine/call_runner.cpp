@@ -54,7 +54,7 @@ Signature CallRunner::signature_of(const Request& request, std::uint64_t sequenc
                       call.element.type, call.op,       context_.tuning};
   if (exchanges_lengths(request)) {
     signature.count = Signature::exchanged_count;
-    if (call.kind == Kind::broadcast && request.has_shape) {
+    if (request.has_shape) {
       signature.type = senders_type;
       signature.element_bytes = 1;
     }
@@ -117,7 +117,7 @@ void CallRunner::start_length_exchange() {
   const Call& call = request_->call;
   const int world = members_.world();
   if (call.kind == Kind::broadcast || call.kind == Kind::scatter) {
-    preamble_ = {call.in.count, static_cast<std::uint64_t>(call.element.type),
+    preamble_ = {call.in.count, static_cast<std::uint32_t>(call.element.type), call.element.bytes,
                  request_->shape.size()};
     std::ranges::copy(request_->shape, preamble_.shape.begin());
     const std::size_t words = request_->has_shape ? sizeof(Preamble) / sizeof(std::uint64_t) : 1;
@@ -148,7 +148,13 @@ void CallRunner::exchange(Kind kind, const void* in, void* out, std::size_t coun
 void CallRunner::finish_length_exchange() {
   Call& call = request_->call;
   if (call.kind == Kind::scatter) {
-    make_room(Chunks(preamble_.count, members_.world())[members_.rank].size());
+    // One with a shape is cut between rows.
+    Extent extent = read_preamble();
+    Reader::require(!extent.shape.empty());
+    std::size_t& rows = preamble_.shape.front();
+    rows = Chunks(rows, members_.world())[members_.rank].size();
+    extent.count = *element_count(extent.shape);
+    call.out = {request_->storage->allocate(extent), extent.count};
   } else if (call.kind != Kind::broadcast) {
     for (const std::size_t count : peer_counts_) check_extent({call.element, count});
     to_offsets(peer_counts_, request_->recv_offsets);
@@ -158,19 +164,28 @@ void CallRunner::finish_length_exchange() {
   } else if (is_root()) {
     call.out = {const_cast<void*>(call.in.data), call.in.count};
   } else {
-    Extent extent{call.element, preamble_.count};
-    if (request_->has_shape) {
-      Reader::require(preamble_.type < names<DType>.size() &&
-                      preamble_.dimensions <= Array::max_dimensions);
-      call.element = element_of(static_cast<DType>(preamble_.type));
-      extent = {call.element, preamble_.count,
-                std::span(preamble_.shape).first(preamble_.dimensions)};
-      check_shape(extent);
-    }
-    check_extent(extent);
+    const Extent extent = read_preamble();
     call.out = {request_->storage->allocate(extent), extent.count};
     call.in = {call.out.data, call.out.count};
   }
+}
+
+/// What the root has. The call takes on its element.
+Extent CallRunner::read_preamble() {
+  Element& element = request_->call.element;
+  if (request_->has_shape) {
+    Reader::require(preamble_.type <= UINT8_MAX && preamble_.dimensions <= Array::max_dimensions);
+    element = {preamble_.element_bytes, static_cast<DType>(preamble_.type)};
+    check_element(element);
+  } else {
+    preamble_.dimensions = 1;
+    preamble_.shape.front() = preamble_.count;
+  }
+  const Extent extent{element, preamble_.count,
+                      std::span(preamble_.shape).first(preamble_.dimensions)};
+  check_shape(extent);
+  check_extent(extent);
+  return extent;
 }
 
 void CallRunner::make_room(std::size_t count) {

@@ -37,7 +37,8 @@ class CallRunner : Links {
   /// What the root of an owning broadcast or scatter tells the others first.
   struct Preamble {
     std::uint64_t count = 0;
-    std::uint64_t type = 0;
+    std::uint32_t type = 0;
+    std::uint32_t element_bytes = 0;
     std::uint64_t dimensions = 0;
     std::array<std::size_t, Array::max_dimensions> shape{};
   };
@@ -47,6 +48,7 @@ class CallRunner : Links {
 
   void start_length_exchange();
   void finish_length_exchange();
+  Extent read_preamble();
   void make_room(std::size_t count);
   void start_payload();
   [[nodiscard]] Chunks chunks_of_payload() const;

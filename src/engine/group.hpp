@@ -30,6 +30,11 @@ class Group {
     return collectives_.bytes_sent() + messages_.bytes_sent();
   }
 
+  /// Whether no peer would miss anything but its close, if this rank left now.
+  [[nodiscard]] bool may_leave() const {
+    return collectives_.has_only_closes() && !messages_.is_sending();
+  }
+
   /// False if a message has matched it.
   bool cancel(Request& receive) {
     return receive.call.kind == Kind::recv_any ? any_source_.cancel(receive)

@@ -23,10 +23,37 @@ bool parse_switch(std::string_view setting, std::string_view text) {
   return parse_choice(setting, text, spellings) % 2 == 1;
 }
 
-template <class T, class Parse>
-void override_from(const char* name, T& field, Parse parse) {
-  if (const auto text = env_var(name)) field = parse(name, *text);
+Progress parse_progress(std::string_view setting, std::string_view text) {
+  static constexpr auto spellings = name_list("thread", "caller");
+  return static_cast<Progress>(parse_choice(setting, text, spellings));
 }
+
+struct OptionField {
+  std::string_view name;
+  const char* variable;
+  void (*set)(Options& options, std::string_view setting, std::string_view text);
+};
+
+template <auto member, auto parse>
+void set_field(Options& options, std::string_view setting, std::string_view text) {
+  options.*member = parse(setting, text);
+}
+
+constexpr auto option_fields = std::to_array<OptionField>({
+    {"mode", "UVCOLL_MODE", set_field<&Options::mode, parse_name<Mode>>},
+    {"algorithm", "UVCOLL_ALGORITHM", set_field<&Options::algorithm, parse_name<Algorithm>>},
+    {"transport", "UVCOLL_TRANSPORT", set_field<&Options::transport, parse_name<Transport>>},
+    {"pipe_bytes", "UVCOLL_PIPE_BYTES", set_field<&Options::pipe_bytes, parse_size>},
+    {"op_timeout", "UVCOLL_OP_TIMEOUT", set_field<&Options::op_timeout, parse_duration>},
+    {"run_timeout", "UVCOLL_RUN_TIMEOUT", set_field<&Options::run_timeout, parse_duration>},
+    {"progress", nullptr, set_field<&Options::progress, parse_progress>},
+    {"zero_copy", "UVCOLL_ZERO_COPY", set_field<&Options::zero_copy, parse_switch>},
+    {"stall_warning", "UVCOLL_STALL_WARNING", set_field<&Options::stall_warning, parse_duration>},
+    {"host_timeout", "UVCOLL_HOST_TIMEOUT", set_field<&Options::host_timeout, parse_duration>},
+    {"join_timeout", "UVCOLL_JOIN_TIMEOUT", set_field<&Options::join_timeout, parse_duration>},
+    {"wait", "UVCOLL_WAIT", set_field<&Options::wait, parse_name<Wait>>},
+    {"order", "UVCOLL_ORDER", set_field<&Options::order, parse_name<Order>>},
+});
 
 template <class Enum>
 void check_named(std::string_view field, Enum value) {
@@ -74,23 +101,24 @@ void check_options(const Options& options) {
   if (options.pipe_bytes != 0) real_pipe_capacity(options.pipe_bytes);  // Or it throws.
 }
 
+void parse_option(Options& options, std::string_view name, std::string_view text) {
+  std::vector<std::string_view> known;
+  for (const OptionField& field : option_fields) {
+    if (field.name == name) return field.set(options, name, text);
+    known.push_back(field.name);
+  }
+  throw UsageError(
+      fmt::format("there is no option \"{}\"; there are {}", name, fmt::join(known, ", ")));
+}
+
 }  // namespace detail
 
 Options Options::from_env() {
-  using namespace detail;
   Options options;
-  override_from("UVCOLL_MODE", options.mode, parse_name<Mode>);
-  override_from("UVCOLL_ALGORITHM", options.algorithm, parse_name<Algorithm>);
-  override_from("UVCOLL_TRANSPORT", options.transport, parse_name<Transport>);
-  override_from("UVCOLL_PIPE_BYTES", options.pipe_bytes, parse_size);
-  override_from("UVCOLL_OP_TIMEOUT", options.op_timeout, parse_duration);
-  override_from("UVCOLL_RUN_TIMEOUT", options.run_timeout, parse_duration);
-  override_from("UVCOLL_ZERO_COPY", options.zero_copy, parse_switch);
-  override_from("UVCOLL_STALL_WARNING", options.stall_warning, parse_duration);
-  override_from("UVCOLL_HOST_TIMEOUT", options.host_timeout, parse_duration);
-  override_from("UVCOLL_JOIN_TIMEOUT", options.join_timeout, parse_duration);
-  override_from("UVCOLL_WAIT", options.wait, parse_name<Wait>);
-  override_from("UVCOLL_ORDER", options.order, parse_name<Order>);
+  for (const detail::OptionField& field : detail::option_fields) {
+    const auto text = field.variable != nullptr ? detail::env_var(field.variable) : std::nullopt;
+    if (text) field.set(options, field.variable, *text);
+  }
   return options;
 }
 

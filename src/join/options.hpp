@@ -9,6 +9,9 @@ namespace uvcoll::detail {
 /// From `UVCOLL_LOG` and `UVCOLL_TRACE`. Throws a `UsageError` for a bad one.
 DiagnosticSettings diagnostics_from_env();
 
+/// Sets the field called `name` from `text`, which is spelled as in its variable.
+void parse_option(Options& options, std::string_view name, std::string_view text);
+
 /// Throws a `UsageError` for options that cannot be met.
 void check_options(const Options& options);
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/interrupt.hpp"
+
 namespace uvcoll::detail {
 
 std::vector<const Descriptor*> wait_for(const Interests& interests, Clock::duration most) {
@@ -16,6 +18,7 @@ std::vector<const Descriptor*> wait_for(const Interests& interests, Clock::durat
   const auto seconds = std::chrono::floor<std::chrono::seconds>(most);
   const timespec timeout{seconds.count(), std::chrono::nanoseconds(most - seconds).count()};
   ::ppoll(watched.data(), watched.size(), &timeout, nullptr);
+  check_interrupt();
 
   std::vector<const Descriptor*> ready;
   for (std::size_t i = 0; i != watched.size(); ++i) {

@@ -41,6 +41,8 @@ Thrown Thrown::current(StackTrace trace) {
   std::string what;
   try {
     throw;
+  } catch (const Thrown& described) {
+    return described;
   } catch (const std::exception& error) {
     what = error.what();
   } catch (const std::string& text) {

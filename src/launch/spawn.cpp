@@ -1,3 +1,5 @@
+#include "launch/spawn.hpp"
+
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
@@ -6,7 +8,6 @@
 #include <cstdlib>
 #include <iostream>
 #include <uvcoll/errors.hpp>
-#include <uvcoll/spawn.hpp>
 
 #include "join/options.hpp"
 #include "launch/rank_report.hpp"
@@ -112,6 +113,11 @@ std::optional<std::string> find_fault(const RankOutcome& outcome) {
 }  // namespace
 
 std::vector<Encoded> spawn_ranks(int world, const Body& body, const Options& options) {
+  return fork_and_supervise(world, body, options, [] {});
+}
+
+std::vector<Encoded> fork_and_supervise(int world, const Body& body, const Options& options,
+                                        const std::function<void()>& after_forks) {
   check_options(options);
   if (options.loop != nullptr) {
     throw UsageError(
@@ -119,6 +125,7 @@ std::vector<Encoded> spawn_ranks(int world, const Body& body, const Options& opt
   }
   const Supervisor::Policy policy{options.run_timeout, Clock::now(), {}, find_fault};
   std::vector<RankProcess> ranks = fork_ranks(world, body, options);
+  after_forks();
   EventLoop loop;
   JobOutcome job = Supervisor(loop, std::move(ranks), policy).run();
 

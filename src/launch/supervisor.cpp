@@ -9,6 +9,7 @@
 #include <utility>
 #include <uvcoll/errors.hpp>
 
+#include "base/interrupt.hpp"
 #include "base/text.hpp"
 #include "engine/diagnosis/pacing.hpp"
 
@@ -53,6 +54,7 @@ JobOutcome Supervisor::run() {
   while (std::ranges::any_of(ranks_,
                              [](const SupervisedRank& rank) { return rank.process.running(); })) {
     ready_.assign(sleep());
+    check_interrupt();
     // What ranks said comes before how they ended: a cause is reported before its consequences.
     hear_ranks();
     for (const int signal : loop_.take_signals()) policy_.on_signal(signal);
@@ -75,6 +77,7 @@ std::span<const Descriptor* const> Supervisor::sleep() {
   Deadline next = times_out_at_;
   const auto consider = [&](Deadline deadline) { next = earlier(next, deadline); };
   if (query_round_) consider(query_round_->deadline);
+  if (interrupt_check != nullptr) consider(Clock::now() + interrupt_period);
   if (reception_ != nullptr) {
     reception_->watch(interests);
     if (reception_->backed_up()) consider(Clock::now() + check_every);

@@ -19,6 +19,7 @@ namespace uvcoll::detail {
 class Completions {
  public:
   void settle(FutureState& state) noexcept {
+    if (!state.observers.empty()) state.tell_observers();
     state.ready = true;
     state.ready_at = ++settled_;
     if (state.dependent != nullptr) {

@@ -11,6 +11,9 @@
 namespace uvcoll::detail {
 namespace {
 
+/// Several times as long as a thread spins before it sleeps.
+constexpr std::chrono::milliseconds long_wait{10};
+
 std::string what_of(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
@@ -67,11 +70,36 @@ void Pending::wait() const {
 
 bool Pending::wait_for(std::chrono::duration<double> limit) const {
   if (!(limit.count() > 0)) return poll();
-  const auto deadline =
-      Clock::now() + std::chrono::ceil<Clock::duration>(std::min<decltype(limit)>(limit, forever));
-  const FutureState& awaited = state();
+  FutureState& awaited = state();
   Lock lock = awaited.executor->lock();
-  return awaited.executor->wait(lock, awaited, deadline);
+  if (awaited.ready && !awaited.executor->may_be_ending) return true;
+  if (awaited.executor->wait(lock, awaited, deadline_in(limit))) return true;
+  awaited.is_late = awaited.is_late || limit >= long_wait;
+  return false;
+}
+
+Received Pending::peek() const {
+  const FutureState& seen = state();
+  Executor& executor = *seen.executor;
+  Lock lock = executor.lock();
+  if (!seen.ready || executor.may_be_ending) executor.wait(lock, seen, std::nullopt);
+  if (seen.error) std::rethrow_exception(seen.error);
+  if (!seen.failure) return seen.received;
+  if (seen.failure == executor.job_failure()) executor.failure_seen = true;
+  seen.failure->raise();
+}
+
+void Pending::observe(std::unique_ptr<Observer> observer) const {
+  FutureState& observed = state();
+  const Lock lock = observed.executor->lock();
+  observed.observers.push_back(std::move(observer));
+  if (observed.ready) observed.tell_observers();
+}
+
+void Pending::hand_over() const {
+  const FutureState& pending = state();
+  Lock lock = pending.executor->lock();
+  if (!pending.ready) pending.executor->schedule(lock);
 }
 
 bool Pending::cancel() const {

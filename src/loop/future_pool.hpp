@@ -28,7 +28,7 @@ class FuturePool {
     }
     FutureState& state = *spare_.back().release();
     spare_.pop_back();
-    state.ready = state.lends = state.borrows = state.dropped = false;
+    state.ready = state.lends = state.borrows = state.dropped = state.is_late = false;
     state.poster = 0;
     state.receives_in = nullptr;
     return state;

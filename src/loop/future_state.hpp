@@ -35,6 +35,11 @@ struct FutureState : Request {
     siblings.pop_back();
   }
 
+  [[gnu::cold]] void tell_observers() noexcept {
+    for (const auto& observer : std::exchange(observers, {}))
+      observer->on_ready(!failure && !error);
+  }
+
   std::shared_ptr<Executor> executor;
   std::unique_ptr<Continuation> continuation;
   std::exception_ptr error;  // What a continuation threw; a call fails with `failure` instead.
@@ -44,6 +49,7 @@ struct FutureState : Request {
   bool lends = false;    // It uses the caller's memory itself: a borrowing call, or a task.
   bool borrows = false;  // It lends, or is derived from one that did.
   bool dropped = false;
+  bool is_late = false;          // A long wait for it has run out, so the next need not spin.
   bool takes_first = false;      // It is ready as soon as one of its inputs is.
   std::uint64_t ready_at = 0;    // Counts the results of its executor.
   Group* receives_in = nullptr;  // For a receive.
@@ -53,6 +59,7 @@ struct FutureState : Request {
   FutureState* dependent = nullptr;
   std::size_t slot = 0;  // Among the dependent's inputs.
   std::vector<FutureState*> inputs;
+  std::vector<std::unique_ptr<Observer>> observers;
   std::shared_ptr<Import> import;  // If this stands for a future of another executor.
   std::shared_ptr<Import> outlet;  // If a future of another executor stands for this.
 };

@@ -23,6 +23,7 @@ class GroupHandle {
 
   /// It has no group until `open`, since a split learns the members only at its end.
   static std::unique_ptr<GroupHandle> for_split(std::shared_ptr<Runtime> runtime);
+  static GroupHandle& of(const Comm& comm) { return comm.handle(); }
   /// Null if `comm` is, or has been moved from.
   static std::shared_ptr<Runtime> runtime_of(const Comm* comm);
 

@@ -85,6 +85,14 @@ class FirstOf {
 }  // namespace
 
 std::size_t Pending::wait_any(std::span<const Pending* const> inputs) {
+  return wait_any(inputs, std::nullopt);
+}
+
+std::size_t Pending::wait_any(std::span<const Pending* const> inputs,
+                              std::optional<std::chrono::duration<double>> limit) {
+  const auto wait = [limit](const Pending& first) {
+    limit ? void(first.wait_for(*limit)) : first.wait();
+  };
   std::vector<FutureState*> states;
   states.reserve(inputs.size());
   for (const Pending* input : inputs) {
@@ -106,7 +114,7 @@ std::size_t Pending::wait_any(std::span<const Pending* const> inputs) {
     std::list<FirstOf> runs;
     for_each_run(states, [&](States run) { runs.emplace_back(run); });
     if (runs.size() == 1) {
-      runs.front().future.wait();
+      wait(runs.front().future);
     } else {
       // The wait is in one of their jobs, which imports what lives elsewhere.
       const auto in_job =
@@ -118,11 +126,13 @@ std::size_t Pending::wait_any(std::span<const Pending* const> inputs) {
         at_home.push_back(run.future.state_);
       }
       const FirstOf first(at_home);
-      first.future.wait();
+      wait(first.future);
     }
     ready = first_ready(states);
   }
-  const auto is_it = [&](const Pending* input) { return input->state_ == ready; };
+  const auto is_it = [&](const Pending* input) {
+    return ready != nullptr && input->state_ == ready;
+  };
   return static_cast<std::size_t>(std::ranges::find_if(inputs, is_it) - inputs.begin());
 }
 

@@ -25,6 +25,14 @@ bool Waiter::wait(Lock& lock, const FutureState& future, Deadline deadline) {
   if (future.ready) return true;
   if (ContinuationScope::active()) refuse_to_wait();
   driver_.before_wait();
+  if (future.is_late && policy_.wait != Wait::spin) {
+    const Deadline wake_at = poll_sources(state_.executor, lock, deadline);
+    if (!future.ready) sleep(lock, wake_at);
+    if (!future.ready && deadline && Clock::now() >= *deadline) {
+      driver_.request_progress();
+      return false;
+    }
+  }
   return drive_until(lock, [&future] { return future.ready; }, deadline);
 }
 

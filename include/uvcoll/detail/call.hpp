@@ -38,6 +38,9 @@ inline constexpr DType senders_type{13};
 /// `std::complex`, where an `Op` reduces it. Other calls take it for a plain value.
 inline constexpr DType complex64_type{14};
 inline constexpr DType complex128_type{15};
+/// For bindings: `bool`, which only moves; and whichever element the sender has, a number or not.
+inline constexpr DType bool_type{16};
+inline constexpr DType any_type{17};
 /// The caller's own function, as a `Combiner`.
 inline constexpr Op custom_op{8};
 

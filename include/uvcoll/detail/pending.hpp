@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <uvcoll/detail/call.hpp>
@@ -28,6 +29,18 @@ class Continuation;
 struct Outcome {
   std::unique_ptr<Storage> storage;
   Received received{};  // The result of a borrowing receive, which must not allocate.
+};
+
+/// Hears of a result without taking it. It runs and is destroyed under the job's lock, so it must
+/// not wait or call the library.
+class Observer {
+ public:
+  Observer() = default;
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() = default;
+
+  virtual void on_ready(bool succeeded) noexcept = 0;
 };
 
 /// The reading end of one result.
@@ -58,6 +71,19 @@ class UVCOLL_EXPORT Pending {
   [[nodiscard]] bool cancel() const;
   /// Waits until one of `inputs` is ready, and returns its index.
   static std::size_t wait_any(std::span<const Pending* const> inputs);
+  /// The same, but after `limit` it returns the number of inputs.
+  static std::size_t wait_any(std::span<const Pending* const> inputs,
+                              std::optional<std::chrono::duration<double>> limit);
+
+  // For bindings, whose futures are never spent, and are shared among threads.
+
+  /// Of a call that is ready: what it received, or its error.
+  [[nodiscard]] Received peek() const;
+  /// Tells `observer` as the result comes, before anyone can see it; or now, if it is
+  /// there.
+  void observe(std::unique_ptr<Observer> observer) const;
+  /// Has the library's thread take over at once, since no thread will wait here.
+  void hand_over() const;
 
  private:
   friend class Resolver;

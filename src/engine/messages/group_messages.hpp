@@ -37,6 +37,13 @@ class GroupMessages {
     return bytes;
   }
 
+  [[nodiscard]] bool is_sending() const {
+    for (const auto& peer : peers_) {
+      if (peer && peer->is_sending()) return true;
+    }
+    return members_.unflushed_outboxes != 0;
+  }
+
   Receives from_any;
 
  private:

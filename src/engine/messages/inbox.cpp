@@ -189,8 +189,8 @@ void Inbox::match(Request& receive, const Envelope& envelope, std::span<const st
 void Inbox::make_room(Request& request, const Envelope& envelope,
                       std::span<const std::size_t> shape) {
   Call& call = request.call;
-  const bool type_fits = call.element.type == senders_type ? is_named(envelope.element_type)
-                                                           : call.element == envelope.element();
+  const bool type_fits = call.element == envelope.element() || call.element.type == any_type ||
+                         (call.element.type == senders_type && is_named(envelope.element_type));
   // An owning receive that has its room already is for a single value.
   const bool allocates = call.owning && call.out.data == nullptr;
   const bool count_fits =

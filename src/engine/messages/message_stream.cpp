@@ -14,10 +14,8 @@ constexpr std::size_t batch_bytes = 8 * KiB;
 
 void check(const MessageHeader& header) {
   const Envelope& envelope = header.envelope;
-  const bool is_number = is_named(envelope.element_type);
   Reader::require(envelope.type <= Envelope::Type::late);
-  Reader::require(is_number ? envelope.element() == element_of(envelope.element_type)
-                            : envelope.element_type == opaque_type);
+  check_element(envelope.element());
   const Extent extent{envelope.element(), envelope.count, header.shape()};
   check_extent(extent);
   if (envelope.dimensions != Envelope::flat) check_shape(extent);

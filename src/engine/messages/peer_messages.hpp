@@ -45,6 +45,7 @@ class PeerMessages final : public Activity {
   Step advance() override;
   void add_waits(std::vector<LinkWait>& waits) const override;
   void abandon(const SharedFailure& failure) override;
+  [[nodiscard]] bool is_sending() const noexcept { return outbox_.pending(); }
   [[nodiscard]] bool pending() const override { return inbox_.pending() || outbox_.pending(); }
   [[nodiscard]] std::uint64_t progress() const override { return stream_.progress() + given_up_; }
   [[nodiscard]] std::string describe() const override;

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <uvcoll/errors.hpp>
 
+#include "base/interrupt.hpp"
 #include "base/process_hooks.hpp"
 #include "join/launchers/launcher_store.hpp"
 #include "join/launchers/launchers.hpp"
@@ -35,7 +36,8 @@ class PmiSocket {
     std::size_t size = 0;
     while (size != line.size() && Clock::now() < deadline) {
       pollfd readable{fd_, POLLIN, 0};
-      ::poll(&readable, 1, 100);
+      ::poll(&readable, 1, interrupt_period.count());
+      check_interrupt();
       const ssize_t count = ::recv(fd_, &line[size], line.size() - size, MSG_DONTWAIT);
       if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
       if (count <= 0) break;

@@ -26,6 +26,8 @@ uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*
 #include <thread>
 #include <utility>
 
+#include "base/interrupt.hpp"
+
 namespace uvcoll::detail {
 namespace {
 
@@ -101,7 +103,10 @@ class Pmix final : public LauncherStore {
     std::future<pmix_status_t>& done = session.unfinished_fence;
     while (true) {
       if (!done.valid()) done = start_fence();
-      if (done.wait_until(deadline) != std::future_status::ready) {
+      while (done.wait_until(std::min(deadline, Clock::now() + interrupt_period)) !=
+             std::future_status::ready) {
+        check_interrupt();
+        if (Clock::now() < deadline) continue;
         stay_loaded();  // For the callback.
         return false;
       }
