@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <uvcoll/comm.hpp>
+
+namespace uvcoll::python {
+
+/// A `Comm` for an interpreter, which destroys objects at moments of its own, or never.
+///
+/// Its destructor does not wait: the group closes in the background. A process that exits with
+/// status 0 first ends each of its groups as `shut_down` does, and with any other it has died.
+class Group {
+ public:
+  explicit Group(Comm comm);
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  ~Group();
+
+  [[nodiscard]] Comm& comm() const noexcept { return *comm_; }
+
+  /// Whether a thread advances its calls while nobody waits.
+  [[nodiscard]] bool has_thread() const;
+
+  /// Closes the groups, and waits until their collectives and sends are through. It waits for the
+  /// other ranks to close only for a moment, since they may have work left. Call it without the
+  /// GIL.
+  static void shut_down(std::initializer_list<const Group*> groups);
+
+ private:
+  std::shared_ptr<Comm> comm_;
+};
+
+}  // namespace uvcoll::python

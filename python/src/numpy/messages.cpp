@@ -1,0 +1,65 @@
+// The sends and receives of `uvcoll.Comm`.
+
+#include "numpy/call_builder.hpp"
+
+namespace uvcoll::python {
+namespace {
+
+using namespace nb::literals;
+using detail::Kind;
+
+template <bool copies>
+nb::object send(Self self, nb::handle x, int dst, int tag) {
+  CallBuilder builder(self, Kind::send, dst, tag);
+  builder.call.owning = copies;
+  const NdArray in = builder.input(x);
+  builder.read(copies ? in.copy() : in);
+  return builder.post({.shape = in.shape()});
+}
+
+nb::object receive(CallBuilder& builder, nb::handle out) {
+  const bool from_any = builder.call.kind == Kind::recv_any;
+  if (out.is_none()) {
+    builder.call.element = {1, detail::any_type};
+    builder.yield([&got = builder.write_new(), from_any](Received received) {
+      const nb::object values =
+          NdArray::over(got.data.get(), got.data, got.element, got.shape).object();
+      return from_any ? support("Message")(received.source, values) : values;
+    });
+  } else {
+    builder.write(builder.output(out), nb::none());
+    builder.yield([from_any](Received received) {
+      return from_any ? support("Received")(received.source, received.count)
+                      : nb::int_(received.count);
+    });
+  }
+  return builder.post();
+}
+
+nb::object recv(Self self, int src, int tag, nb::handle out) {
+  CallBuilder builder(self, Kind::recv, src, tag);
+  return receive(builder, out);
+}
+
+nb::object recv_any(Self self, int tag, nb::handle out) {
+  CallBuilder builder(self, Kind::recv_any, 0, tag);
+  return receive(builder, out);
+}
+
+}  // namespace
+
+void bind_messages(nb::class_<PyComm>& comm) {
+  const auto x = "x"_a.none();
+  const auto tag = "tag"_a = 0;
+  const auto out = "out"_a = nb::none();
+  comm.def("send", send<true>, x, "dst"_a, tag, "Sends a copy of `x`, with its dtype and shape.")
+      .def("send_from", send<false>, x, "dst"_a, tag,
+           "Sends `x` itself, which must not change until the future is done.")
+      .def("recv", recv, "src"_a, tag, nb::kw_only(), out,
+           "The next message from `src` with this tag. With `out`, which may be longer, it yields "
+           "the number of elements.")
+      .def("recv_any", recv_any, tag, nb::kw_only(), out,
+           "The next message with this tag from any rank, as a Message; with `out`, a Received.");
+}
+
+}  // namespace uvcoll::python

@@ -1,0 +1,33 @@
+#include <nanobind/nanobind.h>
+
+#include "base/interrupt.hpp"
+#include "common/callbacks.hpp"
+#include "common/interpreter.hpp"
+#include "numpy/comm.hpp"
+#include "numpy/future.hpp"
+#include "numpy/ndarray.hpp"
+
+NB_MODULE(_core, module) {
+  using namespace uvcoll::python;
+  NdArray::import_numpy();
+  nb::set_leak_warnings(false);  // The buffers of calls that outlast the interpreter are leaked.
+  uvcoll::detail::interrupt_check = check_signals;
+
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const uvcoll::Error& error) {
+      raise_in_python(error);
+    } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): Python's is already raised.
+    }
+  });
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
+    const GilReleased released;
+    stop_callbacks();
+  }));
+
+  module.attr("__version__") = UVCOLL_VERSION;
+  PyFuture::bind(module);
+  PyComm::bind(module);
+  bind_start(module);
+}

@@ -1,0 +1,88 @@
+#include "torch/backend.hpp"
+
+#include <ATen/ops/from_blob.h>
+
+#include <uvcoll/connect.hpp>
+
+#include "common/interpreter.hpp"
+#include "torch/monitored_barrier.hpp"
+#include "torch/store_exchange.hpp"
+
+namespace uvcoll::python {
+namespace {
+
+Comm join(c10d::Store& store, int rank, int world, std::chrono::milliseconds timeout) try {
+  return connect(rank, world, StoreExchange(store, rank, world, timeout));
+} catch (const Interrupted&) {
+  throw_python_error();
+}
+
+}  // namespace
+
+// The split also shows that every rank is done with the store, whose server rank 0 may take away.
+Backend::Backend(c10d::Store& store, int rank, int world, Milliseconds timeout)
+    : c10d::Backend(rank, world),
+      group_(join(store, rank, world, timeout)),
+      monitor_(group_.comm().split(0, rank).get()) {
+  setTimeout(timeout);
+  init();
+}
+
+c10::intrusive_ptr<c10d::Backend::Options> Backend::getBackendOptions() {
+  return c10::make_intrusive<Options>(getBackendName(), timeout_);
+}
+
+void Backend::setTimeout(Milliseconds timeout) {
+  group_.comm().set_timeout(timeout);
+  monitor_.comm().set_timeout(timeout);
+  timeout_ = timeout;
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
+                                                 const std::vector<int>& ranks,
+                                                 const c10::intrusive_ptr<Options>& options) {
+  const auto own = std::ranges::find(ranks, rank_);
+  if (own == ranks.end()) return nullptr;
+  return merge(store, options, static_cast<int>(own - ranks.begin()),
+               static_cast<int>(ranks.size()));
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::Store>& store,
+                                                 const c10::intrusive_ptr<Options>& options,
+                                                 const int& rank, const int& world) {
+  return c10::make_intrusive<Backend>(*store, rank, world,
+                                      options ? options->timeout : timeout_.load());
+}
+
+at::Tensor Backend::allocateTensor(long count, at::TensorOptions options) {
+  constexpr std::size_t alignment = 64;
+  std::size_t bytes = 0;
+  if (!options.device().is_cpu()) throw UsageError("uvcoll's memory is the CPU's");
+  if (count < 0 || __builtin_mul_overflow(count, options.dtype().itemsize(), &bytes)) {
+    throw UsageError(c10::str("a tensor cannot have ", count, " elements"));
+  }
+  std::pmr::memory_resource* const memory = group_.comm().memory();
+  return at::from_blob(
+      memory->allocate(bytes, alignment), {count},
+      [memory, bytes](void* block) { memory->deallocate(block, bytes, alignment); },
+      options.device(at::kCPU));
+}
+
+void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool names_all) try {
+  const Milliseconds timeout =
+      options.timeout == c10d::kUnsetTimeout ? timeout_.load() : options.timeout;
+  monitored_barrier(monitor_.comm(), timeout, names_all);
+} catch (const Interrupted&) {
+  throw_python_error();
+}
+
+void Backend::abort() { group_.comm().abort("its process group was aborted"); }
+
+void Backend::shutdown() try {
+  Group::shut_down({&group_, &monitor_});
+  end_callback_threads();
+} catch (const Interrupted&) {
+  throw_python_error();
+}
+
+}  // namespace uvcoll::python

@@ -1,0 +1,41 @@
+// PyTorch's classes reach Python through pybind11, so this module uses the one that PyTorch has.
+
+#include <pybind11/chrono.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "common/callbacks.hpp"
+#include "common/interpreter.hpp"
+#include "torch/backend.hpp"
+
+namespace uvcoll::python {
+
+void throw_python_error() {
+  const GilHeld gil;
+  throw pybind11::error_already_set();
+}
+
+}  // namespace uvcoll::python
+
+PYBIND11_MODULE(_torch, module) {
+  using namespace uvcoll::python;
+
+  // PyTorch's own functions call the backend, so this one is for every module.
+  pybind11::register_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const uvcoll::Error& error) {
+      raise_in_python(error);
+    }
+  });
+  pybind11::module_::import("atexit").attr("register")(pybind11::cpp_function([] {
+    const GilReleased released;
+    stop_callbacks();
+  }));
+
+  module.def("create",
+             [](const c10::intrusive_ptr<c10d::Store>& store, int rank, int world,
+                std::chrono::milliseconds timeout) -> c10::intrusive_ptr<c10d::Backend> {
+               const GilReleased released;
+               return c10::make_intrusive<Backend>(*store, rank, world, timeout);
+             });
+}

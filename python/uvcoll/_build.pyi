@@ -1,0 +1,2 @@
+TORCH_VERSION: str
+OLDEST_TORCH: str

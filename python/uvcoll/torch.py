@@ -1,0 +1,79 @@
+"""Importing this registers the backend "uvcoll" with torch.distributed.
+
+    import uvcoll.torch
+    torch.distributed.init_process_group("uvcoll")
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ._build import OLDEST_TORCH, TORCH_VERSION
+
+_REBUILD = (
+    "build uvcoll again in this environment, from its checkout, sdist or git URL:\n"
+    "    pip install scikit-build-core nanobind numpy\n"
+    "    pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation SOURCE"
+)
+
+try:
+    import torch
+    import torch.distributed as dist
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        f"uvcoll.torch needs PyTorch {TORCH_VERSION}; install it" if TORCH_VERSION else
+        f"uvcoll.torch needs PyTorch {OLDEST_TORCH} or later; install it, and then {_REBUILD}",
+        name="torch",
+    ) from None
+
+__all__ = ["empty", "register"]
+
+
+def _check_build() -> None:
+    """PyTorch has no stable ABI, and the backend for another version may crash instead of failing."""
+    found = torch.__version__
+    if [int(part) for part in found.split(".")[:2]] < [int(n) for n in OLDEST_TORCH.split(".")]:
+        raise ImportError(
+            f"uvcoll.torch needs PyTorch {OLDEST_TORCH} or later, and this is {found}; "
+            f"upgrade it, and then {_REBUILD}"
+        )
+    if not dist.is_available():
+        raise ImportError(f"uvcoll.torch needs torch.distributed, which this PyTorch {found} lacks")
+    if str(found) != TORCH_VERSION:
+        built = f"against PyTorch {TORCH_VERSION}" if TORCH_VERSION else "without PyTorch"
+        raise ImportError(f"uvcoll was built {built}, and this is PyTorch {found}; {_REBUILD}")
+
+
+_check_build()
+try:
+    from . import _torch
+except ImportError as error:
+    raise ImportError(
+        f"uvcoll's backend does not fit this build of PyTorch {TORCH_VERSION} ({error}); {_REBUILD}"
+    ) from error
+
+
+def register() -> None:
+    """Registers the backend, as importing this module has. It is PyTorch's entry point."""
+    if "uvcoll" not in dist.Backend.backend_list:
+        dist.Backend.register_backend("uvcoll", _torch.create, devices=["cpu"])
+
+
+def empty(
+    shape: int | Sequence[int],
+    *,
+    dtype: torch.dtype | None = None,
+    group: dist.ProcessGroup | None = None,
+) -> torch.Tensor:
+    """As `torch.empty`, in memory that the group's other ranks on this host read where it lies."""
+    sizes = [shape] if isinstance(shape, int) else list(shape)
+    cpu = torch.device("cpu")
+    backend = (group or dist.distributed_c10d._get_default_group())._get_backend(cpu)
+    dtype = dtype or torch.get_default_dtype()
+    return backend.allocate_tensor(math.prod(sizes), dtype=dtype, device=cpu).view(sizes)
+
+
+register()
