@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <thread>
 #include <utility>
 #include <uvcoll/errors.hpp>
 
@@ -43,7 +42,7 @@ void MemoryHandover::send_to(int rank) const {
   // Descriptors in transit count against `ulimit -n`, until their receivers take them.
   for (channel.send(0, {}, {file_}); !channel.flushed(); channel.flush()) {
     check_time(rank);
-    std::this_thread::sleep_for(1ms);
+    wait_for({}, 1ms);
   }
 }
 

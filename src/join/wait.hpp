@@ -10,7 +10,8 @@
 namespace uvcoll::detail {
 
 /// Sleeps until an interest is met, a signal comes or time is up, and returns the descriptors that
-/// are ready. For the few waits of joining, a libuv loop would cost more than it saves.
+/// are ready. It is where joining can be interrupted. For the few waits of joining, a libuv loop
+/// would cost more than it saves.
 std::vector<const Descriptor*> wait_for(const Interests& interests, Clock::duration most);
 
 /// Sends what `channel` holds, and waits for its next frame. Nothing if it ends, or time is up.

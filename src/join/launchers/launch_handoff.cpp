@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <thread>
 #include <uvcoll/detail/codec.hpp>
 #include <uvcoll/errors.hpp>
 
@@ -34,7 +33,7 @@ Descriptor reach_supervisor(JobId name) {
     Connection connection = connect_to(name, 0);
     if (connection.socket) return std::move(connection.socket);
     if (!connection.try_again) throw_supervisor_is_gone();
-    std::this_thread::sleep_for(1ms);
+    wait_for({}, 1ms);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "join/launchers/launcher_store.hpp"
 #include "join/launchers/launchers.hpp"
 #include "join/launchers/mpi_library.hpp"
+#include "join/wait.hpp"
 
 #ifndef UVCOLL_PMIX_DIRECTORY
 
@@ -23,7 +24,6 @@ uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*
 #include <future>
 #include <memory>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include "base/interrupt.hpp"
@@ -135,7 +135,7 @@ class Pmix final : public LauncherStore {
     while (mpi_stage() == MpiStage::finalized && Clock::now() < give_up) {
       const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_IMMEDIATE);
       if (value && value->type == PMIX_STRING) return value->data.string;
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      wait_for({}, std::chrono::milliseconds(1));
     }
     return std::nullopt;
   }

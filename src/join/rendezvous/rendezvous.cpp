@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <functional>
-#include <thread>
 #include <uvcoll/errors.hpp>
 
 #include "base/text.hpp"
 #include "join/join.hpp"
 #include "join/rendezvous/client.hpp"
 #include "join/rendezvous/server.hpp"
+#include "join/wait.hpp"
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
@@ -128,7 +128,7 @@ class Meeting {
                         "rank the same {}, and each job a port of its own",
                         self_.rank, point_.settings.token));
       }
-      std::this_thread::sleep_for(self_.time_left(pause));
+      wait_for({}, self_.time_left(pause));
     }
     throw TimeoutError(fmt::format("rank {} could not reach rank 0 within {}{}", self_.rank,
                                    describe(self_.timeout), advice_));
