@@ -1,0 +1,7 @@
+import os
+
+# The tests may run under a launcher, and must reach no other host.
+for name in list(os.environ):
+    if name.startswith(("UVCOLL_", "MASTER_", "TORCHELASTIC_")) or name in ("RANK", "WORLD_SIZE"):
+        del os.environ[name]
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"

@@ -1,0 +1,85 @@
+"""Real programs give Gloo's losses, under each launcher."""
+
+import contextlib
+import functools
+import json
+import os
+import socket
+import sys
+import unittest
+
+import pytest
+import training
+from support import BIN, HANG, SOURCE, run, torch_ranks
+
+sys.path.append(str(SOURCE / "tests/cluster"))
+from hosts import Cluster  # noqa: E402
+
+PROGRAM = (training.__file__, "uvcoll")
+TORCHRUN = (sys.executable, "-m", "torch.distributed.run")
+
+
+@functools.cache
+def losses(backend, world):
+    return torch_ranks(world, lambda _: {kind: training.losses(kind) for kind in training.KINDS},
+                       backend)
+
+
+def check(found, wanted):
+    assert found.keys() == wanted.keys()
+    for kind in wanted:
+        assert found[kind] == pytest.approx(wanted[kind], rel=1e-5), kind
+        assert found[kind][-1] < found[kind][0], kind
+
+
+def check_output(output):
+    line, = (line for line in output.splitlines() if line.startswith('{"ddp"'))
+    check(json.loads(line), losses("gloo", 2)[0])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+@pytest.mark.parametrize("world", [2, 3])
+def test_every_kind_of_parallelism(world):
+    for found, wanted in zip(losses("uvcoll", world), losses("gloo", world)):
+        check(found, wanted)
+
+
+def test_buckets_in_shared_memory(monkeypatch):
+    monkeypatch.setenv("DDP_DISABLE_COMM_MEM", "0")
+    assert torch_ranks(2, lambda _: training.losses("zero")) == [
+        found["zero"] for found in losses("uvcoll", 2)]
+
+
+def test_uvcoll_run():
+    check_output(run(BIN / "uvcoll", "run", "-n", 2, "--", sys.executable, *PROGRAM)[0])
+
+
+def test_mp_spawn():
+    master = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    check_output(run(sys.executable, *PROGRAM, "--spawn", 2, env=master)[0])
+
+
+def test_torchrun_with_a_restart():
+    check_output(run(*TORCHRUN, "--nproc-per-node=2", "--max-restarts=1", "--master-addr=127.0.0.1",
+                     f"--master-port={free_port()}", *PROGRAM, "--die-once")[0])
+
+
+def test_torchrun_on_two_hosts():
+    try:
+        cluster = Cluster()
+    except unittest.SkipTest as reason:
+        if os.environ.get("CI"):
+            raise AssertionError(reason) from None
+        raise
+    with contextlib.closing(cluster):
+        hosts = [cluster.add_host() for _ in range(2)]
+        agents = [host.start(*TORCHRUN, "--nnodes=2", f"--node-rank={host.number}",
+                             "--master-addr=node0", *PROGRAM) for host in hosts]
+        outputs = [agent.communicate(timeout=HANG)[0] for agent in agents]
+        assert [agent.returncode for agent in agents] == [0, 0], outputs
+        check_output(outputs[0])
+        assert hosts[1].bytes_received("eth0") > 100_000
