@@ -2,7 +2,6 @@
 
 import numpy as np
 import uvcoll
-
 from meter import Meter
 from rank_round import parse_round
 from sums import Sum

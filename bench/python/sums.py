@@ -1,9 +1,8 @@
 """The data of an all-reduce, and the timing and check of one call on it."""
 
 import numpy as np
-from numpy.typing import NDArray
-
 from meter import Action, Meter
+from numpy.typing import NDArray
 from rank_round import print_figure
 
 Floats = NDArray[np.float32]

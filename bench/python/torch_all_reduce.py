@@ -2,7 +2,6 @@
 
 import torch
 import torch.distributed as dist
-
 from meter import Meter
 from rank_round import Round
 from sums import Sum
@@ -17,13 +16,16 @@ def _empty(count: int, shared_memory: bool) -> torch.Tensor:
     return uvcoll.torch.empty((count,), dtype=torch.float32)
 
 
+def _time_call(work: Sum, shared_memory: bool) -> None:
+    source, tensor = torch.from_numpy(work.input), _empty(work.count, shared_memory)
+    # PyTorch does the rewriting, so that its compute threads are as awake as in a program.
+    work.time("all_reduce", lambda: dist.all_reduce(tensor), lambda: tensor.copy_(source),
+              tensor.numpy)
+
+
 def run(asked: Round, meter: Meter) -> None:
     for size in asked.sizes:
-        work = Sum(meter, asked.world, size)
-        source, tensor = torch.from_numpy(work.input), _empty(work.count, asked.shared_memory)
-        # PyTorch does the rewriting, so that its compute threads are as awake as in a program.
-        work.time("all_reduce", lambda: dist.all_reduce(tensor), lambda: tensor.copy_(source),
-                  tensor.numpy)
+        _time_call(Sum(meter, asked.world, size), asked.shared_memory)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Starts the ranks of a torch.distributed job. Forking them saves torchrun's own start."""
 
 import ctypes
+import gc
 import importlib
 import os
 import signal
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-
 from meter import Meter
 from rank_round import Round, parse_round
 
@@ -42,6 +42,7 @@ def run_ranks(run: Callable[[Round, Meter], None]) -> None:
     asked = parse_round()
     if asked.library == "floor":
         asked = replace(asked, world=1)
+    gc.freeze()  # Or each rank's collector would copy all the pages of PyTorch's objects.
     for rank in range(asked.world):
         if os.fork() == 0:
             # The parent leaves at the first failure.

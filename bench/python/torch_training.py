@@ -1,12 +1,11 @@
 """A training step under DDP and FSDP2, on either backend."""
 
 import torch
+from meter import Meter
+from rank_round import Round, print_figure
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
-
-from meter import Meter
-from rank_round import Round, print_figure
 from torch_ranks import run_ranks
 
 _LAYERS, _WIDTH, _BATCH = 8, 512, 16

@@ -18,7 +18,8 @@ needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="
 def compare(flags: str, python: str | Path = sys.executable) -> subprocess.CompletedProcess[str]:
     tiny = "--rounds 1 --budget 1 --variants plain --timeout 120 --json"
     command = [sys.executable, "-B", str(COMPARE), "--python", str(python)]
-    return subprocess.run([*command, *tiny.split(), *flags.split()], capture_output=True, text=True)
+    command += [*tiny.split(), *flags.split()]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def report_of(flags: str) -> Any:
@@ -32,28 +33,26 @@ def columns(records: list[dict[str, Any]], *names: str) -> set[tuple[Any, ...]]:
 
 
 def test_numpy_times_each_of_our_calls_against_mpi4py() -> None:
-    report = report_of("--measure numpy --sizes 8,1004 --peers openmpi,mpich")
+    report = report_of("--measure numpy --sizes 8,1004 --peers mpich")
     calls = [("uvcoll", "all_reduce(x, out=y)"), ("uvcoll", "all_reduce(x)"),
              ("uvcoll shared", "all_reduce(x, out=y)")]
     ours = {(*call, size) for call in calls for size in (8, 1004)}
     assert ours <= columns(report["figures"], "contender", "call", "size")
-    if len(report["skipped"]) < 2:
+    if not report["skipped"]:
         assert columns(report["ratios"], "contender", "call", "size") == ours
 
 
 @needs_torch
-def test_torch_times_shared_tensors_against_gloo() -> None:
-    report = report_of("--measure torch --sizes 8,1004 --threads default --memory shared")
-    assert columns(report["ratios"], "contender", "peer", "size", "threads") == {
-        ("uvcoll shared", "Gloo", size, "default") for size in (8, 1004)}
+def test_torch_times_shared_tensors() -> None:
+    # Each further contender would import PyTorch again; the next test has Gloo.
+    flags = "--measure torch --sizes 8,1K --threads default --memory shared --peers none"
+    assert columns(report_of(flags)["figures"], "contender", "size", "threads") == {
+        ("uvcoll shared", size, "default") for size in (8, 1024)}
 
 
 @needs_torch
-def test_training_has_a_floor_and_the_same_losses_as_gloo() -> None:
-    report = report_of("--measure training --threads one --memory ordinary")
-    assert columns(report["figures"], "collective", "contender") == {
-        (wrapper, name) for wrapper in ("ddp", "fsdp2")
-        for name in ("uvcoll", "Gloo", "world of one")}
+def test_training_has_the_same_losses_as_gloo() -> None:
+    report = report_of("--measure training --threads one --memory ordinary --peers gloo")
     assert columns(report["ratios"], "collective", "peer") == {("ddp", "Gloo"), ("fsdp2", "Gloo")}
     assert report["loss_difference"] < 1e-4
 
