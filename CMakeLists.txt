@@ -29,7 +29,12 @@ if(UVCOLL_SANITIZE)
                       -fno-omit-frame-pointer)
   # ThreadSanitizer ignores fences. Ours only order reads of memory that other processes write.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  # Without it, Clang's -g1 leaves functions' names out of stack traces.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fdebug-info-for-profiling>)
   add_link_options(-fsanitize=${UVCOLL_SANITIZE})
+  if(UVCOLL_SANITIZE MATCHES address)
+    add_compile_definitions($<$<CXX_COMPILER_ID:Clang>:__SANITIZE_ADDRESS__>)  # As GCC does.
+  endif()
 endif()
 
 set(UVCOLL_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion

@@ -8,6 +8,8 @@ build_packages=(g++ cmake ninja-build pkg-config libuv1-dev libspdlog-dev libhwy
 test_packages=("${build_packages[@]}" catch2 git python3)
 peer_packages=(libopenmpi-dev openmpi-bin libmpich-dev mpich libgloo-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)
+lint_packages=("${test_packages[@]}" "${peer_packages[@]}" "${clang_packages[@]}"
+  clang-format-19 clang-tidy-19 shellcheck flake8 mypy python3-matplotlib)
 
 # For builds that are checked and not timed. Compiling files in batches parses each header once.
 quick_build=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=16
@@ -50,11 +52,10 @@ build() {
   cmake --build "$directory" --parallel "$(nproc)" ${1:+--target} "$@"
 }
 
-# One build serves both clang-tidy and the fuzzers.
+# configure_clang DIRECTORY [CMAKE ARGUMENTS]: the tests and the fuzzers, under ASan and UBSan.
 configure_clang() {
-  configure build-clang "${quick_build[@]}" -DCMAKE_CXX_COMPILER=clang++-19 \
-    -DUVCOLL_BUILD_BENCHMARKS=ON -DUVCOLL_BUILD_FUZZERS=ON \
-    -DUVCOLL_SANITIZE=address,undefined,fuzzer-no-link
+  configure "$1" "${quick_build[@]}" -DCMAKE_CXX_COMPILER=clang++-19 \
+    -DUVCOLL_BUILD_FUZZERS=ON -DUVCOLL_SANITIZE=address,undefined "${@:2}"
 }
 
 # run_tests DIRECTORY [CTEST ARGUMENTS]. Most tests mostly wait, so more run than there are cores.

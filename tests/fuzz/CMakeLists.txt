@@ -1,5 +1,4 @@
-# CXX=clang++ cmake -B build-fuzz -DUVCOLL_BUILD_FUZZERS=ON \
-#   -DUVCOLL_SANITIZE=address,undefined,fuzzer-no-link
+# CXX=clang++ cmake -B build-fuzz -DUVCOLL_BUILD_FUZZERS=ON -DUVCOLL_SANITIZE=address,undefined
 # cmake --build build-fuzz --target fuzzers && ctest --test-dir build-fuzz -L fuzz
 
 option(UVCOLL_BUILD_FUZZERS "Build the libFuzzer targets, which need Clang" OFF)
@@ -10,6 +9,13 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   message(WARNING "uvcoll: the fuzzers need Clang, and are left out")
   return()
 endif()
+
+# The other tests can share this build, so the hooks that guide the fuzzers go only where they help.
+# In the kernels, which parse nothing, they would slow every loop.
+target_compile_options(uvcoll PRIVATE -fsanitize=fuzzer-no-link)
+target_compile_options(uvcoll_hot_path PRIVATE -fsanitize=fuzzer-no-link)
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/collectives/kernels/kernels.cpp TARGET_DIRECTORY uvcoll
+             APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 
 add_custom_target(fuzzers)
 foreach(name IN ITEMS address channel collective exchange handoff handshake message notice offer pmi
