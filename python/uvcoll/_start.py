@@ -10,10 +10,13 @@ from typing import Any, NamedTuple, TypeVar, Union
 
 from . import _core
 from ._core import Comm
+from ._exit import ExitHooks
 from ._support import as_setting
 from .errors import UsageError
 
 T = TypeVar("T")
+
+_exit_hooks = ExitHooks(_core.stop_callbacks, _core.leave_jobs)
 
 
 class Rendezvous(NamedTuple):
@@ -34,6 +37,7 @@ def init(**options: object) -> Comm:
     `options` have the names of the fields of C++'s `Options`, and override the UVCOLL_* variables.
     Times are seconds, timedeltas, or text such as "500ms".
     """
+    _exit_hooks.before_joining()
     return _core.init(_settings(options))
 
 
@@ -48,6 +52,7 @@ def connect(
     `where` is a Rendezvous, or just its address; or an exchange, which takes this rank's text and
     returns every rank's, by rank. `options` are as for `init`.
     """
+    _exit_hooks.before_joining()
     if isinstance(where, str):
         where = Rendezvous(where)
     if isinstance(where, Rendezvous):
@@ -82,6 +87,7 @@ def _run_rank(fn: Callable[[Comm], Any], comm: Comm) -> Union[bytes, tuple[str, 
             import asyncio
 
             result = asyncio.run(result)
+        _core.stop_callbacks()
         return pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
     except BaseException as error:
         # This keeps the frames, whose groups would otherwise close before the cause is reported.

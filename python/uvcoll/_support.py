@@ -123,6 +123,6 @@ async def await_result(future: Future[T], has_thread: bool) -> T:
         while not future.done():
             await asyncio.sleep(0.001)
     except asyncio.CancelledError:
-        future.cancel()
+        future._give_up()
         raise
     return future.result()

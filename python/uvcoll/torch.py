@@ -8,8 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from ._build import OLDEST_TORCH, TORCH_VERSION
+from ._exit import ExitHooks
 
 _REBUILD = (
     "build uvcoll again in this environment, from its checkout, sdist or git URL:\n"
@@ -28,6 +31,9 @@ except ModuleNotFoundError as error:
         f"uvcoll.torch needs PyTorch {OLDEST_TORCH} or later; install it, and then {_REBUILD}",
         name="torch",
     ) from None
+
+if TYPE_CHECKING:
+    from torch._C._distributed_c10d import Backend
 
 __all__ = ["empty", "register"]
 
@@ -56,10 +62,18 @@ except ImportError as error:
     ) from error
 
 
+_exit_hooks = ExitHooks(_torch.stop_callbacks, _torch.leave_jobs)
+
+
+def _create(store: dist.Store, rank: int, world: int, timeout: timedelta) -> Backend:
+    _exit_hooks.before_joining()
+    return _torch.create(store, rank, world, timeout)
+
+
 def register() -> None:
     """Registers the backend, as importing this module has. It is PyTorch's entry point."""
     if "uvcoll" not in dist.Backend.backend_list:
-        dist.Backend.register_backend("uvcoll", _torch.create, devices=["cpu"])
+        dist.Backend.register_backend("uvcoll", _create, devices=["cpu"])
 
 
 def empty(

@@ -49,12 +49,13 @@ struct FutureState : Request {
   bool lends = false;    // It uses the caller's memory itself: a borrowing call, or a task.
   bool borrows = false;  // It lends, or is derived from one that did.
   bool dropped = false;
-  bool is_late = false;          // A long wait for it has run out, so the next need not spin.
-  bool takes_first = false;      // It is ready as soon as one of its inputs is.
-  std::uint64_t ready_at = 0;    // Counts the results of its executor.
-  Group* receives_in = nullptr;  // For a receive.
-  Poster poster = 0;             // Of the code that yields this result; zero for a call.
-  Poster next_poster = 0;        // Of `continuation`.
+  bool is_late = false;             // A long wait for it has run out, so the next need not spin.
+  bool takes_first = false;         // It is ready as soon as one of its inputs is.
+  const void* taken_for = nullptr;  // The `wait_any` that has set that.
+  std::uint64_t ready_at = 0;       // Counts the results of its executor.
+  Group* receives_in = nullptr;     // For a receive.
+  Poster poster = 0;                // Of the code that yields this result; zero for a call.
+  Poster next_poster = 0;           // Of `continuation`.
 
   FutureState* dependent = nullptr;
   std::size_t slot = 0;  // Among the dependent's inputs.

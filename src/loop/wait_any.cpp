@@ -60,15 +60,17 @@ class FirstOf {
       return;
     }
     state->takes_first = true;
+    state->taken_for = this;
     for (FutureState* input : inputs) state->add_input(*input);
   }
   FirstOf(const FirstOf&) = delete;
   FirstOf& operator=(const FirstOf&) = delete;
 
-  /// `state` may be gone by now, but only if it has let go of the inputs.
+  /// `state` may be gone by now, but only if it has let go of the inputs, which another thread
+  /// may have taken since.
   ~FirstOf() {
     input_.executor->quietly([this](Lock& lock) {
-      if (input_.dependent == nullptr) return;
+      if (input_.dependent == nullptr || input_.dependent->taken_for != this) return;
       Executor& executor = *input_.executor;
       executor.completions.settle_first_of(*state);
       if (executor.completions.can_run()) executor.schedule(lock);

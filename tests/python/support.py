@@ -5,6 +5,7 @@ import datetime
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,11 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < give_up
         time.sleep(0.002)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
 
 
 def resources():

@@ -254,6 +254,19 @@ def test_a_barrier_shows_that_earlier_calls_are_done(rank):
 
 
 @on_ranks
+def test_a_call_keeps_the_memory_that_its_tensor_had(rank):
+    x = torch.ones(4_000_000)
+    if rank != 0:
+        dist.recv(torch.empty(1), 0)
+    work = dist.all_reduce(x, async_op=True)
+    if rank == 0:
+        x.data = torch.zeros(1)
+        dist.send(x, 1), dist.send(x, 2)
+    work.wait()
+    assert x.unique() == (3 if rank else 0)
+
+
+@on_ranks
 def test_sparse(rank):
     def of(r, sparse_dimensions):
         return (values(r) * (values(r + 9) < r)).to_sparse(sparse_dimensions)
@@ -329,6 +342,8 @@ def test_shared_memory(rank):
 @on_ranks
 def test_refusals_name_the_cause_and_leave_the_group_usable(rank):
     x, three = torch.ones(3), torch.ones(3, dtype=torch.complex64)
+    untouched, average = torch.zeros(1), dist.ReduceScatterOptions()
+    average.reduceOp = ReduceOp.AVG
     for call, message in [
         (lambda: dist.all_reduce(three, ReduceOp.MIN), "complex"),
         (lambda: dist.reduce_scatter_tensor(three[:1].clone(), three, ReduceOp.MIN), "complex"),
@@ -343,10 +358,12 @@ def test_refusals_name_the_cause_and_leave_the_group_usable(rank):
         (lambda: dist.all_gather_into_tensor(torch.ones(9).double(), x), "Double and another Float"),
         (lambda: dist.all_gather([x, x], x), "one for each of 3 ranks"),
         (lambda: dist.all_to_all_single(torch.ones(4), torch.ones(4)), "4 rows cannot be split"),
+        (lambda: dist.group.WORLD.reduce_scatter_tensor_coalesced(
+            [untouched, torch.ones(1).long()], [x, x.long()], average), "floating-point"),
         (lambda: dist.group.WORLD.broadcast(x, 3), "the root is 3"),
         (lambda: dist.isend(x, (rank + 1) % WORLD, tag=-1), "negative"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()
     dist.all_reduce(x)
-    check(x, torch.full((3,), 3.0))
+    check([x, untouched], [torch.full((3,), 3.0), torch.zeros(1)])

@@ -1,8 +1,11 @@
 """Futures with threads, asyncio, signals and the interpreter's exit."""
 
 import asyncio
+import contextlib
 import gc
+import multiprocessing
 import os
+import subprocess
 import threading
 import time
 import weakref
@@ -11,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import uvcoll
-from support import HANG, eventually, interrupt_soon, launch, program, resources, run
+from support import HANG, eventually, free_address, interrupt_soon, launch, program, resources, run
 
 
 @pytest.fixture
@@ -73,6 +76,44 @@ def test_a_receive_that_was_given_up_takes_no_message(pair):
     assert pair[0].recv(1).result(HANG) == 5
 
 
+@pytest.mark.parametrize("give_up", [
+    lambda future: future.wait(0), lambda future: pytest.raises(TimeoutError, future.result, 0),
+    lambda future: pytest.raises(TimeoutError, uvcoll.wait_any, [future], 0),
+])
+def test_a_message_that_came_just_too_late_goes_to_the_next_receive(pair, give_up):
+    comm, out = pair[0], np.zeros(3, int)
+    receives = [lambda: comm.recv(1), lambda: comm.recv(1, out=out), comm.recv_any,
+                lambda: comm.recv_any(out=out)]
+    for first in receives:
+        for second, wanted in zip(receives, ("array([1, 2])", "2", "Message(source=1, values="
+                                             "array([1, 2]))", "Received(source=1, count=2)")):
+            future = first()
+            give_up(future)
+            for tag, message in ((0, [1, 2]), (0, [3]), (1, [])):
+                pair[1].send(message, 0, tag)
+            comm.recv(1, tag=1).result()
+            del future
+            gc.collect()
+            out[:] = 0
+            assert repr(second().result(HANG)) == wanted
+            assert out.tolist() == [0, 0, 0] if "array" in wanted else out.tolist() == [1, 2, 0]
+            assert comm.recv(1).result(HANG).tolist() == [3]
+
+
+def test_asyncio_timeouts_lose_no_message():
+    async def rank(comm):
+        got = []
+        while comm.rank == 0 and len(got) != 200:
+            with contextlib.suppress(asyncio.TimeoutError):
+                got.append(await asyncio.wait_for(comm.recv(1), 0.001))
+        for number in range(200 * comm.rank):
+            await asyncio.sleep(0.001)
+            comm.send(number, 0)
+        return got
+
+    assert uvcoll.spawn(2, rank)[0] == list(range(200))
+
+
 def test_wait_any(pair):
     futures = [pair[0].recv(1, tag) for tag in range(3)]
     with pytest.raises(TimeoutError):
@@ -98,6 +139,38 @@ def test_callbacks_run_in_order_and_may_wait_for_each_other(pair):
     pair[0].barrier().add_done_callback(lambda _: last.set())
     pair[1].barrier(), pair[1].barrier()
     eventually(lambda: seen[-1] is True)
+
+
+def test_a_callback_that_waits_holds_up_only_the_next(pair):
+    release, threads = threading.Event(), []
+    pair[0].barrier().add_done_callback(lambda _: release.wait(HANG))
+    for _ in range(3000):  # At 100 ms each, they would outlast the guard against a hang.
+        pair[0].barrier().add_done_callback(threads.append)
+    for _ in range(3001):
+        pair[1].barrier()
+    eventually(lambda: len(threads) == 3000)
+    release.set()
+
+
+def test_a_callbacks_children_get_signals(pair):
+    status = []
+    pair[0].barrier().add_done_callback(
+        lambda _: status.append(subprocess.check_output(["cat", "/proc/self/status"], text=True)))
+    pair[1].barrier()
+    eventually(lambda: status)
+    assert "SigBlk:\t0000000000000000" in status[0]
+
+
+def test_a_spawned_rank_runs_its_callbacks(tmp_path):
+    def rank(comm):
+        if comm.rank == 0:
+            future = comm.recv(1)
+            future.add_done_callback(lambda _: (time.sleep(0.05), (tmp_path / "ran").touch()))
+        comm.barrier().result()
+        return future if comm.rank == 0 else comm.send(1, 0)
+
+    uvcoll.spawn(2, rank)
+    assert (tmp_path / "ran").exists()
 
 
 def test_what_a_callback_raises_is_reported(pair, monkeypatch):
@@ -174,6 +247,52 @@ def test_groups_that_are_dropped_close_by_themselves():
         eventually(lambda: resources() < before)
 
     uvcoll.spawn(3, rank)
+
+
+def test_a_dropped_group_does_not_time_out_on_those_who_go_on():
+    def rank(comm):
+        comm.set_timeout(None)
+        group = comm.split(0, 0).result()
+        if comm.rank == 2:
+            del group
+        for _ in range(120 if comm.rank < 2 else 0):
+            group.send(0, 1 - comm.rank)
+            group.recv(1 - comm.rank).result()
+            time.sleep(0.01)
+        comm.barrier().result()
+
+    uvcoll.spawn(3, rank, op_timeout=0.5)
+
+
+def test_a_rank_that_multiprocessing_has_forked_leaves_cleanly():
+    def rank(own, address):
+        comm = uvcoll.connect(own, 2, address)
+        if own == 1:
+            eventually(lambda: not os.path.exists(f"/proc/{ranks[0].pid}"))
+        assert comm.broadcast(7 * (1 - own), 0).result() == 7
+
+    address = free_address()
+    ranks = [multiprocessing.get_context("fork").Process(target=rank, args=(own, address))
+             for own in range(2)]
+    for process in ranks:
+        process.start()
+    for process in ranks:
+        process.join(HANG)
+        process.kill()
+    assert [process.exitcode for process in ranks] == [0, 0]
+
+
+def test_exit_handlers_of_any_age_may_await():
+    output, _ = launch(2, """
+        import asyncio, atexit, time
+        async def last():
+            time.sleep(0.1 * comm.rank)
+            print(await comm.all_reduce(1))
+        atexit.register(lambda: asyncio.run(last()))
+        import uvcoll
+        comm = uvcoll.init()
+    """)
+    assert output.split() == ["2", "2"]
 
 
 def test_a_forked_child_neither_uses_nor_harms_the_job():

@@ -6,18 +6,12 @@ import os
 import pickle
 import re
 import signal
-import socket
 import time
 from pathlib import Path
 
 import pytest
 import uvcoll
-from support import HANG, interrupt_soon, launch, program, resources, run
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"127.0.0.1:{server.getsockname()[1]}"
+from support import HANG, free_address, interrupt_soon, launch, program, resources, run
 
 
 def test_spawn_returns_any_result_by_rank():

@@ -4,13 +4,12 @@ import contextlib
 import functools
 import json
 import os
-import socket
 import sys
 import unittest
 
 import pytest
 import training
-from support import BIN, HANG, SOURCE, run, torch_ranks
+from support import BIN, HANG, SOURCE, free_address, run, torch_ranks
 
 sys.path.append(str(SOURCE / "tests/cluster"))
 from hosts import Cluster  # noqa: E402
@@ -38,8 +37,7 @@ def check_output(output):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
+    return free_address().split(":")[1]
 
 
 @pytest.mark.parametrize("world", [2, 3])

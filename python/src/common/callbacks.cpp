@@ -2,14 +2,17 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <csignal>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <uvcoll/errors.hpp>
 
 #include "base/clock.hpp"
 #include "base/log.hpp"
 #include "base/thread.hpp"
+#include "common/interpreter.hpp"
 #include "common/per_process.hpp"
 
 namespace uvcoll::python {
@@ -24,6 +27,7 @@ constexpr auto longest_idle = 200ms;
 constexpr auto time_to_finish = 1s;
 
 thread_local constinit bool runs_callbacks = false;
+constinit bool holds_gil = false;
 
 class CallbackThreads {
  public:
@@ -71,29 +75,35 @@ class CallbackThreads {
   Callback take(std::unique_lock<std::mutex>& lock) {
     const auto idle_until = Clock::now() + longest_idle;
     while (has_work() || (enders_ == 0 && Clock::now() < idle_until)) {
-      const auto next_turn = running_ == 0 ? Clock::time_point() : turn_began_ + longest_turn;
-      if (has_work() && (!urgent_.empty() || Clock::now() >= next_turn)) {
+      if (has_work() && (!urgent_.empty() || Clock::now() >= next_turn_)) {
         auto& queue = urgent_.empty() ? in_order_ : urgent_;
         Callback next = std::exchange(queue.front(), nullptr);
         queue.pop_front();
         return next;
       }
-      changed_.wait_until(lock, has_work() ? next_turn : idle_until);
+      changed_.wait_until(
+          lock, has_work() ? std::min(next_turn_, Clock::now() + longest_turn) : idle_until);
     }
     return nullptr;
   }
 
   void run() {
     runs_callbacks = true;
+    sigset_t none;
+    ::sigemptyset(&none);
+    ::pthread_sigmask(SIG_SETMASK, &none, nullptr);  // A callback's children would inherit them.
+
     std::unique_lock lock(mutex_);
     while (Callback callback = take(lock)) {
       --spare_;
       ++running_;
-      turn_began_ = Clock::now();
+      const std::uint64_t turn = ++turns_;
+      next_turn_ = Clock::time_point::max();
       keep_one_spare();
       lock.unlock();
-      std::exchange(callback, nullptr)();
+      run_in_turn(std::exchange(callback, nullptr), turn);
       lock.lock();
+      if (turn == turns_) next_turn_ = {};
       --running_;
       ++spare_;
     }
@@ -101,11 +111,21 @@ class CallbackThreads {
     changed_.notify_all();
   }
 
+  /// The wait for the GIL is not the callback's own time.
+  void run_in_turn(Callback callback, std::uint64_t turn) {
+    std::optional<GilHeld> gil;
+    if (holds_gil) gil.emplace();
+    if (const std::lock_guard lock(mutex_); turn == turns_)
+      next_turn_ = Clock::now() + longest_turn;
+    std::exchange(callback, nullptr)();
+  }
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Callback> in_order_;
   std::deque<Callback> urgent_;
-  Clock::time_point turn_began_;
+  std::uint64_t turns_ = 0;
+  Clock::time_point next_turn_;
   int running_ = 0;
   int spare_ = 0;
   int enders_ = 0;
@@ -117,6 +137,8 @@ class CallbackThreads {
 void run_callback(Callback callback, bool urgent) noexcept {
   per_process<CallbackThreads>().add(std::move(callback), urgent);
 }
+
+void run_callbacks_with_gil() noexcept { holds_gil = true; }
 
 bool is_callback_thread() noexcept { return runs_callbacks; }
 

@@ -13,6 +13,9 @@ using Callback = std::function<void()>;
 /// after a while, or at once if it is `urgent`. Each is destroyed on the thread that ran it.
 void run_callback(Callback callback, bool urgent) noexcept;
 
+/// For a module whose callbacks hold Python's objects. Call it when the module is loaded.
+void run_callbacks_with_gil() noexcept;
+
 [[nodiscard]] bool is_callback_thread() noexcept;
 
 // These two give callbacks a moment to finish, so the caller must not hold the GIL.

@@ -23,10 +23,16 @@ bool may_leave(const Comm& comm) {
   return handle.group().may_leave();
 }
 
+/// The others may have any amount of work left, and a close that timed out would fail their job.
+Future<void> close_patiently(Comm& comm) {
+  comm.set_timeout({});
+  return comm.close();
+}
+
 /// Errors are left to the last `Comm`'s destructor, which logs those that nobody has seen.
 void close_all(const Comms& comms, void (*between_waits)()) {
   std::vector<Future<void>> closes;
-  for (const auto& comm : comms) closes.push_back(comm->close());
+  for (const auto& comm : comms) closes.push_back(close_patiently(*comm));
   const auto deadline = detail::Clock::now() + time_for_peers_to_close;
   for (std::size_t i = 0; i != comms.size(); ++i) {
     const auto may_stop = [&] { return detail::Clock::now() >= deadline && may_leave(*comms[i]); };
@@ -48,17 +54,20 @@ class OpenGroups {
     comms_.push_back(comm);
   }
 
- private:
-  static void close_at_exit(int status, void* argument) try {
-    auto& self = *static_cast<OpenGroups*>(argument);
-    if (status != 0 || self.forks_ != detail::fork_count()) return;
+  void close() try {
+    if (forks_ != detail::fork_count()) return;
     Comms open;
-    for (const std::lock_guard lock(self.mutex_); const auto& known : self.comms_) {
+    for (const std::lock_guard lock(mutex_); const auto& known : std::exchange(comms_, {})) {
       if (auto comm = known.lock()) open.push_back(std::move(comm));
     }
     detail::leak(open);
     close_all(open, [] {});
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): the exit has interrupted a call.
+  }
+
+ private:
+  static void close_at_exit(int status, void* self) {
+    if (status == 0) static_cast<OpenGroups*>(self)->close();
   }
 
   const unsigned forks_ = detail::fork_count();
@@ -80,7 +89,7 @@ Group::~Group() {
   }
   try {
     PostedCall close;
-    close.adopt(comm_->close());
+    close.adopt(close_patiently(*comm_));
     close.let_go([this] { return std::move(comm_); });
   } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): this is a forked child.
   }
@@ -88,6 +97,11 @@ Group::~Group() {
 
 bool Group::has_thread() const {
   return detail::GroupHandle::of(*comm_).runtime()->state.tuned.progress == Progress::thread;
+}
+
+void Group::leave_all() {
+  per_process<OpenGroups>().close();
+  detail::leave_running_jobs({});
 }
 
 void Group::shut_down(std::initializer_list<const Group*> groups) {

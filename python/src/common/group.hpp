@@ -26,6 +26,9 @@ class Group {
   /// GIL.
   static void shut_down(std::initializer_list<const Group*> groups);
 
+  /// What an exit with status 0 does, for a process that is about to call `_exit`.
+  static void leave_all();
+
  private:
   std::shared_ptr<Comm> comm_;
 };

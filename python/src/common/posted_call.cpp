@@ -4,6 +4,7 @@
 
 #include "base/clock.hpp"
 #include "common/interpreter.hpp"
+#include "engine/validation.hpp"
 #include "loop/group_handle.hpp"
 
 namespace uvcoll::python {
@@ -57,6 +58,10 @@ bool wait_in_stretches(Timeout timeout, WaitFor wait_for) {
 
 std::string_view call_name(detail::Kind kind) noexcept { return detail::name_of(kind); }
 
+void PostedCall::check(const Comm& comm, const detail::Call& call) {
+  detail::validate(call, comm.rank(), comm.world());
+}
+
 void PostedCall::post(Comm& comm, const detail::Call& call,
                       std::unique_ptr<detail::Storage> storage) {
   auto posted = detail::GroupHandle::of(comm).post(call, std::move(storage));
@@ -89,11 +94,13 @@ std::size_t PostedCall::wait_any(std::span<PostedCall* const> calls, Timeout tim
   std::vector<const detail::Pending*> inputs;
   inputs.reserve(calls.size());
   for (const PostedCall* call : calls) inputs.push_back(&call->pending_);
+  for (PostedCall* call : calls) call->given_up_ = true;
   std::size_t first = 0;
   wait_in_stretches(timeout, [&](auto limit) {
     first = detail::Pending::wait_any(inputs, limit);
     return first != calls.size();
   });
+  if (first != calls.size()) calls[first]->ready_ = true;
   return first;
 }
 

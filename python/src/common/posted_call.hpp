@@ -26,6 +26,12 @@ class PostedCall {
   PostedCall(const PostedCall&) = delete;
   PostedCall& operator=(const PostedCall&) = delete;
 
+  /// For a call that no other thread is using.
+  void take_over(PostedCall& other) noexcept { pending_ = std::move(other.pending_); }
+
+  /// Throws what `post` would, for a bad call.
+  static void check(const Comm& comm, const detail::Call& call);
+
   /// It may be repeated for collectives of one group, which end in order. The last stands for all.
   void post(Comm& comm, const detail::Call& call,
             std::unique_ptr<detail::Storage> storage = nullptr);
@@ -51,6 +57,9 @@ class PostedCall {
     return ready_.load(std::memory_order_acquire);
   }
 
+  /// Whether a wait for it has ended without it, and nobody has seen it finish since.
+  [[nodiscard]] bool was_given_up() const noexcept { return given_up_ && !is_known_ready(); }
+
   /// Of a call that has finished: what it received, or its error.
   [[nodiscard]] Received result() const { return pending_.peek(); }  // NOLINT(*-nodiscard)
 
@@ -73,7 +82,7 @@ class PostedCall {
   std::vector<detail::Pending> earlier_;
   detail::Pending pending_;
   std::atomic<bool> ready_ = false;
-  std::atomic<bool> given_up_ = false;  // The last wait for it ran out, or was interrupted.
+  std::atomic<bool> given_up_ = false;
 };
 
 }  // namespace uvcoll::python

@@ -25,14 +25,6 @@ Op op_named(nb::handle op, const Argument& argument) {
 
 }  // namespace
 
-nb::object new_future(nb::handle comm) {
-  static const nb::handle type = nb::type<PyFuture>();
-  nb::object future = nb::inst_alloc(type);
-  new (nb::inst_ptr<PyFuture>(future)) PyFuture(nb::borrow(comm));
-  nb::inst_mark_ready(future);
-  return future;
-}
-
 nb::object as_value(const NdArray& array) {
   return array.shape().empty() ? nb::object(array.object()[nb::tuple()]) : array.object();
 }

@@ -30,6 +30,7 @@ class CallBuilder {
   [[nodiscard]] int rank() const { return comm_.rank(); }
   [[nodiscard]] bool is_root() const { return rank() == call.peer; }
   [[nodiscard]] Argument argument(std::string_view name) const { return {name_, name}; }
+  [[nodiscard]] PyFuture& future() const { return future_; }
   void rename(std::string_view name) { name_ = name; }
 
   /// These check an argument. The first array gives the call its type, and the others must have it.
@@ -75,9 +76,6 @@ class CallBuilder {
   const void* staging_ = nullptr;
   std::vector<View> staged_for_;
 };
-
-/// A new `uvcoll.Future`, made where it will live.
-nb::object new_future(nb::handle comm);
 
 /// The array, or for one of no dimensions its value.
 nb::object as_value(const NdArray& array);

@@ -21,6 +21,8 @@ class PyComm {
   [[nodiscard]] Comm& get() const noexcept { return group_->comm(); }
   [[nodiscard]] bool has_thread() const { return group_->has_thread(); }
 
+  nb::list unread;  // See `uvcoll/_unread.py`.
+
  private:
   std::shared_ptr<Group> group_;
 };

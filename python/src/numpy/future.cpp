@@ -15,15 +15,6 @@ namespace {
 
 using namespace nb::literals;
 
-/// For Python's objects, whose last owner may be a thread that does not hold the GIL.
-template <class T>
-std::shared_ptr<T> share_among_threads(T objects) {
-  return {new T(std::move(objects)), [](T* held) {
-            const GilHeld gil;
-            delete held;
-          }};
-}
-
 Timeout timeout_of(std::optional<double> seconds) {
   if (!seconds) return std::nullopt;
   if (std::isnan(*seconds)) throw UsageError("the timeout is NaN; None means no limit");
@@ -40,11 +31,46 @@ void call_back(nb::handle callback, nb::handle future) noexcept {
 
 }  // namespace
 
+nb::object new_future(nb::handle comm) {
+  static const nb::handle type = nb::type<PyFuture>();
+  nb::object future = nb::inst_alloc(type);
+  new (nb::inst_ptr<PyFuture>(future)) PyFuture(nb::borrow(comm));
+  nb::inst_mark_ready(future);
+  return future;
+}
+
 PyFuture::~PyFuture() {
+  if (receive && call.was_given_up()) {
+    const nb::error_scope being_raised;
+    try {
+      const nb::object heir = new_future(kept.comm);
+      PyFuture& future = *nb::inst_ptr<PyFuture>(heir);
+      future.call.take_over(call);
+      future.kept = std::move(kept);
+      future.make_value = std::move(make_value);
+      future.receive = receive;
+      future.give_up();
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("uvcoll.Future");
+    } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): this is a forked child.
+    }
+  }
   call.let_go([this] {
     kept.comm.reset();  // Or the group would stay open for a receive that nobody can take.
-    return share_among_threads(std::pair(std::move(kept), std::move(make_value)));
+    return std::make_shared<std::pair<Kept, decltype(make_value)>>(std::move(kept),
+                                                                   std::move(make_value));
   });
+}
+
+void PyFuture::give_up() {
+  if (!receive || result_ || !kept.comm || call.cancel()) return;
+  const nb::object comm = std::move(kept.comm);  // Its list is about to hold this future.
+  const nb::object take = nb::cpp_function(
+      [future = nb::find(this)] { return nb::inst_ptr<PyFuture>(future)->value(std::nullopt); });
+  nb::cast<PyComm&>(comm).unread.append(nb::module_::import_("uvcoll._unread")
+                                            .attr("Unread")(take, call.poll(), receive->source,
+                                                            receive->tag,
+                                                            kept.value ? kept.value : nb::none()));
 }
 
 bool PyFuture::wait(std::optional<double> timeout) {
@@ -55,6 +81,11 @@ bool PyFuture::wait(std::optional<double> timeout) {
 }
 
 nb::object PyFuture::result(std::optional<double> timeout) {
+  if (!kept.comm) throw CancelledError("the receive was cancelled with the task that awaited it");
+  return value(timeout);
+}
+
+nb::object PyFuture::value(std::optional<double> timeout) {
   if (result_) return result_;
   if (!wait(timeout)) {
     throw TimeoutError(fmt::format("the call has not finished within {} s, and goes on", *timeout));
@@ -71,9 +102,9 @@ void PyFuture::add_done_callback(nb::callable callback) {
     callback(nb::find(this));
     return;
   }
-  call.when_done([held = share_among_threads(std::pair(std::move(callback), nb::find(this)))] {
-    const GilHeld gil;
-    call_back(held->first, held->second);
+  call.when_done([callback = std::move(callback), self = nb::find(this)] {
+    nb::inst_ptr<PyFuture>(self)->call.poll();  // So it no longer counts as given up.
+    call_back(callback, self);
   });
 }
 
@@ -111,8 +142,9 @@ void PyFuture::bind(nb::module_& module) {
       .def("add_done_callback", &PyFuture::add_done_callback, "fn"_a,
            "Calls `fn(future)` on another thread once the call has finished; or here and now, if "
            "it has.")
+      .def("_give_up", &PyFuture::give_up)
       .def("__await__", [](PyFuture& self) {
-        const bool has_thread = nb::cast<PyComm&>(self.kept.comm).has_thread();
+        const bool has_thread = self.kept.comm && nb::cast<PyComm&>(self.kept.comm).has_thread();
         return support("await_result")(nb::find(self), has_thread).attr("__await__")();
       });
   module.def("wait_any", &PyFuture::wait_any, "futures"_a, "timeout"_a = nb::none(),

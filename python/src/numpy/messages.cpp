@@ -1,5 +1,7 @@
 // The sends and receives of `uvcoll.Comm`.
 
+#include <uvcoll/promise.hpp>
+
 #include "numpy/call_builder.hpp"
 
 namespace uvcoll::python {
@@ -17,33 +19,54 @@ nb::object send(Self self, nb::handle x, int dst, int tag) {
   return builder.post({.shape = in.shape()});
 }
 
-nb::object receive(CallBuilder& builder, nb::handle out) {
-  const bool from_any = builder.call.kind == Kind::recv_any;
-  if (out.is_none()) {
+/// A future for a message that an earlier receive has left, if one fits.
+nb::object take_unread(const Self& self, PyFuture::Receive wanted, const NdArray& room) {
+  if (self.p->unread.size() == 0) return {};
+  nb::object value = nb::module_::import_("uvcoll._unread")
+                         .attr("take_unread")(self.p->unread, wanted.source, wanted.tag,
+                                              room ? room.object() : nb::none());
+  if (value.is_none()) return {};
+  nb::object result = new_future(self.h);
+  PyFuture& future = *nb::inst_ptr<PyFuture>(result);
+  Promise<> done;
+  done.set_value();
+  future.call.adopt(done.get_future());
+  future.kept.value = std::move(value);
+  return result;
+}
+
+nb::object receive(const Self& self, Kind kind, int src, int tag, nb::handle out) {
+  CallBuilder builder(self, kind, src, tag);
+  const bool from_any = kind == Kind::recv_any;
+  const NdArray room = out.is_none() ? NdArray() : builder.output(out);
+  PostedCall::check(self.p->get(), builder.call);
+  const PyFuture::Receive wanted{from_any ? PyFuture::Receive::any_source : src, tag};
+  if (nb::object unread = take_unread(self, wanted, room)) return unread;
+
+  builder.future().receive = wanted;
+  if (room) {
+    builder.write(room);
+    builder.yield([from_any](Received received) {
+      return from_any ? support("Received")(received.source, received.count)
+                      : nb::int_(received.count);
+    });
+  } else {
     builder.call.element = {1, detail::any_type};
     builder.yield([&got = builder.write_new(), from_any](Received received) {
       const nb::object values =
           NdArray::over(got.data.get(), got.data, got.element, got.shape).object();
       return from_any ? support("Message")(received.source, values) : values;
     });
-  } else {
-    builder.write(builder.output(out), nb::none());
-    builder.yield([from_any](Received received) {
-      return from_any ? support("Received")(received.source, received.count)
-                      : nb::int_(received.count);
-    });
   }
   return builder.post();
 }
 
 nb::object recv(Self self, int src, int tag, nb::handle out) {
-  CallBuilder builder(self, Kind::recv, src, tag);
-  return receive(builder, out);
+  return receive(self, Kind::recv, src, tag, out);
 }
 
 nb::object recv_any(Self self, int tag, nb::handle out) {
-  CallBuilder builder(self, Kind::recv_any, 0, tag);
-  return receive(builder, out);
+  return receive(self, Kind::recv_any, 0, tag, out);
 }
 
 }  // namespace

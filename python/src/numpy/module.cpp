@@ -2,6 +2,7 @@
 
 #include "base/interrupt.hpp"
 #include "common/callbacks.hpp"
+#include "common/exit_functions.hpp"
 #include "common/interpreter.hpp"
 #include "numpy/comm.hpp"
 #include "numpy/future.hpp"
@@ -11,6 +12,7 @@ NB_MODULE(_core, module) {
   using namespace uvcoll::python;
   NdArray::import_numpy();
   nb::set_leak_warnings(false);  // The buffers of calls that outlast the interpreter are leaked.
+  run_callbacks_with_gil();
   uvcoll::detail::interrupt_check = check_signals;
 
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
@@ -21,10 +23,7 @@ NB_MODULE(_core, module) {
     } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): Python's is already raised.
     }
   });
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
-    const GilReleased released;
-    stop_callbacks();
-  }));
+  if (!add_exit_functions(module.ptr())) throw nb::python_error();
 
   module.attr("__version__") = UVCOLL_VERSION;
   PyFuture::bind(module);

@@ -29,8 +29,10 @@ Options options_from(const Settings& settings) {
 template <class Join>
 PyComm join_with(const Settings& settings, Join join) {
   const Options options = options_from(settings);
-  const GilReleased released;
-  return PyComm(join(options));
+  std::optional<GilReleased> released(std::in_place);
+  Comm comm = join(options);
+  released.reset();
+  return PyComm(std::move(comm));
 }
 
 PyComm init(const Settings& settings) { return join_with(settings, uvcoll::init); }

@@ -12,7 +12,9 @@ namespace uvcoll::python {
 namespace {
 
 Comm join(c10d::Store& store, int rank, int world, std::chrono::milliseconds timeout) try {
-  return connect(rank, world, StoreExchange(store, rank, world, timeout));
+  Options options = Options::from_env();
+  options.op_timeout = options.join_timeout = timeout;
+  return connect(rank, world, StoreExchange(store, rank, world, timeout), options);
 } catch (const Interrupted&) {
   throw_python_error();
 }
@@ -73,6 +75,7 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions& options, bool names_a
       options.timeout == c10d::kUnsetTimeout ? timeout_.load() : options.timeout;
   monitored_barrier(monitor_.comm(), timeout, names_all);
 } catch (const Interrupted&) {
+  group_.comm().abort("it was interrupted in monitored_barrier");  // That cannot be taken up again.
   throw_python_error();
 }
 

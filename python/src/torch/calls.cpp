@@ -83,7 +83,7 @@ WorkPtr Backend::start(const Work::Description& description, Milliseconds timeou
 WorkPtr Backend::start(const Work::Description& description, Milliseconds timeout,
                        std::span<TensorCall> calls) {
   return start(description, timeout, [&](Work& work) {
-    for (TensorCall& call : calls) call.post(group_.comm(), work.call, work.kept);
+    TensorCall::post_all(calls, group_.comm(), work.call, work.kept);
   });
 }
 

@@ -3,7 +3,7 @@
 #include <pybind11/chrono.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "common/callbacks.hpp"
+#include "common/exit_functions.hpp"
 #include "common/interpreter.hpp"
 #include "torch/backend.hpp"
 
@@ -27,10 +27,7 @@ PYBIND11_MODULE(_torch, module) {
       raise_in_python(error);
     }
   });
-  pybind11::module_::import("atexit").attr("register")(pybind11::cpp_function([] {
-    const GilReleased released;
-    stop_callbacks();
-  }));
+  if (!add_exit_functions(module.ptr())) throw pybind11::error_already_set();
 
   module.def("create",
              [](const c10::intrusive_ptr<c10d::Store>& store, int rank, int world,

@@ -103,7 +103,8 @@ void post_sparse_all_reduce(Comm& comm, Work& work, const at::Tensor& tensor,
   }
   if (!tensor.is_cpu()) refuse(detail::Kind::all_reduce, "the tensor is not on the CPU");
 
-  const at::Tensor& packed = work.kept.emplace_back(pack(tensor));
+  const at::Tensor packed = pack(tensor);
+  work.kept.push_back(packed.storage());
   auto storage = std::make_unique<ReceivedArray>();
   work.epilogue = [&gathered = *storage, tensor, averages] {
     const c10::InferenceMode as_it_was_made(tensor.is_inference());

@@ -118,17 +118,22 @@ std::size_t TensorCall::admit(at::TensorList tensors) {
   return count;
 }
 
+/// The storages, since `tensor.data = other` would free one.
+void TensorCall::keep(at::TensorList tensors) {
+  for (const at::Tensor& tensor : tensors) kept_.push_back(tensor.storage());
+}
+
 std::byte* TensorCall::new_staging(std::size_t count) {
   const auto bytes = static_cast<std::int64_t>(count * call.element.bytes);
   const auto options = at::TensorOptions(at::kCPU).dtype(at::kByte);
   return static_cast<std::byte*>(
-      kept_.emplace_back(at::empty({bytes}, options)).mutable_data_ptr());
+      kept_.emplace_back(at::empty({bytes}, options).storage()).mutable_data());
 }
 
 TensorCall& TensorCall::read(at::TensorList tensors) {
   const std::size_t count = admit(tensors);
   if (is_one_block(tensors)) {
-    kept_.append(tensors.begin(), tensors.end());
+    keep(tensors);
     call.in = {tensors.front().const_data_ptr(), count};
     return *this;
   }
@@ -142,7 +147,7 @@ TensorCall& TensorCall::read(at::TensorList tensors) {
 
 TensorCall& TensorCall::write(at::TensorList tensors) {
   const std::size_t count = admit(tensors);
-  kept_.append(tensors.begin(), tensors.end());
+  keep(tensors);
   for (const at::Tensor& tensor : tensors) tensor.mutable_data_ptr();
   if (is_one_block(tensors)) {
     call.out = {tensors.front().mutable_data_ptr(), count};
@@ -202,16 +207,20 @@ void TensorCall::separate(int rank) {
   call.in.data = std::memcpy(new_staging(call.in.count), call.in.data, call.in.count * width);
 }
 
-void TensorCall::post(Comm& comm, PostedCall& posted, std::vector<at::Tensor>& kept) {
-  separate(comm.rank());
-  kept.insert(kept.end(), std::make_move_iterator(kept_.begin()),
-              std::make_move_iterator(kept_.end()));
-  if (send_counts || recv_counts) {
-    posted.post(comm, call.with({.send_counts = send_counts, .recv_counts = recv_counts}));
-  } else {
-    posted.post(comm, call);
+void TensorCall::post_all(std::span<TensorCall> calls, Comm& comm, PostedCall& posted,
+                          std::vector<c10::Storage>& kept) {
+  for (TensorCall& each : calls) {
+    each.separate(comm.rank());
+    if (calls.size() > 1)
+      each.use([&](const detail::Call& call) { PostedCall::check(comm, call); });
   }
-  if (!staged_for_.empty()) posted.unpack_when_done(call.out.data, std::move(staged_for_));
+  for (TensorCall& each : calls) {
+    kept.insert(kept.end(), std::make_move_iterator(each.kept_.begin()),
+                std::make_move_iterator(each.kept_.end()));
+    each.use([&](const detail::Call& call) { posted.post(comm, call); });
+    if (each.staged_for_.empty()) continue;
+    posted.unpack_when_done(each.call.out.data, std::move(each.staged_for_));
+  }
 }
 
 }  // namespace uvcoll::python

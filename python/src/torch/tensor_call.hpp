@@ -33,8 +33,9 @@ class TensorCall {
   /// Reads the operands of `op`.
   TensorCall& reduce(at::TensorList tensors, const c10d::ReduceOp& op);
 
-  /// Posts it, and adds what must live until it ends to `kept`.
-  void post(Comm& comm, PostedCall& posted, std::vector<at::Tensor>& kept);
+  /// Posts all or none, and adds what must live until they end to `kept`.
+  static void post_all(std::span<TensorCall> calls, Comm& comm, PostedCall& posted,
+                       std::vector<c10::Storage>& kept);
 
   detail::Call call;
   std::optional<Counts> send_counts;
@@ -43,13 +44,20 @@ class TensorCall {
  private:
   /// Checks the tensors, and returns how many elements they have.
   std::size_t admit(at::TensorList tensors);
+  void keep(at::TensorList tensors);
   std::byte* new_staging(std::size_t count);
   /// Copies the input if it overlaps the output other than as the library allows, which is with
   /// one as the chunk of `rank` in the other.
   void separate(int rank);
 
+  template <class Use>
+  void use(Use with_counts) const {
+    const detail::CallLists lists{.send_counts = send_counts, .recv_counts = recv_counts};
+    with_counts(send_counts || recv_counts ? call.with(lists) : call);
+  }
+
   at::ScalarType type_ = at::ScalarType::Undefined;
-  c10::SmallVector<at::Tensor, 2> kept_;
+  c10::SmallVector<c10::Storage, 2> kept_;
   std::vector<View> staged_for_;
 };
 

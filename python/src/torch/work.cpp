@@ -24,7 +24,7 @@ Work::Work(int rank, std::uint64_t sequence, const Description& description)
     : Work(rank, sequence, description, is_profiling()) {}
 
 Work::~Work() {
-  call.let_go([this] { return std::make_shared<std::vector<at::Tensor>>(std::move(kept)); });
+  call.let_go([this] { return std::make_shared<std::vector<c10::Storage>>(std::move(kept)); });
 }
 
 void Work::start() {
@@ -45,6 +45,9 @@ void Work::complete() {
   } catch (...) {
     error = std::current_exception();
   }
+  // `finish` would run it under the mutex, and it may take the GIL.
+  if (const auto end_of_record = std::exchange(recordFunctionEndCallback_, nullptr))
+    end_of_record();
   finish(error);
 
   std::unique_lock lock(mutex_);

@@ -40,7 +40,7 @@ class Work final : public c10d::Work {
   [[nodiscard]] std::uint64_t getSequencenumber() const override { return sequence_; }
 
   PostedCall call;
-  std::vector<at::Tensor> kept;
+  std::vector<c10::Storage> kept;
   /// What is left to do with tensor operations, which the library's thread must not run.
   std::function<void()> epilogue;
 
