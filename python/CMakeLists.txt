@@ -3,7 +3,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind 2.2 CONFIG REQUIRED)
+find_package(nanobind 2.4 CONFIG REQUIRED)
 
 # Each module as one file, since its time goes into parsing the headers.
 set(CMAKE_UNITY_BUILD ON)

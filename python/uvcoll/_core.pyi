@@ -1,10 +1,9 @@
 from collections.abc import Callable, Generator, Sequence
 from datetime import timedelta
 from types import TracebackType
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 from numpy.typing import NDArray
-from typing_extensions import TypeAlias
 
 from ._support import Memory, Message, Received
 

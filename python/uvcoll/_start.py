@@ -6,7 +6,7 @@ import pickle
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, NamedTuple, TypeVar, Union
+from typing import Any, NamedTuple, TypeVar
 
 from . import _core
 from ._core import Comm
@@ -44,7 +44,7 @@ def init(**options: object) -> Comm:
 def connect(
     rank: int,
     world: int,
-    where: Union[Rendezvous, str, Callable[[str], Iterable[str]]],
+    where: Rendezvous | str | Callable[[str], Iterable[str]],
     **options: object,
 ) -> Comm:
     """Makes a new job with no launcher.
@@ -78,7 +78,7 @@ def _flush_output() -> None:
             stream.flush()
 
 
-def _run_rank(fn: Callable[[Comm], Any], comm: Comm) -> Union[bytes, tuple[str, str]]:
+def _run_rank(fn: Callable[[Comm], Any], comm: Comm) -> bytes | tuple[str, str]:
     try:
         result = fn(comm)
         if isinstance(result, _core.Future):
@@ -98,7 +98,7 @@ def _run_rank(fn: Callable[[Comm], Any], comm: Comm) -> Union[bytes, tuple[str, 
         _flush_output()
 
 
-def spawn(world: int, fn: Callable[[Comm], Union[T, Awaitable[T]]], **options: object) -> list[T]:
+def spawn(world: int, fn: Callable[[Comm], T | Awaitable[T]], **options: object) -> list[T]:
     """Forks `world` processes that each run `fn(comm)`, and returns their results by rank.
 
     Results are pickled, and `fn` is not. It may be a coroutine function, or return a Future. The

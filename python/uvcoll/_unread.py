@@ -19,12 +19,12 @@ class Unread:
     """`take` waits for the receive, which has been matched, and returns what it yields."""
 
     def __init__(
-        self, take: Callable[[], Any], is_done: bool, source: int, tag: int, out: NDArray[Any] | None
+        self, take: Callable[[], Any], done: bool, source: int, tag: int, out: NDArray[Any] | None
     ) -> None:
         self.tag = tag
         self._take, self._source, self._out = take, source, out
         self._message: Message | None = None
-        if is_done:  # The program is about to get `out` back.
+        if done:  # The program is about to get `out` back.
             with contextlib.suppress(Error):
                 self.message()
 

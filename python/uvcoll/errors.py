@@ -1,7 +1,7 @@
 """The errors that uvcoll raises. All but UsageError and CancelledError fail the whole job."""
 
 import builtins
-from typing import Any, Optional
+from typing import Any
 
 
 class Error(RuntimeError):
@@ -42,7 +42,7 @@ class PeerError(Error):
 class RankError(Error):
     """From `spawn`: `rank` failed first, and the other ranks' calls failed with `cause`."""
 
-    def __init__(self, message: str, rank: int, cause: Optional[Error] = None) -> None:
+    def __init__(self, message: str, rank: int, cause: Error | None = None) -> None:
         super().__init__(message)
         self.rank = rank
         self.cause = cause

@@ -80,7 +80,8 @@ def test_types_and_shapes_travel(comm):
             x = values(comm.rank, shape, dtype)
             check(comm.all_reduce(x).result(),
                   np.asarray(functools.reduce(np.add, everyones(shape, dtype))))
-            check(comm.broadcast(x if comm.rank == 1 else None, 1).result(), values(1, shape, dtype))
+            check(comm.broadcast(x if comm.rank == 1 else None, 1).result(),
+                  values(1, shape, dtype))
             sent = comm.send(x, right)
             check(comm.recv(left).result(), values(left, shape, dtype))
             assert sent.result() is None
@@ -105,7 +106,7 @@ def test_calls_without_out(comm):
     check(comm.reduce_scatter(x, counts=[0, 6, 1]).result(), np.split(total, [0, 6])[rank])
     check(comm.inclusive_scan(x).result(), sum(all_x[:rank + 1]))
     check(comm.exclusive_scan(x).result(), sum(all_x[:rank], np.zeros_like(x)))
-    check(comm.exclusive_scan(np.array([True]), "min").result().view(np.uint8), np.ones(1, np.uint8))
+    assert comm.exclusive_scan([True], "min").result().tobytes() == b"\1"
     check(comm.all_to_all(x[:6]).result(),
           np.concatenate([part[2 * rank:2 * rank + 2] for part in all_x]))
     check(comm.all_to_all(x[:3], send_counts=[0, 1, 2], recv_counts=np.full(WORLD, rank)).result(),
@@ -195,7 +196,7 @@ def test_messages(comm):
         comm.send(np.full((2, comm.rank), comm.rank), 0, tag=5).result()
         comm.send([comm.rank, 7], 0, tag=6).result()
         return
-    for source, got in sorted((comm.recv_any(5).result() for _ in range(2)), key=lambda m: m.source):
+    for source, got in sorted(comm.recv_any(5).result() for _ in range(2)):
         check(got, np.full((2, source), source))
     grid = np.full((3, 2), -1)
     received = comm.recv_any(tag=6, out=grid[:, 1]).result()
@@ -236,7 +237,7 @@ def test_records_and_dates_move(comm):
         def of(rank):
             return np.full(2, rank).astype(dtype)
 
-        check(comm.all_gather(of(comm.rank)).result(), np.concatenate([of(r) for r in range(WORLD)]))
+        check(comm.all_gather(of(comm.rank)).result(), np.concatenate([of(0), of(1), of(2)]))
         check(comm.broadcast(of(comm.rank), 1).result(), of(1))
         comm.send(of(2), comm.rank)
         check(comm.recv(comm.rank).result().view(of(0).dtype), of(2))

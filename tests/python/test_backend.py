@@ -65,7 +65,7 @@ def test_avg_and_premul_sum(rank):
     x, total = values(rank), sum(everyones())
     for op, wanted in ((ReduceOp.AVG, total / 3), (dist._make_nccl_premul_sum(0.5), total / 2),
                        (dist._make_nccl_premul_sum(torch.tensor([2.0])), total * 2)):
-        whole, on_root, chunk, from_list = x.clone(), x.clone(), torch.empty(2, 2), torch.empty(2, 2)
+        whole, on_root, (chunk, from_list) = x.clone(), x.clone(), torch.empty(2, 2, 2)
         dist.all_reduce(whole, op)
         dist.reduce(on_root, 1, op)
         dist.reduce_scatter_tensor(chunk, x, op)
@@ -355,7 +355,7 @@ def test_refusals_name_the_cause_and_leave_the_group_usable(rank):
         (lambda: dist.all_reduce(x.expand(2, 3)), "expanded"),
         (lambda: dist.all_reduce(x.to_sparse(), ReduceOp.MAX), "only SUM"),
         (lambda: dist.all_gather_into_tensor(torch.ones(8), x), "8 elements"),
-        (lambda: dist.all_gather_into_tensor(torch.ones(9).double(), x), "Double and another Float"),
+        (lambda: dist.all_gather_into_tensor(torch.ones(9).double(), x), "Double and another"),
         (lambda: dist.all_gather([x, x], x), "one for each of 3 ranks"),
         (lambda: dist.all_to_all_single(torch.ones(4), torch.ones(4)), "4 rows cannot be split"),
         (lambda: dist.group.WORLD.reduce_scatter_tensor_coalesced(

@@ -66,7 +66,7 @@ def test_a_groups_timeout_fails_only_that_group(call):
     def rank(own):
         global short
         short = dist.new_group()
-        dist.distributed_c10d._set_pg_timeout(timedelta(milliseconds=200), short)
+        short.set_timeout(timedelta(milliseconds=200))
         if own == 0:
             with pytest.raises(uvcoll.TimeoutError, match="200 ms"):
                 call()

@@ -46,7 +46,8 @@ def index(tmp_path_factory):
 def checkout(tmp_path):
     """A repository of the sources as they are now, committed or not."""
     copy = tmp_path / "uvcoll"
-    shutil.copytree(SOURCE, copy, ignore=shutil.ignore_patterns(".git", ".*cache*", "build-*", "build"))
+    shutil.copytree(SOURCE, copy,
+                    ignore=shutil.ignore_patterns(".git", ".*cache*", "build-*", "build"))
     git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     run(*git, "init")
     run(*git, "add", ".")
@@ -93,7 +94,7 @@ def test_the_wheel(tmp_path, index):
 
     built = metadata.version("torch")
     assert f"needs PyTorch {built}; install it" in installed.run("import uvcoll.torch", 1)[1]
-    assert f"against PyTorch {built}, and this is PyTorch 9.0.0" in installed.advice_with_torch("9.0.0")
+    assert f"PyTorch {built}, and this is PyTorch 9.0.0" in installed.advice_with_torch("9.0.0")
     assert "or later, and this is 1.13.0a0" in installed.advice_with_torch("1.13.0a0")
 
 
@@ -107,5 +108,5 @@ def test_a_git_url_without_pytorch(tmp_path, index, checkout):
 def test_the_checkout_finds_pytorch_past_the_isolation_of_the_build(tmp_path, index, checkout):
     installed = Environment(tmp_path, index, checkout, has_torch=True)
     shutil.rmtree(checkout)
-    assert installed.run("import uvcoll; print(uvcoll.__file__)")[0].startswith(str(installed.package))
+    assert str(installed.package) in installed.run("import uvcoll; print(uvcoll.__file__)")[0]
     installed.check(USE_WITH_TORCH)

@@ -125,7 +125,7 @@ std::size_t PyFuture::wait_any(const std::vector<PyFuture*>& futures,
 }
 
 void PyFuture::bind(nb::module_& module) {
-  nb::class_<PyFuture>(module, "Future", nb::is_generic(), nb::is_weak_referenceable(),
+  nb::class_<PyFuture>(module, "Future", nb::is_generic(),
                        "The result of a call. Any thread may wait for it, and a coroutine may "
                        "await it. The call goes on if its future is dropped.")
       .def("result", &PyFuture::result, "timeout"_a = nb::none(),

@@ -21,7 +21,7 @@ nb::object send(Self self, nb::handle x, int dst, int tag) {
 
 /// A future for a message that an earlier receive has left, if one fits.
 nb::object take_unread(const Self& self, PyFuture::Receive wanted, const NdArray& room) {
-  if (self.p->unread.size() == 0) return {};
+  if (nb::len(self.p->unread) == 0) return {};
   nb::object value = nb::module_::import_("uvcoll._unread")
                          .attr("take_unread")(self.p->unread, wanted.source, wanted.tag,
                                               room ? room.object() : nb::none());

@@ -85,7 +85,8 @@ NdArray::NdArray(nb::object object, const Argument& argument) : object_(std::mov
     return type.kind == dtype->kind && type.element.bytes == element_.bytes;
   });
   // Types of other packages may have the kind and size of one of NumPy's.
-  if (known != known_types.end() && !PyArray_ISUSERDEF(array) && PyArray_ISNOTSWAPPED(array)) {
+  if (known != known_types.end() && dtype->type_num < NPY_USERDEF &&
+      dtype->byteorder != NPY_OPPBYTE) {
     element_ = known->element;
     return;
   }
