@@ -6,7 +6,7 @@ import pickle
 import sys
 import traceback
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, overload
 
 from . import _core
 from ._core import Comm
@@ -98,7 +98,15 @@ def _run_rank(fn: Callable[[Comm], Any], comm: Comm) -> bytes | tuple[str, str]:
         _flush_output()
 
 
-def spawn(world: int, fn: Callable[[Comm], T | Awaitable[T]], **options: object) -> list[T]:
+@overload
+def spawn(world: int, fn: Callable[[Comm], Awaitable[T]], **options: object) -> list[T]: ...
+
+
+@overload
+def spawn(world: int, fn: Callable[[Comm], T], **options: object) -> list[T]: ...
+
+
+def spawn(world: int, fn: Callable[[Comm], Any], **options: object) -> list[Any]:
     """Forks `world` processes that each run `fn(comm)`, and returns their results by rank.
 
     Results are pickled, and `fn` is not. It may be a coroutine function, or return a Future. The

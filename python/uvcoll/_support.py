@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from . import _core
 from .errors import UsageError
 
 if TYPE_CHECKING:
@@ -63,6 +64,19 @@ class Memory:
         return array
 
 
+def _from_dlpack(given: Any) -> NDArray[Any]:
+    if getattr(given, "is_neg", bool)():  # PyTorch exports such a view without its sign.
+        raise BufferError("it is a negative view; use resolve_neg()")
+    try:
+        return np.from_dlpack(given)
+    except (BufferError, RuntimeError):
+        if (bits := _core.bfloat16_bits(given)) is None:
+            raise
+    if (dtype := foreign_dtype(2, True)).name != "bfloat16":
+        raise BufferError("for bfloat16, install ml_dtypes")
+    return bits.view(dtype)
+
+
 def as_ndarray(given: Any, name: str, writes: bool) -> NDArray[Any]:
     """`given` is no NumPy array. What is to be written must be the same memory."""
     kind = type(given).__name__
@@ -72,7 +86,7 @@ def as_ndarray(given: Any, name: str, writes: bool) -> NDArray[Any]:
         raise UsageError(f"{name} is a str; encode it")
     try:
         if hasattr(given, "__dlpack__"):
-            return np.from_dlpack(given)
+            return _from_dlpack(given)
         if not isinstance(given, np.generic):
             with contextlib.suppress(TypeError):
                 return np.asarray(memoryview(given))

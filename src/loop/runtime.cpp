@@ -126,6 +126,12 @@ void Runtime::finish() {
   log(LogLevel::debug, "closed");
 }
 
+void Runtime::leave_now() {
+  Lock lock = this->lock();
+  abandon_calls();
+  stop(lock, std::nullopt);
+}
+
 void Runtime::abort(std::string_view reason) noexcept {
   const std::string deed = fmt::format("aborted the job{}{}", reason.empty() ? "" : ": ", reason);
   // Two jobs' reduction functions that abort each other's must not wait for each other's locks.

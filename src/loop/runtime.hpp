@@ -38,6 +38,8 @@ class Runtime final : public Executor, public RunningJob {
   /// Closes every group. Throws if the job has failed.
   void finish();
 
+  /// Gives up what is pending, and stops. Peers go on unless they need this rank.
+  void leave_now();
   bool leave(Ending ending) noexcept override;
   bool advance_close() noexcept override;
   void await_end(Ending ending) noexcept override;

@@ -8,6 +8,7 @@
 #include <uvcoll/detail/codec.hpp>
 
 #include "transport/shm/shm_link.hpp"
+#include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -251,6 +252,13 @@ void SystemNetwork::service(std::span<const Descriptor* const> ready) {
   tcp_.service();
   control_.service(ready);
   if (tcp_.wants_watching()) tcp_.service();  // Dials what offers have just asked for.
+}
+
+bool SystemNetwork::has_delivered() const {
+  return flushed() && std::ranges::all_of(connections_, [](const auto& entry) {
+           const TcpConnection& connection = *entry.second;
+           return !connection.socket || connection.blocked || is_acknowledged(*connection.socket);
+         });
 }
 
 void SystemNetwork::shut_down() {

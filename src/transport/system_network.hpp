@@ -79,6 +79,9 @@ class SystemNetwork final : public Network {
   }
   /// Whether something has yet to be sent.
   [[nodiscard]] bool flushed() const { return control_.flushed(); }
+  /// Whether the peers could still read all that was written, if this rank closed its links. The
+  /// kernel drops what a closed socket has yet to send, as soon as anything arrives on it.
+  [[nodiscard]] bool has_delivered() const;
   /// Whether `service` should be called now and then, even if no descriptor is ready.
   [[nodiscard]] bool needs_timer() const { return !flushed() || tcp_.busy(); }
   [[nodiscard]] bool lost_supervisor() const { return control_.lost_supervisor(); }

@@ -295,9 +295,9 @@ def test_groups_and_meshes(rank):
         x = torch.ones(1)
         dist.all_reduce(x, group=mesh[name].get_group())
         assert x == wanted and dist.get_backend(mesh[name].get_group()) == "uvcoll"
-    part = dist.group.WORLD.split_group([[2, 0], [1]][rank % 2], group_name=f"part{rank % 2}")
+    part = dist.group.WORLD.split_group([[0, 2], [1]][rank % 2], group_name=f"part{rank % 2}")
     x = torch.tensor([rank])
-    part.broadcast(x, 0).wait()
+    part.allreduce(x).wait()
     assert x == [2, 1, 2][rank]
 
 
@@ -337,6 +337,20 @@ def test_shared_memory(rank):
     mappings = (line.split() for line in open("/proc/self/maps"))
     assert [rights for span, rights, *_ in mappings
             if x.data_ptr() in range(*(int(end, 16) for end in span.split("-")))] == ["rw-s"]
+
+
+def test_tensors_in_the_numpy_api():
+    def rank(comm):
+        for dtype in (torch.float32, torch.bfloat16):
+            grid = torch.ones(3, 2, dtype=dtype)
+            comm.all_reduce(grid[:, 0], out=grid[:, 1]).result()
+            assert grid.tolist() == [[1, 2]] * 3
+        for tensor, message in ((torch.ones(1, requires_grad=True), "detach"),
+                                (torch.tensor([1j]).conj().imag, "negative view")):
+            with pytest.raises(uvcoll.UsageError, match=message):
+                comm.all_reduce(tensor)
+
+    uvcoll.spawn(2, rank)
 
 
 @on_ranks

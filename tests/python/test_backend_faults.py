@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch
@@ -214,24 +215,34 @@ def test_a_data_loader_forks_during_a_call():
     assert torch_ranks(2, rank) == [[2], [2]]
 
 
-def test_destroy_does_not_wait_for_ranks_with_work_left(tmp_path):
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+def test_a_rank_may_end_in_any_way_after_destroy(transport, monkeypatch):
     def rank(own):
-        x = torch.full((1,), own)
+        first = torch.tensor([os.getpid()])
+        dist.broadcast(first, 0)
+        x = torch.full((1000,), own)
         if own == 0:
-            dist.send(x + 7, 1)
+            for _ in range(150):
+                dist.send(x + 7, 1)
             dist.destroy_process_group()
-            (tmp_path / "destroyed").touch()
-        eventually((tmp_path / "destroyed").exists)
+            os.kill(os.getpid(), signal.SIGKILL)
+        status = Path(f"/proc/{first.item()}/status")
+        give_up = time.monotonic() + 1  # What does not fit a link keeps the sender there.
+        eventually(lambda: "zombie" in status.read_text() or time.monotonic() > give_up)
         if own == 1:
-            dist.recv(x, 0)
+            for _ in range(150):
+                dist.recv(x.zero_(), 0)
+                assert x.unique() == 7
             dist.send(x, 2)
         elif own == 2:
             dist.recv(x, 1)
-            with pytest.raises(uvcoll.PeerError, match="rank 0 "):
+            eventually(lambda: "zombie" in status.read_text())
+            with pytest.raises(uvcoll.PeerError, match="rank 0 (has )?left"):
                 dist.recv(x.clone(), 0)
-        return x.item()
+        return x[0].item()
 
-    assert torch_ranks(3, rank) == [0, 7, 7]
+    monkeypatch.setenv("UVCOLL_TRANSPORT", transport)
+    assert torch_ranks(3, rank, dying=[0]) == [None, 7, 7]
 
 
 def test_an_exit_with_dropped_calls_and_no_destroy():

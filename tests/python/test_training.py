@@ -5,11 +5,15 @@ import functools
 import json
 import os
 import sys
+import time
 import unittest
 
 import pytest
+import torch
 import training
 from support import BIN, HANG, SOURCE, free_address, run, torch_ranks
+from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook import PowerSGDState, powerSGD_hook
 
 sys.path.append(str(SOURCE / "tests/cluster"))
 from hosts import Cluster  # noqa: E402
@@ -44,6 +48,25 @@ def free_port():
 def test_every_kind_of_parallelism(world):
     for found, wanted in zip(losses("uvcoll", world), losses("gloo", world)):
         check(found, wanted)
+
+
+def test_a_hook_that_posts_from_callbacks_keeps_its_buckets_apart(capfd):
+    def weights(rank):
+        torch.manual_seed(0)
+        layers = nn.Sequential(*(nn.Linear(64, 64) for _ in range(8)))
+        model = nn.parallel.DistributedDataParallel(layers, bucket_cap_mb=0.01)
+        model.register_comm_hook(PowerSGDState(None, start_powerSGD_iter=2), powerSGD_hook)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(8):
+            optimizer.zero_grad()
+            time.sleep(0.01 * (step % 2 == rank))
+            model(torch.full((4, 64), 1.0 + rank)).square().mean().backward()
+            optimizer.step()
+        return nn.utils.parameters_to_vector(layers.parameters()).tolist()
+
+    runs = [torch_ranks(2, weights) for _ in range(2)]
+    assert runs[0][0] == runs[0][1] == runs[1][0] == runs[1][1]
+    assert capfd.readouterr().err == ""
 
 
 def test_buckets_in_shared_memory(monkeypatch):

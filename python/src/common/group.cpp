@@ -15,12 +15,12 @@ namespace {
 using namespace std::chrono_literals;
 using Comms = std::vector<std::shared_ptr<Comm>>;
 
-constexpr auto time_for_peers_to_close = 1s;
+constexpr auto time_for_peers_to_close = 100ms;
 
 bool may_leave(const Comm& comm) {
   const detail::GroupHandle& handle = detail::GroupHandle::of(comm);
   const detail::Lock lock = handle.runtime()->lock();
-  return handle.group().may_leave();
+  return handle.group().may_leave() && handle.runtime()->state.network.has_delivered();
 }
 
 /// The others may have any amount of work left, and a close that timed out would fail their job.
@@ -108,6 +108,7 @@ void Group::shut_down(std::initializer_list<const Group*> groups) {
   Comms comms;
   for (const Group* group : groups) comms.push_back(group->comm_);
   close_all(comms, check_signals);
+  detail::GroupHandle::of(*comms.front()).runtime()->leave_now();
 }
 
 }  // namespace uvcoll::python

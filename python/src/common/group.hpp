@@ -21,9 +21,9 @@ class Group {
   /// Whether a thread advances its calls while nobody waits.
   [[nodiscard]] bool has_thread() const;
 
-  /// Closes the groups, and waits until their collectives and sends are through. It waits for the
-  /// other ranks to close only for a moment, since they may have work left. Call it without the
-  /// GIL.
+  /// Ends this rank's part in a job, whose groups these are: it closes them, and waits until their
+  /// collectives and sends are through. If the other ranks do not close within a moment, they have
+  /// work left, and it leaves. Call it without the GIL.
   static void shut_down(std::initializer_list<const Group*> groups);
 
   /// What an exit with status 0 does, for a process that is about to call `_exit`.

@@ -43,7 +43,8 @@ NdArray CallBuilder::of_one_type(NdArray array, std::string_view name) {
     call.element = array.element();
   } else if (!array.has_type_of(first_)) {
     argument(name).refuse(fmt::format("has the dtype {}, but {} has {}", array.type_name(),
-                                      first_name_, first_.type_name()));
+                                      first_name_ != name ? first_name_ : "the first",
+                                      first_.type_name()));
   }
   return array;
 }

@@ -99,7 +99,7 @@ nb::object PyFuture::value(std::optional<double> timeout) {
 
 void PyFuture::add_done_callback(nb::callable callback) {
   if (call.poll()) {
-    callback(nb::find(this));
+    call_back(callback, nb::find(this));
     return;
   }
   call.when_done([callback = std::move(callback), self = nb::find(this)] {

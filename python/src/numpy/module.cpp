@@ -26,6 +26,7 @@ NB_MODULE(_core, module) {
   if (!add_exit_functions(module.ptr())) throw nb::python_error();
 
   module.attr("__version__") = UVCOLL_VERSION;
+  module.def("bfloat16_bits", bfloat16_bits);
   PyFuture::bind(module);
   PyComm::bind(module);
   bind_start(module);

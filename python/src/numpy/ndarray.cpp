@@ -2,6 +2,7 @@
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <fmt/format.h>
+#include <nanobind/ndarray.h>
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
@@ -67,6 +68,16 @@ nb::object support(const char* name) { return nb::module_::import_("uvcoll._supp
 
 bool is_single_value(nb::handle given) {
   return PyArray_IsScalar(given.ptr(), Generic) || PyArray_IsPythonNumber(given.ptr());
+}
+
+nb::object bfloat16_bits(nb::handle given) {
+  constexpr nb::dlpack::dtype bfloat16{static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat),
+                                       16, 1};
+  nb::ndarray<nb::device::cpu> tensor;
+  if (!nb::try_cast(given, tensor, false) || tensor.dtype() != bfloat16) return nb::none();
+  const Shape shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
+  return nb::cast(nb::ndarray<nb::numpy, std::uint16_t>(tensor.data(), shape.size(), shape.data(),
+                                                        given, tensor.stride_ptr()));
 }
 
 void Argument::refuse(std::string_view reason) const {

@@ -24,6 +24,9 @@ nb::object support(const char* name);
 /// Whether it is a number of Python's or a scalar of NumPy's.
 bool is_single_value(nb::handle given);
 
+/// The memory of a DLPack tensor of bfloat16, which NumPy refuses, as uint16. Otherwise None.
+nb::object bfloat16_bits(nb::handle given);
+
 /// Names an argument in errors.
 struct Argument {
   [[noreturn]] void refuse(std::string_view reason) const;

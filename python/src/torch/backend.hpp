@@ -103,6 +103,7 @@ class Backend final : public c10d::Backend {
 
   Group group_;
   Group monitor_;  // For `monitoredBarrier`, whose messages must not meet the program's.
+  std::shared_ptr<HookOrder> order_ = std::make_shared<HookOrder>();
   std::atomic<Milliseconds> timeout_;
   std::atomic<std::uint64_t> sequence_ = 0;
 };

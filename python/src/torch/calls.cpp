@@ -69,6 +69,10 @@ int root_of(const Options& options) {
 template <std::invocable<Work&> Post>
 WorkPtr Backend::start(const Work::Description& description, Milliseconds timeout, Post post) {
   auto work = c10::make_intrusive<Work>(rank_, ++sequence_, description);
+  if (!c10d::isP2POp(description.type)) {
+    order_->await_turn();
+    work->order = order_;
+  }
   if (timeout == c10d::kUnsetTimeout) {
     post(*work);
   } else {

@@ -157,7 +157,9 @@ TensorCall& TensorCall::write(at::TensorList tensors) {
   call.out = {staging, count};
   for (const at::Tensor& tensor : tensors) {
     if (staged_for_.emplace_back(view_of(tensor, tensor.const_data_ptr())).has_aliases()) {
-      refuse(call.kind, "an output is expanded, so several of its elements are in one place");
+      refuse(
+          call.kind,
+          "an output is expanded, so several of its elements are in one place; use contiguous()");
     }
   }
   // A message may be shorter than its tensor, whose rest must then stay as it is.

@@ -53,8 +53,11 @@ void Work::complete() {
   std::unique_lock lock(mutex_);
   has_looked_for_future_ = true;
   const auto future = future_;
+  const HookOrder::Hold hold = std::move(hold_);
   lock.unlock();
-  if (future) settle(*future);
+  if (!future) return;
+  const HookOrder::InCallback in_callback(hold);
+  settle(*future);
 }
 
 void Work::settle(c10::ivalue::Future& future) const {
@@ -66,6 +69,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   if (future_) return future_;
   future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
   const bool is_complete = has_looked_for_future_;
+  if (!is_complete && order) hold_ = order->hold_later_calls();
   lock.unlock();
   is_complete ? settle(*future_) : complete_in_background();
   return future_;

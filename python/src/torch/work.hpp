@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/posted_call.hpp"
+#include "torch/hook_order.hpp"
 
 namespace uvcoll::python {
 
@@ -41,6 +42,7 @@ class Work final : public c10d::Work {
 
   PostedCall call;
   std::vector<c10::Storage> kept;
+  std::shared_ptr<HookOrder> order;  // Of its group; null for a message.
   /// What is left to do with tensor operations, which the library's thread must not run.
   std::function<void()> epilogue;
 
@@ -57,6 +59,7 @@ class Work final : public c10d::Work {
   int source_ = 0;
   // These are guarded by `mutex_`.
   c10::intrusive_ptr<c10::ivalue::Future> future_;
+  HookOrder::Hold hold_;
   bool has_looked_for_future_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <array>
@@ -99,6 +100,11 @@ Descriptor start_connecting(const IpAddress& address, std::uint16_t port) {
                   [](const Descriptor& socket, const sockaddr* to, socklen_t length) {
                     return ::connect(socket.get(), to, length) == 0 || errno == EINPROGRESS;
                   });
+}
+
+bool is_acknowledged(const Descriptor& socket) {
+  int bytes = 0;
+  return ::ioctl(socket.get(), TIOCOUTQ, &bytes) != 0 || bytes == 0;
 }
 
 bool is_connected(const Descriptor& socket) {

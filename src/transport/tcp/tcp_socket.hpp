@@ -27,6 +27,8 @@ std::uint16_t own_port(const Descriptor& socket);
 /// Starts to connect. If it cannot, the descriptor is empty and `errno` says why.
 Descriptor start_connecting(const IpAddress& address, std::uint16_t port);
 bool is_connected(const Descriptor& socket);
+/// Whether the peer's kernel has all that was written.
+bool is_acknowledged(const Descriptor& socket);
 
 /// How long a host may be silent before its connections fail, for that to be known within
 /// `host_timeout`. It is less than half, since the wait starts over if something is sent during it.
