@@ -34,7 +34,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 if TYPE_CHECKING:
-    from torch._C._distributed_c10d import Backend, Store
+    from torch._C._distributed_c10d import Backend, _DistributedBackendOptions
 
 __all__ = ["empty", "register"]
 
@@ -72,9 +72,9 @@ except ImportError as error:
 _exit_hooks = ExitHooks(_torch.stop_callbacks, _torch.leave_jobs)
 
 
-def _create(store: Store, rank: int, world: int, timeout: timedelta) -> Backend:
+def _create(group: _DistributedBackendOptions, options_of_other_backends: object) -> Backend:
     _exit_hooks.before_joining()
-    return _torch.create(store, rank, world, timeout)
+    return _torch.create(group)
 
 
 def _admit_to_monitored_barrier() -> None:
@@ -102,7 +102,7 @@ def _admit_to_monitored_barrier() -> None:
 def register() -> None:
     """Registers the backend, as importing this module has. It is PyTorch's entry point."""
     if "uvcoll" not in dist.Backend.backend_list:
-        dist.Backend.register_backend("uvcoll", _create, devices=["cpu"])
+        dist.Backend.register_backend("uvcoll", _create, extended_api=True, devices=["cpu"])
         if _release(TORCH_VERSION) < [2, 14]:
             _admit_to_monitored_barrier()
 

@@ -45,6 +45,21 @@ def test_a_dead_rank_is_named_through_wait_and_get_future():
     torch_ranks(3, rank, dying=[1])
 
 
+def test_a_subgroups_error_gives_the_global_ranks():
+    def rank(own):
+        pair = dist.new_group([1, 2])
+        if own == 2:
+            dist.recv(torch.empty(1), 1, pair)
+            os.kill(os.getpid(), signal.SIGKILL)
+        if own == 1:
+            dist.send(torch.empty(1), 2, pair)
+            with pytest.raises(uvcoll.PeerError, match="are 1, 2. .* global rank 2") as lost:
+                dist.barrier(pair)
+            assert lost.value.rank == 2
+
+    torch_ranks(3, rank, dying=[2])
+
+
 def test_a_rank_dies_during_the_backward_pass():
     def rank(own):
         model = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(4)))

@@ -85,7 +85,7 @@ void Argument::refuse(std::string_view reason) const {
 }
 
 void NdArray::import_numpy() {
-  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  if (_import_array() < 0) throw nb::python_error();
 }
 
 NdArray::NdArray(nb::object object, const Argument& argument) : object_(std::move(object)) {

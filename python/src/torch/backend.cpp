@@ -2,6 +2,8 @@
 
 #include <ATen/ops/from_blob.h>
 
+#include <algorithm>
+#include <ranges>
 #include <uvcoll/connect.hpp>
 
 #include "common/interpreter.hpp"
@@ -22,10 +24,14 @@ Comm join(c10d::Store& store, int rank, int world, std::chrono::milliseconds tim
 }  // namespace
 
 // The split also shows that every rank is done with the store, whose server rank 0 may take away.
-Backend::Backend(c10d::Store& store, int rank, int world, Milliseconds timeout)
+Backend::Backend(c10d::Store& store, int rank, int world, Milliseconds timeout,
+                 GlobalRanks global_ranks)
     : c10d::Backend(rank, world),
       group_(join(store, rank, world, timeout)),
       monitor_(group_.comm().split(0, rank).get()) {
+  if (!global_ranks.empty() && !std::ranges::equal(global_ranks, std::views::iota(0, world))) {
+    global_ranks_ = std::make_shared<GlobalRanks>(std::move(global_ranks));
+  }
   setTimeout(timeout);
   init();
 }
@@ -45,8 +51,14 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
                                                  const c10::intrusive_ptr<Options>& options) {
   const auto own = std::ranges::find(ranks, rank_);
   if (own == ranks.end()) return nullptr;
-  return merge(store, options, static_cast<int>(own - ranks.begin()),
-               static_cast<int>(ranks.size()));
+  GlobalRanks global_ranks;
+  for (const int rank : ranks) {
+    global_ranks.push_back(global_ranks_ ? global_ranks_->at(static_cast<std::size_t>(rank))
+                                         : rank);
+  }
+  return c10::make_intrusive<Backend>(
+      *store, static_cast<int>(own - ranks.begin()), static_cast<int>(ranks.size()),
+      options ? options->timeout : timeout_.load(), std::move(global_ranks));
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::Store>& store,

@@ -23,7 +23,9 @@ class Backend final : public c10d::Backend {
   using WorkPtr = c10::intrusive_ptr<c10d::Work>;
   using Milliseconds = std::chrono::milliseconds;
 
-  Backend(c10d::Store& store, int rank, int world, Milliseconds timeout);
+  /// `global_ranks` is empty for the default group, and where they are not known.
+  Backend(c10d::Store& store, int rank, int world, Milliseconds timeout,
+          GlobalRanks global_ranks = {});
 
   // The group: backend.cpp.
 
@@ -103,6 +105,7 @@ class Backend final : public c10d::Backend {
 
   Group group_;
   Group monitor_;  // For `monitoredBarrier`, whose messages must not meet the program's.
+  std::shared_ptr<const GlobalRanks> global_ranks_;
   std::shared_ptr<HookOrder> order_ = std::make_shared<HookOrder>();
   std::atomic<Milliseconds> timeout_;
   std::atomic<std::uint64_t> sequence_ = 0;

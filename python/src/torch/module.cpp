@@ -1,6 +1,5 @@
 // PyTorch's classes reach Python through pybind11, so this module uses the one that PyTorch has.
 
-#include <pybind11/chrono.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "common/exit_functions.hpp"
@@ -30,9 +29,11 @@ PYBIND11_MODULE(_torch, module) {
   if (!add_exit_functions(module.ptr())) throw pybind11::error_already_set();
 
   module.def("create",
-             [](const c10::intrusive_ptr<c10d::Store>& store, int rank, int world,
-                std::chrono::milliseconds timeout) -> c10::intrusive_ptr<c10d::Backend> {
+             [](const c10d::DistributedBackendOptions& group) -> c10::intrusive_ptr<c10d::Backend> {
                const GilReleased released;
-               return c10::make_intrusive<Backend>(*store, rank, world, timeout);
+               return c10::make_intrusive<Backend>(
+                   *group.store, group.group_rank, group.group_size,
+                   std::chrono::round<std::chrono::milliseconds>(group.timeout),
+                   group.global_ranks_in_group);
              });
 }

@@ -44,6 +44,7 @@ void Work::complete() {
     if (epilogue) epilogue();
   } catch (...) {
     error = std::current_exception();
+    if (global_ranks) error = with_global_ranks(error, *global_ranks);
   }
   // `finish` would run it under the mutex, and it may take the GIL.
   if (const auto end_of_record = std::exchange(recordFunctionEndCallback_, nullptr))
