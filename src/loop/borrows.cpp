@@ -76,8 +76,12 @@ bool cancel_imports(const Upstream& upstream, std::string_view circumstance) {
     lent = cancel_borrows(lock, import->source, circumstance) || lent;
   }
   if (!lent) return false;
-  const Error error(fmt::format("the future that waited for this was dropped {}", circumstance));
-  for (const auto& import : upstream.imports) import->resolve({}, std::make_exception_ptr(error));
+  const auto text = fmt::format("the future that waited for this was dropped {}", circumstance);
+  for (const auto& import : upstream.imports) {
+    // No copy stays here: copies share their text by a count that ThreadSanitizer cannot see.
+    std::exception_ptr error = std::make_exception_ptr(Error(text));
+    import->resolve({}, std::move(error));
+  }
   return true;
 }
 
