@@ -98,6 +98,7 @@ def test_the_wheel(tmp_path, index):
     assert "or later, and this is 1.13.0a0" in installed.advice_with_torch("1.13.0a0")
 
 
+@pytest.mark.compiles
 def test_a_git_url_without_pytorch(tmp_path, index, checkout):
     installed = Environment(tmp_path, index, f"git+{checkout.as_uri()}")
     installed.check(USE)
@@ -105,6 +106,7 @@ def test_a_git_url_without_pytorch(tmp_path, index, checkout):
     assert "built without PyTorch" in installed.advice_with_torch("2.14.0")
 
 
+@pytest.mark.compiles
 def test_the_checkout_finds_pytorch_past_the_isolation_of_the_build(tmp_path, index, checkout):
     installed = Environment(tmp_path, index, checkout, has_torch=True)
     shutil.rmtree(checkout)
