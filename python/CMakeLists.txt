@@ -3,7 +3,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind 2.4 CONFIG REQUIRED)
+find_package(nanobind 2.5 CONFIG REQUIRED)
 
 # Each module as one file, since its time goes into parsing the headers.
 set(CMAKE_UNITY_BUILD ON)
@@ -22,6 +22,7 @@ target_compile_options(uvcoll_python PUBLIC ${UVCOLL_WARNINGS})
 file(GLOB sources CONFIGURE_DEPENDS src/numpy/*.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN uvcoll ${sources})
 target_link_libraries(_core PRIVATE uvcoll_python uvcoll_internal Python::NumPy)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)  # Not written for that.
 install(TARGETS _core DESTINATION uvcoll)
 
 include(torch.cmake)
