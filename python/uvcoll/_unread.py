@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -19,14 +20,11 @@ class Unread:
     """`take` waits for the receive, which has been matched, and returns what it yields."""
 
     def __init__(
-        self, take: Callable[[], Any], done: bool, source: int, tag: int, out: NDArray[Any] | None
+        self, take: Callable[[], Any], source: int, tag: int, number: int, out: NDArray[Any] | None
     ) -> None:
-        self.tag = tag
+        self.tag, self.number = tag, number
         self._take, self._source, self._out = take, source, out
         self._message: Message | None = None
-        if done:  # The program is about to get `out` back.
-            with contextlib.suppress(Error):
-                self.message()
 
     def message(self) -> Message:
         if self._message is None:
@@ -36,24 +34,36 @@ class Unread:
         return self._message
 
 
-def take_unread(unread: list[Unread], source: int, tag: int, out: NDArray[Any] | None) -> Any:
-    """What a receive with these arguments yields, or None if it has to be posted."""
+def put_back(unread: list[Unread], take: Callable[[], Any], is_done: bool, *receive: Any) -> None:
+    entry = Unread(take, *receive)
+    with contextlib.suppress(Error):  # One that failed or was cancelled has no message.
+        if is_done:  # The program is about to get `out` back.
+            entry.message()
+        bisect.insort(unread, entry, key=lambda each: each.number)
+
+
+def take_unread(
+    unread: list[Unread], source: int, tag: int, out: NDArray[Any] | None
+) -> tuple[int, Any] | None:
+    """The message's number and what the receive yields, or None if that has to be posted."""
     for entry in list(unread):
         try:
-            fits = entry.tag == tag and source in (ANY_SOURCE, entry.message().source)
+            if entry.tag != tag or source not in (entry.message().source, ANY_SOURCE):
+                continue
         except Error:  # The job has failed, as the receive will find.
             return None
-        if not fits or entry not in unread:  # Another thread may have had the GIL.
-            continue
         sender, values = entry.message()
         if out is not None and (out.dtype != values.dtype or out.size < values.size):
             raise MismatchError(
                 f"rank {sender} sent {values.size} {values.dtype} with tag {tag}, "
                 f"but out has room for {out.size} {out.dtype}"
             )
-        unread.remove(entry)
+        try:
+            unread.remove(entry)
+        except ValueError:  # Another thread has taken it.
+            continue
         if out is None:
-            return Message(sender, values) if source == ANY_SOURCE else values
+            return entry.number, Message(sender, values) if source == ANY_SOURCE else values
         out.flat[: values.size] = values.flat
-        return Received(sender, values.size) if source == ANY_SOURCE else values.size
+        return entry.number, Received(sender, values.size) if source == ANY_SOURCE else values.size
     return None

@@ -100,6 +100,23 @@ def test_a_message_that_came_just_too_late_goes_to_the_next_receive(pair, give_u
             assert comm.recv(1).result(HANG).tolist() == [3]
 
 
+def test_messages_that_are_put_back_keep_their_order(pair):
+    comm = pair[0]
+    cancelled = comm.recv(1)
+    assert not cancelled.wait(0) and cancelled.cancel()
+    del cancelled
+    for number in range(3):
+        pair[1].send(number, 0)
+    for number in range(3):
+        futures = [comm.recv(1) for _ in range(3)]
+        if number == 0:
+            pair[1].send([], 0, tag=1)
+            comm.recv(1, tag=1).result(HANG)
+        uvcoll.wait_any(futures, HANG)
+        assert futures[0].result(HANG) == number
+        del futures
+
+
 def test_asyncio_timeouts_lose_no_message():
     async def rank(comm):
         got = []

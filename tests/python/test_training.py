@@ -10,6 +10,7 @@ import unittest
 
 import pytest
 import torch
+import torch.distributed as dist
 import training
 from support import BIN, HANG, SOURCE, free_address, run, torch_ranks
 from torch import nn
@@ -67,6 +68,33 @@ def test_a_hook_that_posts_from_callbacks_keeps_its_buckets_apart(capfd):
     runs = [torch_ranks(2, weights) for _ in range(2)]
     assert runs[0][0] == runs[0][1] == runs[1][0] == runs[1][1]
     assert capfd.readouterr().err == ""
+
+
+def test_a_hook_whose_chain_passes_through_another_group():
+    def gradients(_):
+        def total(tensor, group=None):
+            return dist.all_reduce(tensor, group=group, async_op=True).get_future()
+
+        def hook(_, bucket):
+            result, x = torch.futures.Future(), bucket.buffer()
+            total(x).then(lambda _: total(x, other).then(
+                lambda _: total(x).then(lambda _: result.set_result(x))))
+            return result
+
+        other = dist.new_group()
+        layers = nn.Sequential(*(nn.Linear(8, 8, bias=False) for _ in range(4)))
+        for number, layer in enumerate(layers):
+            nn.init.constant_(layer.weight, 2**number)
+        layers(torch.ones(8)).sum().backward()
+        wanted = [8 * layer.weight.grad for layer in layers]
+        model = nn.parallel.DistributedDataParallel(layers, bucket_cap_mb=0.0001)
+        model.register_comm_hook(None, hook)
+        for _ in range(20):
+            model.zero_grad()
+            model(torch.ones(8)).sum().backward()
+            torch.testing.assert_close([layer.weight.grad for layer in layers], wanted)
+
+    torch_ranks(2, gradients)
 
 
 def test_buckets_in_shared_memory(monkeypatch):

@@ -21,6 +21,7 @@ class PyComm {
   [[nodiscard]] Comm& get() const noexcept { return group_->comm(); }
   [[nodiscard]] bool has_thread() const { return group_->has_thread(); }
 
+  std::uint64_t receives = 0;
   nb::list unread;  // See `uvcoll/_unread.py`.
 
  private:

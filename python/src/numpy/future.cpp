@@ -40,7 +40,7 @@ nb::object new_future(nb::handle comm) {
 }
 
 PyFuture::~PyFuture() {
-  if (receive && call.was_given_up()) {
+  if (receive && call.was_given_up() && !callbacks_have_stopped()) {
     const nb::error_scope being_raised;
     try {
       const nb::object heir = new_future(kept.comm);
@@ -67,10 +67,9 @@ void PyFuture::give_up() {
   const nb::object comm = std::move(kept.comm);  // Its list is about to hold this future.
   const nb::object take = nb::cpp_function(
       [future = nb::find(this)] { return nb::inst_ptr<PyFuture>(future)->value(std::nullopt); });
-  nb::cast<PyComm&>(comm).unread.append(nb::module_::import_("uvcoll._unread")
-                                            .attr("Unread")(take, call.poll(), receive->source,
-                                                            receive->tag,
-                                                            kept.value ? kept.value : nb::none()));
+  nb::module_::import_("uvcoll._unread")
+      .attr("put_back")(nb::cast<PyComm&>(comm).unread, take, call.poll(), receive->source,
+                        receive->tag, receive->number, kept.value ? kept.value : nb::none());
 }
 
 bool PyFuture::wait(std::optional<double> timeout) {

@@ -37,6 +37,7 @@ class PyFuture {
 
     int source;
     int tag;
+    std::uint64_t number;  // Receives are matched in this order.
   };
   std::optional<Receive> receive;
 

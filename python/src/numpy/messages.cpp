@@ -31,7 +31,10 @@ nb::object take_unread(const Self& self, PyFuture::Receive wanted, const NdArray
   Promise<> done;
   done.set_value();
   future.call.adopt(done.get_future());
-  future.kept.value = std::move(value);
+  // It may be given up in turn, and its message then keeps its place.
+  future.receive = {wanted.source, wanted.tag, nb::cast<std::uint64_t>(value[0])};
+  future.kept.value = room.object();
+  future.make_value = [taken = nb::object(value[1])](Received) { return taken; };
   return result;
 }
 
@@ -40,7 +43,8 @@ nb::object receive(const Self& self, Kind kind, int src, int tag, nb::handle out
   const bool from_any = kind == Kind::recv_any;
   const NdArray room = out.is_none() ? NdArray() : builder.output(out);
   PostedCall::check(self.p->get(), builder.call);
-  const PyFuture::Receive wanted{from_any ? PyFuture::Receive::any_source : src, tag};
+  const PyFuture::Receive wanted{from_any ? PyFuture::Receive::any_source : src, tag,
+                                 ++self.p->receives};
   if (nb::object unread = take_unread(self, wanted, room)) return unread;
 
   builder.future().receive = wanted;

@@ -106,7 +106,7 @@ class Backend final : public c10d::Backend {
   Group group_;
   Group monitor_;  // For `monitoredBarrier`, whose messages must not meet the program's.
   std::shared_ptr<const GlobalRanks> global_ranks_;
-  std::shared_ptr<HookOrder> order_ = std::make_shared<HookOrder>();
+  std::shared_ptr<HookOrder> order_ = HookOrder::of_process();
   std::atomic<Milliseconds> timeout_;
   std::atomic<std::uint64_t> sequence_ = 0;
 };

@@ -70,10 +70,8 @@ template <std::invocable<Work&> Post>
 WorkPtr Backend::start(const Work::Description& description, Milliseconds timeout, Post post) {
   auto work = c10::make_intrusive<Work>(rank_, ++sequence_, description);
   work->global_ranks = global_ranks_;
-  if (!c10d::isP2POp(description.type)) {
-    order_->await_turn();
-    work->order = order_;
-  }
+  work->order = order_;
+  if (!c10d::isP2POp(description.type)) order_->await_turn();
   if (timeout == c10d::kUnsetTimeout) {
     post(*work);
   } else {

@@ -1,6 +1,7 @@
 #include "torch/hook_order.hpp"
 
 #include <torch/csrc/autograd/graph_task.h>
+#include <unistd.h>
 
 #include <optional>
 
@@ -9,7 +10,8 @@
 namespace uvcoll::python {
 namespace {
 
-thread_local constinit bool in_hooks_callback = false;
+/// Of the future whose callbacks this thread is running.
+thread_local constinit const HookOrder::Hold* running_hold = nullptr;
 
 /// DDP's own reduction is C++, which runs without the GIL.
 bool in_python_hook() {
@@ -18,8 +20,19 @@ bool in_python_hook() {
 
 }  // namespace
 
-HookOrder::Hold HookOrder::hold_later_calls() {
-  if (!in_hooks_callback && !in_python_hook()) return nullptr;
+std::shared_ptr<HookOrder> HookOrder::of_process() {
+  // A forked child must not wait for its parent's callbacks.
+  static constinit std::weak_ptr<HookOrder> current;
+  static constinit pid_t process = 0;
+  const GilHeld guards_both;
+  std::shared_ptr<HookOrder> order = process == ::getpid() ? current.lock() : nullptr;
+  if (!order) current = order = std::make_shared<HookOrder>();
+  process = ::getpid();
+  return order;
+}
+
+HookOrder::Hold HookOrder::hold_later_calls(bool is_message) {
+  if (running_hold == nullptr && (is_message || !in_python_hook())) return nullptr;
   ++holds_;
   return {this, [self = shared_from_this()](void* /*unused*/) {
             const std::lock_guard lock(self->mutex_);
@@ -29,7 +42,7 @@ HookOrder::Hold HookOrder::hold_later_calls() {
 }
 
 void HookOrder::await_turn() {
-  if (holds_ == 0 || in_hooks_callback) return;
+  if (holds_ == 0 || running_hold != nullptr) return;
   std::optional<GilReleased> released;
   if (PyGILState_Check() != 0) released.emplace();
   std::unique_lock lock(mutex_);
@@ -37,8 +50,8 @@ void HookOrder::await_turn() {
 }
 
 HookOrder::InCallback::InCallback(const Hold& hold) noexcept
-    : outer_(std::exchange(in_hooks_callback, in_hooks_callback || hold != nullptr)) {}
+    : outer_(std::exchange(running_hold, hold ? &hold : running_hold)) {}
 
-HookOrder::InCallback::~InCallback() { in_hooks_callback = outer_; }
+HookOrder::InCallback::~InCallback() { running_hold = outer_; }
 
 }  // namespace uvcoll::python

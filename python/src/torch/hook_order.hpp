@@ -7,7 +7,7 @@
 
 namespace uvcoll::python {
 
-/// Keeps a group's calls in one order on all ranks, under a DDP hook that posts from callbacks.
+/// Keeps calls in one order on all ranks, under a DDP hook that posts from callbacks.
 ///
 /// PowerSGD's does, while the backward pass goes on to post the next bucket, and like calls in
 /// another order would add the wrong buckets. So once Python has taken a future during a backward
@@ -16,8 +16,12 @@ class HookOrder : public std::enable_shared_from_this<HookOrder> {
  public:
   using Hold = std::shared_ptr<void>;
 
-  /// For a future that is being taken. Null unless that is in a hook.
-  Hold hold_later_calls();
+  /// All groups share one, since a chain of callbacks may pass through several.
+  static std::shared_ptr<HookOrder> of_process();
+
+  /// For a future that is being taken. Null unless that is in a hook; for a message, in its
+  /// callbacks.
+  Hold hold_later_calls(bool is_message);
 
   /// Call it before a post.
   void await_turn();
@@ -31,7 +35,7 @@ class HookOrder : public std::enable_shared_from_this<HookOrder> {
     ~InCallback();
 
    private:
-    bool outer_;
+    const Hold* outer_;
   };
 
  private:

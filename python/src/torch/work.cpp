@@ -70,7 +70,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   if (future_) return future_;
   future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
   const bool is_complete = has_looked_for_future_;
-  if (!is_complete && order) hold_ = order->hold_later_calls();
+  if (!is_complete) hold_ = order->hold_later_calls(c10d::isP2POp(opType_));
   lock.unlock();
   is_complete ? settle(*future_) : complete_in_background();
   return future_;

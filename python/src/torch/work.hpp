@@ -44,7 +44,7 @@ class Work final : public c10d::Work {
   PostedCall call;
   std::vector<c10::Storage> kept;
   std::shared_ptr<const GlobalRanks> global_ranks;  // Null if they are the group's own.
-  std::shared_ptr<HookOrder> order;                 // Of its group; null for a message.
+  std::shared_ptr<HookOrder> order;
   /// What is left to do with tensor operations, which the library's thread must not run.
   std::function<void()> epilogue;
 
