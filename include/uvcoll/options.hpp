@@ -42,13 +42,19 @@ enum class Order : std::uint8_t {
   pairwise,  ///< (x0 + x1) + (x2 + x3) and so on, wherever the element lies.
 };
 
+/// TCP ports from `first` to `last`, both included. By default, any that the kernel picks.
+struct PortRange {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+};
+
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Mode mode) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Algorithm algorithm) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Transport transport) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Wait wait) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Order order) noexcept;
 
-/// Every rank of a job must use the same `mode`, `algorithm`, `transport` and `order`.
+/// Every rank of a job must use the same `mode`, `algorithm`, `transport`, `order` and `encrypt`.
 struct UVCOLL_PUBLIC Options {
   Mode mode = Mode::concurrent;
   Algorithm algorithm = Algorithm::automatic;
@@ -72,6 +78,12 @@ struct UVCOLL_PUBLIC Options {
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
   Wait wait = Wait::adaptive;
   Order order = Order::ring;
+  /// The TCP ports on which ranks may listen. A host needs one for each of its ranks.
+  PortRange port_range{};
+  /// Whether the job's TCP connections are encrypted, and protected against changes on the way.
+  bool encrypt = false;
+  /// How long the ranks of a `spawn` may go on after a failure, before they are killed.
+  std::chrono::milliseconds grace{250};
 
   /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
   [[nodiscard]] static Options from_env();

@@ -6,6 +6,7 @@
 #include <uvcoll/errors.hpp>
 
 #include "base/environment.hpp"
+#include "base/fields.hpp"
 #include "base/parse.hpp"
 #include "collectives/names.hpp"
 #include "collectives/selection.hpp"
@@ -26,6 +27,18 @@ bool parse_switch(std::string_view setting, std::string_view text) {
 Progress parse_progress(std::string_view setting, std::string_view text) {
   static constexpr auto spellings = name_list("thread", "caller");
   return static_cast<Progress>(parse_choice(setting, text, spellings));
+}
+
+/// "50000-50063", or as iptables spells that, or a single port.
+PortRange parse_port_range(std::string_view setting, std::string_view text) {
+  const std::vector<std::string_view> ends = fields_of(text, "-:");
+  const auto first = number_in<std::uint16_t>(trimmed(ends.front())).value_or(0);
+  const auto last = number_in<std::uint16_t>(trimmed(ends.back())).value_or(0);
+  if (ends.size() <= 2 && first != 0 && first <= last) return {first, last};
+  throw UsageError(fmt::format(
+      "{}: \"{}\" is not a range of ports; give the first and the last, from 1 to 65535 "
+      "(50000-50063)",
+      setting, text));
 }
 
 struct OptionField {
@@ -53,6 +66,9 @@ constexpr auto option_fields = std::to_array<OptionField>({
     {"join_timeout", "UVCOLL_JOIN_TIMEOUT", set_field<&Options::join_timeout, parse_duration>},
     {"wait", "UVCOLL_WAIT", set_field<&Options::wait, parse_name<Wait>>},
     {"order", "UVCOLL_ORDER", set_field<&Options::order, parse_name<Order>>},
+    {"port_range", "UVCOLL_PORT_RANGE", set_field<&Options::port_range, parse_port_range>},
+    {"encrypt", "UVCOLL_ENCRYPT", set_field<&Options::encrypt, parse_switch>},
+    {"grace", "UVCOLL_GRACE", set_field<&Options::grace, parse_duration>},
 });
 
 template <class Enum>
@@ -93,6 +109,11 @@ void check_options(const Options& options) {
   check_not_negative("stall_warning", options.stall_warning);
   check_not_negative("host_timeout", options.host_timeout);
   check_not_negative("join_timeout", options.join_timeout);
+  if (options.grace.count() < 0) throw UsageError("Options::grace is negative");
+  if (const auto [first, last] = options.port_range; first > last || (first == 0 && last != 0)) {
+    throw UsageError(
+        fmt::format("Options::port_range: {}-{} is not a range of ports", first, last));
+  }
   if (options.host_timeout.count() != 0 && options.host_timeout < std::chrono::seconds(2)) {
     throw UsageError(
         "Options::host_timeout (UVCOLL_HOST_TIMEOUT) must be at least 2 s, since TCP probes by the "

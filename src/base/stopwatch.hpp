@@ -1,0 +1,27 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "base/clock.hpp"
+
+namespace uvcoll::detail {
+
+/// Measures a wait, less the time for which this process was stopped. Nothing tells a process that
+/// it was, so the watch must be read every `period`, and takes a much longer gap for a stop.
+class Stopwatch {
+ public:
+  static constexpr std::chrono::milliseconds period{250};
+
+  Clock::duration read() {
+    const Clock::time_point now = Clock::now();
+    return counted_ += std::min<Clock::duration>(now - std::exchange(last_read_, now), 2 * period);
+  }
+
+ private:
+  Clock::time_point last_read_ = Clock::now();
+  Clock::duration counted_{};
+};
+
+}  // namespace uvcoll::detail
