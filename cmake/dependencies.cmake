@@ -18,4 +18,4 @@ find_package(spdlog 1.10 REQUIRED)
 # Debian ships libuv with no CMake package.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(uvcoll_libuv REQUIRED IMPORTED_TARGET libuv>=1.43)
-pkg_check_modules(uvcoll_sodium REQUIRED IMPORTED_TARGET libsodium>=1.0.16)
+pkg_check_modules(uvcoll_openssl REQUIRED IMPORTED_TARGET openssl>=1.1.1)

@@ -4,7 +4,7 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 build_packages=(g++ cmake ninja-build pkg-config libuv1-dev libspdlog-dev libhwy-dev libcli11-dev
-  nlohmann-json3-dev libsodium-dev libpmix-dev)
+  nlohmann-json3-dev libssl-dev libpmix-dev)
 test_packages=("${build_packages[@]}" catch2 git python3)
 peer_packages=(libopenmpi-dev openmpi-bin libmpich-dev mpich libgloo-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)

@@ -23,7 +23,7 @@ add_library(uvcoll ${sources} $<TARGET_OBJECTS:uvcoll_hot_path>)
 add_library(uvcoll::uvcoll ALIAS uvcoll)
 
 # libspdlog.so can never be unloaded, and nor can a plugin to whose templates of std it has bound.
-set(dependencies Threads::Threads PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodium
+set(dependencies Threads::Threads PkgConfig::uvcoll_libuv PkgConfig::uvcoll_openssl
                  spdlog::spdlog_header_only fmt::fmt ${CMAKE_DL_LIBS})
 
 # Only Highway's headers are used; kernels.cpp says why. It includes itself, so it stands alone.
@@ -45,7 +45,7 @@ foreach(target IN ITEMS uvcoll uvcoll_hot_path)
                                            -fno-semantic-interposition)
   # One "unique" symbol, which GCC makes of the statics in std's templates, and dlclose does nothing.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
-  target_compile_definitions(${target} PRIVATE UVCOLL_BUILDING)
+  target_compile_definitions(${target} PRIVATE UVCOLL_BUILDING OPENSSL_API_COMPAT=0x10101000L)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden

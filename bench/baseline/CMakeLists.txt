@@ -18,8 +18,10 @@ target_include_directories(uvcoll::uvcoll INTERFACE "${baseline_uvcoll_SOURCE_DI
 if(EXISTS "${BASELINE}/include")  # A shared library has a header of its own.
   target_include_directories(uvcoll::uvcoll INTERFACE "${BASELINE}/include")
 endif()
-target_link_libraries(uvcoll::uvcoll INTERFACE "${library}" PkgConfig::uvcoll_libuv
-  PkgConfig::uvcoll_sodium spdlog::spdlog fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
+get_directory_property(packages IMPORTED_TARGETS)  # Which they are differs from build to build.
+list(FILTER packages INCLUDE REGEX "^PkgConfig::")
+target_link_libraries(uvcoll::uvcoll INTERFACE "${library}" ${packages}
+  spdlog::spdlog fmt::fmt Threads::Threads ${CMAKE_DL_LIBS}
   $<$<BOOL:${backtrace}>:backtrace>)
 
 add_subdirectory(../../src/cli/benchmark benchmark)

@@ -19,8 +19,15 @@ class Stopwatch {
     return counted_ += std::min<Clock::duration>(now - std::exchange(last_read_, now), 2 * period);
   }
 
+  /// What it has left out so far.
+  Clock::duration time_stopped() {
+    read();
+    return last_read_ - began_ - counted_;
+  }
+
  private:
-  Clock::time_point last_read_ = Clock::now();
+  Clock::time_point began_ = Clock::now();
+  Clock::time_point last_read_ = began_;
   Clock::duration counted_{};
 };
 

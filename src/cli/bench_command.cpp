@@ -13,7 +13,7 @@
 #include "cli/bench_sweep.hpp"
 #include "collectives/kernels/reduction.hpp"
 #include "collectives/names.hpp"
-#include "join/launchers/launch_handoff.hpp"
+#include "join/launchers/launchers.hpp"
 
 namespace uvcoll::cli {
 namespace {
@@ -48,24 +48,19 @@ struct BenchArguments {
   Sweep sweep;
 };
 
-/// What a launcher's variables say, before joining its job. Launchers nest, so the one that tends
-/// to be innermost comes first.
-std::optional<int> first_count_among(std::initializer_list<const char*> variables) {
-  for (const char* name : variables) {
-    if (const auto text = detail::env_var(name)) return detail::parse_integer(name, *text, 1);
-  }
-  return std::nullopt;
-}
-
-std::optional<int> launched_ranks() {
-  return first_count_among(
-      {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"});
-}
+std::optional<detail::Launch> launch() { return detail::Launches::recognise().chosen; }
 
 int ranks_on_this_host(const BenchArguments& given, int world) {
-  if (given.ranks != 0 || detail::env_var(detail::handoff_variable)) return world;
-  return first_count_among({"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"})
-      .value_or(1);
+  if (given.ranks != 0) return world;
+  const std::optional<detail::Launch> by = launch();
+  return by ? std::max(by->local_world.value_or(1), 1) : 1;
+}
+
+/// A launcher's job of one need leave no mark.
+bool is_launched() {
+  return launch() ||
+         std::ranges::any_of(std::array{"WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"},
+                             [](auto name) { return detail::env_var(name).has_value(); });
 }
 
 std::vector<std::size_t> sizes_of(const BenchArguments& given, int world) {
@@ -141,7 +136,8 @@ std::vector<Case> cases_of(const BenchArguments& given, int world) {
 }
 
 SweepResult bench_own_ranks(const BenchArguments& given, Sweep sweep) {
-  if (const int launched = launched_ranks().value_or(1); launched > 1) {
+  const std::optional<detail::Launch> by = launch();
+  if (const int launched = by ? by->world.value_or(1) : 1; launched > 1) {
     throw UsageError(fmt::format(
         "--ranks: each of the launcher's {} ranks would start a job of its own; leave out -n "
         "(--iters sets the number of calls)",
@@ -155,7 +151,7 @@ SweepResult bench_own_ranks(const BenchArguments& given, Sweep sweep) {
 /// Only rank 0 has a result, so that a failure is reported once.
 SweepResult bench_launchers_ranks(const BenchArguments& given, Sweep sweep) {
   Comm comm = init(sweep.options);
-  if (comm.world() == 1 && !launched_ranks()) {
+  if (comm.world() == 1 && !is_launched()) {
     throw UsageError(
         "bench: give -n,--ranks, as in `uvcoll bench -n 4`, or start it with a launcher such as "
         "`uvcoll run`, mpirun, srun or torchrun");

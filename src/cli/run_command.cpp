@@ -2,14 +2,40 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <uvcoll/errors.hpp>
 
+#include "base/environment.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "launch/process.hpp"
 #include "launch/run.hpp"
 
 namespace uvcoll::cli {
+namespace {
+
+void add_signals(std::set<int>& signals, std::string_view flag, std::string_view list) {
+  // These cannot be caught, or tell of the launcher's own affairs.
+  constexpr std::array own{SIGKILL, SIGSTOP, SIGCHLD, SIGPIPE, SIGSEGV, SIGBUS,
+                           SIGFPE,  SIGILL,  SIGTRAP, SIGSYS,  SIGTTIN, SIGTTOU};
+  for (const std::string_view field : detail::fields_of(list, ",")) {
+    const std::string_view name = detail::trimmed(field);
+    const std::optional<int> signal = detail::signal_named(name);
+    if (!signal) {
+      throw UsageError(
+          fmt::format("{}: \"{}\" is not a signal; give names or numbers (USR1,USR2)", flag, name));
+    }
+    if (std::ranges::count(own, *signal) != 0) {
+      throw UsageError(
+          fmt::format("{}: {} cannot be passed on", flag, detail::describe_signal(*signal)));
+    }
+    signals.insert(*signal);
+  }
+}
+
+}  // namespace
 
 Command run_command() {
   auto job = std::make_shared<detail::RunSettings>();
@@ -22,6 +48,10 @@ Command run_command() {
                    job->max_restarts, 0),
       integer_flag("--min-ranks", "Restart with one rank fewer each time, down to this many",
                    job->min_ranks, 1),
+      {"--grace", "TIME", "How long ranks may go on after a failure or a signal (2s)",
+       [job](auto flag, auto text) { job->grace = detail::parse_duration(flag, text); }},
+      {"--forward", "SIGNALS", "Pass these signals to the ranks, besides USR2 (USR1,XCPU)",
+       [job](auto flag, auto text) { add_signals(job->forwarded, flag, text); }},
   };
   const auto run = [job] {
     if (job->command.empty()) {
@@ -34,6 +64,9 @@ Command run_command() {
     }
     if (job->min_ranks && job->max_restarts == 0) {
       print_error("warning: --min-ranks has no effect without --max-restarts of 1 or more");
+    }
+    if (const auto grace = detail::env_var("UVCOLL_GRACE"); grace && !job->grace) {
+      job->grace = detail::parse_duration("UVCOLL_GRACE", *grace);
     }
     return detail::run_job(*job);
   };

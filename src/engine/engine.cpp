@@ -232,6 +232,7 @@ void Engine::handle(int from, Notice notice) {
   std::set<int> awaited;
   for (const LinkWait& wait : waits) awaited.insert(wait.link.peer);
   status.waits_for.assign(awaited.begin(), awaited.end());
+  status.sends_to = context_.network.destinations();
   return status;
 }
 
@@ -244,6 +245,8 @@ void Engine::fail_with_current_exception() noexcept {
     throw;
   } catch (const FailureFound& found) {
     fail(found.failure());
+  } catch (const ConnectionError& error) {
+    fail({Failure::Type::peer, error.rank(), error.what()});
   } catch (const std::exception& error) {
     fail(own_fault(error.what()));
   } catch (...) {

@@ -13,15 +13,15 @@ constexpr std::size_t longest_notice_text = 64 * KiB;
 
 auto fields(Query& q) { return std::tie(q.round, q.group, q.sequence, q.purpose); }
 auto fields(Failure& f) { return std::tie(f.type, f.rank, f.message); }
-auto fields(Joined& /*joined*/) { return std::tie(); }
+auto fields(Joined& j) { return std::tie(j.encrypts); }
 auto fields(Departed& d) { return std::tie(d.rank); }
 auto fields(Credit& c) { return std::tie(c.group, c.bytes); }
 auto fields(Status& s) {
   GroupStatus& g = s.group;
-  return std::tuple_cat(
-      fields(s.query),
-      std::tie(s.doing, s.waits_for, s.stalled, s.is_stuck, g.closing, g.in_close, g.started,
-               g.finished, g.calls, g.blocked_on, g.progress, g.messages_posted, g.first_wanted));
+  return std::tuple_cat(fields(s.query),
+                        std::tie(s.doing, s.waits_for, s.stalled, s.is_stuck, s.sends_to, g.closing,
+                                 g.in_close, g.started, g.finished, g.calls, g.blocked_on,
+                                 g.progress, g.messages_posted, g.first_wanted));
 }
 
 template <class T>
@@ -54,6 +54,7 @@ bool is_sound(const Notice& notice, int world) {
   const auto is_rank = [world](int rank) { return rank >= 0 && rank < world; };
   if (const auto* status = std::get_if<Status>(&notice)) {
     return std::ranges::all_of(status->waits_for, is_rank) &&
+           std::ranges::all_of(status->sends_to, is_rank) &&
            (status->group.blocked_on == GroupStatus::nobody || is_rank(status->group.blocked_on));
   }
   if (const auto* failure = std::get_if<Failure>(&notice)) {

@@ -49,12 +49,15 @@ struct Status {
   std::string doing;
   std::vector<int> waits_for;
   GroupStatus group;
-  bool stalled = false;   // Otherwise its waits may be over by the time that they are read.
-  bool is_stuck = false;  // It has closed, or has long been waiting with nothing else moving.
+  bool stalled = false;         // Otherwise its waits may be over by the time that they are read.
+  bool is_stuck = false;        // It has closed, or has long been waiting with nothing else moving.
+  std::vector<int> sends_to{};  // The ranks to which something is still on its way.
 };
 
 /// From a rank to its supervisor: it has called `init`.
-struct Joined {};
+struct Joined {
+  bool encrypts = false;
+};
 
 /// From the supervisor: this rank has gone without failing, which matters only if it is needed.
 struct Departed {

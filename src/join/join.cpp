@@ -1,50 +1,52 @@
 #include "join/join.hpp"
 
 #include <algorithm>
-#include <exception>
+#include <map>
 #include <optional>
 #include <set>
 #include <uvcoll/errors.hpp>
 
 #include "join/memory_handover.hpp"
+#include "join/probes.hpp"
 #include "join/texts.hpp"
+#include "transport/tcp/interfaces.hpp"
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-RankSetup open_listeners(const JoiningRank& self, const std::vector<Introduction>& ranks) {
+constexpr int most_rounds_of_probes = 3;
+
+/// A socket of this name shows who is within a rank's reach.
+JobId marker_of(const Introduction& rank) {
+  return Secret::hash_of({text_bytes("marker"), text_bytes(rank.nonce)}).first_bits();
+}
+
+/// Containers may share a network and differ in their names, and so may be one host.
+std::vector<int> ranks_on_host_of(const Introduction& own, const std::vector<Introduction>& ranks) {
+  std::map<HostId, bool> is_here{{own.host, true}};
+  std::vector<int> found;
+  for (const Introduction& rank : ranks) {
+    if (rank.kernel != own.kernel) continue;
+    if (!is_here.contains(rank.host)) {
+      const Connection probe = connect_to(marker_of(rank), 0);
+      is_here[rank.host] = probe.socket || probe.try_again;
+    }
+    if (is_here[rank.host]) found.push_back(rank.rank);
+  }
+  return found;
+}
+
+RankSetup new_setup(const JoiningRank& self, const std::vector<Introduction>& ranks) {
   Secret nonces;
   for (const Introduction& rank : ranks) {
-    nonces = Secret::hash_of({bytes_of(nonces), bytes_of(rank.host), bytes_of(rank.nonce)});
+    nonces = Secret::hash_of({bytes_of(nonces), bytes_of(rank.host), text_bytes(rank.nonce)});
   }
   // The id shows in the names of sockets, so it must not give the secret away.
   const JobId job = Secret::hash_of({text_bytes("id"), bytes_of(nonces)}).first_bits();
-
-  self.check_interface();
   RankSetup setup{job, self.rank, self.world, listen_as(job, self.rank)};
-  setup.secret = self.key.sign(bytes_of(nonces));
-  if (std::ranges::any_of(ranks,
-                          [&](const Introduction& rank) { return rank.host != self.host; })) {
-    setup.network_listener = listen_on_network(0, self.interface.name);
-  }
+  setup.secret = Secret::hash_of({text_bytes("secret"), bytes_of(self.key), bytes_of(nonces)});
   return setup;
-}
-
-PeerAddress address_to_give(const JoiningRank& self, const Descriptor& network_listener) {
-  if (!network_listener) return {};
-  // Never what the host's name resolves to, which may be 127.0.1.1.
-  IpAddresses addresses = interface_addresses(self.interface.name);
-  put_first(addresses, self.proven);
-  return {self.host, self.host_name, own_port(network_listener), std::move(addresses)};
-}
-
-std::vector<int> ranks_on(HostId host, const std::vector<Introduction>& ranks) {
-  std::vector<int> found;
-  for (const Introduction& rank : ranks) {
-    if (rank.host == host) found.push_back(rank.rank);
-  }
-  return found;
 }
 
 /// Only the rank that made a host's memory has said so.
@@ -56,38 +58,91 @@ void note_shared_memory(std::vector<PeerAddress>& directory) {
   }
 }
 
+class Join {
+ public:
+  Join(JoiningRank& self, const Exchange& exchange) : self_(self), exchange_(exchange) {}
+
+  RankSetup run() {
+    const Introduction own{self_.rank,   self_.world, self_.options.encrypt,
+                           self_.kernel, self_.host,  Secret::random().hex()};
+    Descriptor marker = listen_as(marker_of(own), 0);
+    const Texts introductions = exchange_(write_introduction(own));
+    const Texts addresses =
+        tell([&] { return listen(own, read_introductions(introductions, own)); });
+    marker = {};
+
+    setup_.network_listener ? probe(addresses) : read_directory(addresses);
+    if (handover_ && setup_.directory[static_cast<std::size_t>(self_.rank)].shares_memory) {
+      setup_.host_memory = handover_->finish();
+    }
+    if (!setup_.network_listener) setup_.directory = {};
+    return std::move(setup_);
+  }
+
+ private:
+  /// One round, with the text that `make` returns, or else the reason why it threw.
+  Texts tell(const std::function<std::string()>& make) {
+    std::string mine;
+    try {
+      mine = make();
+    } catch (const GaveUp&) {
+      throw;  // All have heard that, so there is no next round.
+    } catch (const Error& error) {
+      exchange_(write_failure(self_.rank, error.what()));
+      throw;
+    }
+    return exchange_(mine);
+  }
+
+  std::string listen(const Introduction& own, const std::vector<Introduction>& ranks) {
+    self_.check_interface();
+    setup_ = new_setup(self_, ranks);
+    const std::vector<int> here = ranks_on_host_of(own, ranks);
+    PeerAddress address;
+    if (here.size() != ranks.size()) {
+      const auto place = static_cast<std::size_t>(std::ranges::find(here, own.rank) - here.begin());
+      setup_.network_listener =
+          share(listen_for_ranks(ListenOn::network, self_.options.port_range, place, here.size()));
+      const std::string& wanted = self_.interface.wanted;
+      if (!wanted.empty()) setup_.own_addresses = choose_addresses(wanted);
+      // Never what the host's name resolves to, which may be 127.0.1.1.
+      address = {ranks[static_cast<std::size_t>(here.front())].host, self_.host_name,
+                 own_port(*setup_.network_listener), choose_addresses(wanted, self_.proven)};
+    }
+    address.shares_memory = handover_.emplace(self_, setup_.job, here).has_memory();
+    return write_address(self_.rank, setup_.job, address);
+  }
+
+  void read_directory(const Texts& addresses) {
+    setup_.directory = read_addresses(addresses, setup_.job, self_.world, self_.rank);
+    note_shared_memory(setup_.directory);
+  }
+
+  void probe(const Texts& addresses) {
+    for (int round = 1;; ++round) {
+      const Texts texts = tell([&] {
+        if (round == 1) read_directory(addresses);
+        const Findings findings = probe_other_hosts(self_, setup_);
+        self_.timer.restart();
+        return write_findings(self_.rank, setup_.job, findings);
+      });
+      std::vector<Findings> all = read_findings(texts, setup_.job, self_.world, self_.rank);
+      if (std::ranges::all_of(all, [](const Findings& f) { return f.blocked.empty(); })) return;
+      if (round == most_rounds_of_probes || !std::ranges::all_of(all, &Findings::inconclusive)) {
+        throw UnreachableError({std::move(setup_.directory), std::move(all)}, self_.rank,
+                               self_.options.port_range);
+      }
+    }
+  }
+
+  JoiningRank& self_;
+  const Exchange& exchange_;
+  RankSetup setup_{.job = 0};
+  std::optional<MemoryHandover> handover_;
+};
+
 }  // namespace
 
-RankSetup join(const JoiningRank& self, const Exchange& exchange) {
-  const Introduction own{self.rank, self.world, self.host, Secret::random()};
-  const Texts first_round = exchange(write_introduction(own));
-
-  std::vector<Introduction> ranks;
-  RankSetup setup{.job = 0};
-  std::optional<MemoryHandover> handover;
-  std::exception_ptr failure;
-  std::string mine;
-  try {
-    ranks = read_introductions(first_round, own);
-    setup = open_listeners(self, ranks);
-    PeerAddress address = address_to_give(self, setup.network_listener);
-    address.shares_memory =
-        handover.emplace(self, setup.job, ranks_on(self.host, ranks)).has_memory();
-    mine = write_address(self.rank, setup.job, address);
-  } catch (const Error& error) {
-    failure = std::current_exception();
-    mine = write_failure(self.rank, error.what());
-  }
-  const Texts second_round = exchange(mine);
-  if (failure) std::rethrow_exception(failure);
-
-  std::vector<PeerAddress> directory = read_addresses(second_round, setup.job, ranks, self.rank);
-  note_shared_memory(directory);
-  if (handover && directory[static_cast<std::size_t>(self.rank)].shares_memory) {
-    setup.host_memory = handover->finish();
-  }
-  if (setup.network_listener) setup.directory = std::move(directory);
-  return setup;
-}
+RankSetup join(JoiningRank& self, const Exchange& exchange) { return Join(self, exchange).run(); }
 
 }  // namespace uvcoll::detail

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <string_view>
 #include <uvcoll/options.hpp>
 
-#include "base/clock.hpp"
+#include "join/join_timer.hpp"
 #include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
@@ -13,30 +12,28 @@ namespace uvcoll::detail {
 /// What a rank knows while it joins.
 struct JoiningRank {
   struct Interface {
-    std::string name;  // Empty for any.
+    std::string wanted;  // As `choose_addresses` takes it.
     std::string_view setting;
   };
 
   /// Throws a `UsageError` for a rank or world out of range.
-  JoiningRank(int given_rank, int given_world, const Options& options);
+  JoiningRank(int given_rank, int given_world, const Options& given_options);
 
   /// Throws a `UsageError` if the chosen interface has no address.
   void check_interface() const;
-
-  /// Sets the deadline to `timeout` from now, and `extra` more.
-  void start_waiting(std::chrono::milliseconds extra = {});
-  /// How long is left before `deadline`, but at most `most`.
-  [[nodiscard]] Clock::duration time_left(Clock::duration most) const;
-  [[nodiscard]] bool overdue() const { return Clock::now() >= deadline; }
+  /// Notes an address at which another host has seen this one.
+  void add_proven(const IpAddress& address);
 
   int rank;
   int world;
+  Options options;
   std::string host_name;
-  HostId host;
+  /// Unix sockets reach as far as one user in one network namespace of one kernel. But clones of a
+  /// virtual machine share this number too, so only `host` proves that they do.
+  HostId kernel;
+  HostId host;  // The same, and the host's name.
   Interface interface;
-  std::chrono::milliseconds host_timeout;
-  std::chrono::milliseconds timeout;
-  Clock::time_point deadline;
+  JoinTimer timer;
 
   /// Goes into the job's secret, where the exchange is not private. Otherwise all zeros.
   Secret key{};

@@ -19,7 +19,7 @@ int name_for_handover(int rank) { return max_ranks + rank; }
 
 }  // namespace
 
-MemoryHandover::MemoryHandover(const JoiningRank& self, JobId job, std::vector<int> ranks)
+MemoryHandover::MemoryHandover(JoiningRank& self, JobId job, std::vector<int> ranks)
     : self_(self), job_(job), ranks_(std::move(ranks)) {
   if (self.rank != ranks_.front()) {
     listener_ = share(listen_as(job, name_for_handover(self.rank)));
@@ -29,7 +29,7 @@ MemoryHandover::MemoryHandover(const JoiningRank& self, JobId job, std::vector<i
 }
 
 SharedDescriptor MemoryHandover::finish() {
-  deadline_ = Clock::now() + self_.timeout;
+  self_.timer.restart();
   if (listener_) return receive();
   for (const int rank : std::span(ranks_).subspan(1)) send_to(rank);
   return file_;
@@ -52,7 +52,10 @@ SharedDescriptor MemoryHandover::receive() const {
   while (true) {
     if (Descriptor socket = accept_connection(*listener_)) {
       Channel channel(share(std::move(socket)));
-      std::optional<Channel::Frame> frame = await_frame(channel, deadline_);
+      std::optional<Channel::Frame> frame = await_frame(channel, [&] {
+        check_time(maker);
+        return true;
+      });
       if (frame && frame->descriptors.size() == 1) return share(std::move(frame->descriptors[0]));
     } else if (!maker_is_there) {
       throw PeerError(maker, fmt::format("rank {} left while the ranks were joining", maker));
@@ -65,9 +68,10 @@ SharedDescriptor MemoryHandover::receive() const {
 }
 
 void MemoryHandover::check_time(int awaited) const {
-  if (Clock::now() < deadline_) return;
+  const auto explain = [&] { return fmt::format("rank {}, which has joined, to go on", awaited); };
+  if (self_.timer.keeps_waiting(explain)) return;
   throw TimeoutError(fmt::format("rank {} has joined, but has not gone on within {}", awaited,
-                                 describe(self_.timeout)));
+                                 describe(self_.timer.limit())));
 }
 
 }  // namespace uvcoll::detail

@@ -11,7 +11,7 @@ namespace uvcoll::detail {
 class MemoryHandover {
  public:
   /// Before the last round of joining. `ranks` are this host's.
-  MemoryHandover(const JoiningRank& self, JobId job, std::vector<int> ranks);
+  MemoryHandover(JoiningRank& self, JobId job, std::vector<int> ranks);
 
   /// Whether this rank has made it, which the others must learn in that round.
   [[nodiscard]] bool has_memory() const noexcept { return file_ != nullptr; }
@@ -24,12 +24,11 @@ class MemoryHandover {
   [[nodiscard]] SharedDescriptor receive() const;
   void check_time(int awaited) const;
 
-  const JoiningRank& self_;
+  JoiningRank& self_;
   JobId job_;
   std::vector<int> ranks_;
   SharedDescriptor file_;
   SharedDescriptor listener_;
-  Clock::time_point deadline_;
 };
 
 }  // namespace uvcoll::detail

@@ -17,6 +17,8 @@ namespace {
 constexpr std::size_t id_digits = 16;
 constexpr std::size_t longest_host_name = 64;
 constexpr std::size_t most_addresses = 16;
+constexpr std::size_t longest_report = 400;
+constexpr std::size_t most_blocked = 64;
 
 /// Launchers' protocols give a meaning to the rest.
 bool may_be_sent(char c) { return c > ' ' && c <= '~' && c != '=' && c != ';'; }
@@ -53,7 +55,8 @@ class ReturnedText {
     rank = take_number<int>();
     if (version != protocol_version) throw MismatchError(versions_differ(rank, version, own_rank));
     kind = take();
-    require(rank >= 0 && rank < max_ranks && (kind == "is" || kind == "at" || kind == "failed"));
+    require(rank >= 0 && rank < max_ranks &&
+            (kind == "is" || kind == "at" || kind == "tried" || kind == "failed"));
   }
 
   [[nodiscard]] std::size_t fields_left() const { return fields_.size() - taken_; }
@@ -117,10 +120,31 @@ void check_count(const Texts& texts, int world) {
 
 Introduction read_introduction(ReturnedText text) {
   if (text.kind != "is") throw_stale(text.rank);
-  const Introduction introduction{text.rank, text.take_number<int>(), text.take_id(),
-                                  text.required(Secret::from_hex(text.take()))};
-  text.require(text.fields_left() == 0);
-  return introduction;
+  Introduction other{text.rank,      text.take_number<int>(), text.take_number<int>() != 0,
+                     text.take_id(), text.take_id(),          std::string(text.take())};
+  text.require(text.fields_left() == 0 && other.nonce.size() == 2 * sizeof(Secret) &&
+               other.nonce.find_first_not_of("0123456789abcdef") == std::string::npos);
+  return other;
+}
+
+/// For the rounds after the first: `read` takes the fields between a text's kind and its job.
+template <class Read>
+auto read_each(const Texts& texts, std::string_view kind, JobId job, int world, int own_rank,
+               Read read) {
+  check_count(texts, world);
+  std::vector<std::invoke_result_t<Read, ReturnedText&>> all;
+  for (std::size_t place = 0; place != texts.size(); ++place) {
+    ReturnedText text(texts, place, own_rank);
+    if (text.rank != static_cast<int>(place)) throw_out_of_order(text.rank, place);
+    if (text.kind == "failed") {
+      throw GaveUp(text.rank, fmt::format("rank {} could not join: {}", text.rank,
+                                          without_secrets(from_field(text.take()))));
+    }
+    if (text.kind != kind) throw_stale(text.rank);
+    all.push_back(read(text));
+    if (text.take_id() != job) throw_stale(text.rank);
+  }
+  return all;
 }
 
 /// Before the count, since a differing world is the likelier cause of a wrong one.
@@ -137,8 +161,8 @@ void check_worlds(const Texts& texts, const Introduction& own) {
 }  // namespace
 
 std::string write_introduction(const Introduction& own) {
-  return fmt::format("{},{},{:016x},{}", head_of(own.rank, "is"), own.world, own.host,
-                     own.nonce.hex());
+  return fmt::format("{},{},{:d},{:016x},{:016x},{}", head_of(own.rank, "is"), own.world,
+                     own.encrypts, own.kernel, own.host, own.nonce);
 }
 
 std::vector<Introduction> read_introductions(const Texts& texts, const Introduction& own) {
@@ -159,11 +183,16 @@ std::vector<Introduction> read_introductions(const Texts& texts, const Introduct
                     "stale, from an earlier call, or there is a duplicate rank {0}",
                     own.rank));
   }
+  const auto with = std::ranges::find(ranks, true, &Introduction::encrypts);
+  const auto without = std::ranges::find(ranks, false, &Introduction::encrypts);
+  if (with != ranks.end() && without != ranks.end()) {
+    throw MismatchError(encryption_differs(with->rank, without->rank));
+  }
   return ranks;
 }
 
 std::string write_address(int rank, JobId job, const PeerAddress& address) {
-  std::string text = fmt::format("{},{},{},{:d}", head_of(rank, "at"),
+  std::string text = fmt::format("{},{:016x},{},{},{:d}", head_of(rank, "at"), address.host,
                                  to_field(address.host_name.substr(0, longest_host_name)),
                                  address.port, address.shares_memory);
   const std::size_t count = std::min(address.addresses.size(), most_addresses);
@@ -175,19 +204,9 @@ std::string write_failure(int rank, std::string_view reason) {
   return fmt::format("{},{}", head_of(rank, "failed"), to_field(reason)).substr(0, longest_text);
 }
 
-std::vector<PeerAddress> read_addresses(const Texts& texts, JobId job,
-                                        const std::vector<Introduction>& ranks, int own_rank) {
-  check_count(texts, static_cast<int>(ranks.size()));
-  std::vector<PeerAddress> directory;
-  for (std::size_t place = 0; place != texts.size(); ++place) {
-    ReturnedText text(texts, place, own_rank);
-    if (text.rank != static_cast<int>(place)) throw_out_of_order(text.rank, place);
-    if (text.kind == "is") throw_stale(text.rank);
-    if (text.kind == "failed") {
-      throw PeerError(text.rank, fmt::format("rank {} could not join: {}", text.rank,
-                                             without_secrets(from_field(text.take()))));
-    }
-    PeerAddress address{ranks[place].host,
+std::vector<PeerAddress> read_addresses(const Texts& texts, JobId job, int world, int own_rank) {
+  return read_each(texts, "at", job, world, own_rank, [](ReturnedText& text) {
+    PeerAddress address{text.take_id(),
                         from_field(text.take()),
                         text.take_number<std::uint16_t>(),
                         {},
@@ -195,10 +214,30 @@ std::vector<PeerAddress> read_addresses(const Texts& texts, JobId job,
     while (text.fields_left() > 1) {
       address.addresses.push_back(text.required(IpAddress::parse(std::string(text.take()))));
     }
-    if (text.take_id() != job) throw_stale(text.rank);
-    directory.push_back(std::move(address));
-  }
-  return directory;
+    return address;
+  });
+}
+
+std::string write_findings(int rank, JobId job, const Findings& findings) {
+  std::string text = fmt::format("{},{:d},{}", head_of(rank, "tried"), findings.inconclusive,
+                                 to_field(findings.report.substr(0, longest_report)));
+  const std::size_t count = std::min(findings.blocked.size(), most_blocked);
+  for (const int other : std::span(findings.blocked).first(count))
+    text += fmt::format(",{}", other);
+  return fmt::format("{},{:016x}", text, job);
+}
+
+std::vector<Findings> read_findings(const Texts& texts, JobId job, int world, int own_rank) {
+  return read_each(texts, "tried", job, world, own_rank, [world](ReturnedText& text) {
+    Findings findings;
+    findings.inconclusive = text.take_number<int>() != 0;
+    findings.report = without_secrets(from_field(text.take()));
+    while (text.fields_left() > 1) {
+      const int other = findings.blocked.emplace_back(text.take_number<int>());
+      text.require(other >= 0 && other < world);
+    }
+    return findings;
+  });
 }
 
 std::string versions_differ(int rank, int version, int own_rank) {
@@ -214,6 +253,13 @@ std::string worlds_differ(int rank, int world, int own_rank, int own_world) {
 
 std::string duplicate_rank(int rank) {
   return fmt::format("duplicate rank: two processes are both rank {}", rank);
+}
+
+std::string encryption_differs(int rank_with, int rank_without) {
+  return fmt::format(
+      "rank {} encrypts its connections, but rank {} does not; give every rank the same "
+      "UVCOLL_ENCRYPT (Options::encrypt)",
+      rank_with, rank_without);
 }
 
 }  // namespace uvcoll::detail

@@ -2,8 +2,6 @@
 
 #include <poll.h>
 
-#include <algorithm>
-
 #include "base/interrupt.hpp"
 
 namespace uvcoll::detail {
@@ -27,15 +25,14 @@ std::vector<const Descriptor*> wait_for(const Interests& interests, Clock::durat
   return ready;
 }
 
-std::optional<Channel::Frame> await_frame(Channel& channel, Clock::time_point deadline) {
+std::optional<Channel::Frame> await_frame(Channel& channel, const KeepsWaiting& keeps_waiting) {
   while (true) {
     channel.flush();
     std::optional<Channel::Frame> frame = channel.receive();
-    const Clock::duration left = deadline - Clock::now();
-    if (frame || channel.ended() || left <= Clock::duration::zero()) return frame;
+    if (frame || channel.ended() || !keeps_waiting()) return frame;
     Interests interests;
     channel.watch(interests);
-    wait_for(interests, std::min<Clock::duration>(left, std::chrono::seconds(1)));
+    wait_for(interests, interrupt_period);
   }
 }
 

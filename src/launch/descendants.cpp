@@ -10,18 +10,11 @@
 #include <vector>
 
 #include "base/fields.hpp"
-#include "base/read_file.hpp"
+#include "base/processes.hpp"
 #include "launch/process.hpp"
 
 namespace uvcoll::detail {
 namespace {
-
-std::optional<pid_t> parent_of(const std::filesystem::path& process) {
-  const std::string stat = read_file(process / "stat");
-  // The command's name comes first, and may hold any character. Then come the state and the parent.
-  const auto fields = words_of(std::string_view(stat).substr(stat.rfind(')') + 1));
-  return fields.size() < 2 ? std::nullopt : number_in<pid_t>(fields[1]);
-}
 
 std::set<pid_t> children() {
   std::set<pid_t> found;
@@ -30,7 +23,7 @@ std::set<pid_t> children() {
   std::error_code no_proc;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", no_proc)) {
     const auto process = number_in<pid_t>(entry.path().filename().native());
-    if (process && parent_of(entry) == ::getpid()) found.insert(*process);
+    if (process && parent_process_of(*process) == ::getpid()) found.insert(*process);
   }
   return found;
 }

@@ -1,6 +1,7 @@
 #include "launch/process.hpp"
 
 #include <fmt/format.h>
+#include <strings.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,6 +11,9 @@
 #include <csignal>
 #include <string_view>
 #include <utility>
+
+#include "base/fields.hpp"
+#include "base/processes.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -38,6 +42,18 @@ std::string describe_signal(int signal) {
     if (number == signal) return fmt::format("signal {} (SIG{})", signal, name);
   }
   return fmt::format("signal {}", signal);
+}
+
+std::optional<int> signal_named(std::string_view name) {
+  for (const auto& [number, known] : named_signals) {
+    for (const std::string& spelling : {std::string(known), fmt::format("SIG{}", known)}) {
+      if (::strcasecmp(std::string(name).c_str(), spelling.c_str()) == 0) return number;
+    }
+  }
+  const int number = number_in<int>(name).value_or(0);
+  const bool exists =
+      (number > 0 && number <= SIGSYS) || (number >= SIGRTMIN && number <= SIGRTMAX);
+  return exists ? std::optional(number) : std::nullopt;
 }
 
 std::string Exit::describe() const {
@@ -81,6 +97,15 @@ void Process::signal(int number) const noexcept {
       pidfd_ &&
       (::syscall(pidfd_send_signal_call, pidfd_->get(), number, nullptr, 0) == 0 || errno == ESRCH);
   if (!sent) ::kill(pid_, number);
+}
+
+bool Process::signal_if_handled(int number, pid_t member) const {
+  const auto send = [number](pid_t process) {
+    return has_handler_for(process, number) && ::kill(process, number) == 0;
+  };
+  if (!running()) return false;
+  const bool to_member = member != 0 && member != pid_ && ::getpgid(member) == pid_ && send(member);
+  return send(pid_) || to_member;
 }
 
 void die_with_parent(pid_t parent) noexcept {

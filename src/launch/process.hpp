@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/descriptor.hpp"
 
@@ -28,6 +29,8 @@ struct Exit {
 
 /// "signal 9 (SIGKILL)".
 std::string describe_signal(int signal);
+/// "USR1", "sigusr1" or "10".
+std::optional<int> signal_named(std::string_view name);
 
 /// A child process, which is killed and reaped if it is still there when this goes.
 class Process {
@@ -45,6 +48,9 @@ class Process {
   [[nodiscard]] bool running() const noexcept { return pid_ != 0; }
   std::optional<Exit> reap();
   void signal(int number) const noexcept;
+  /// Signals only those that have a handler for it, of this process and of `member` of its group.
+  /// So a script around a program, or its workers, outlive it. False if neither has.
+  bool signal_if_handled(int number, pid_t member) const;
 
  private:
   pid_t pid_;

@@ -17,7 +17,7 @@ class Reception {
 
   explicit Reception(int world) : world_(world) {}
 
-  [[nodiscard]] Ticket ticket_for(int rank) const { return {name_, rank}; }
+  [[nodiscard]] Ticket ticket_for(int rank) const { return {name_, rank, world_}; }
 
   void watch(Interests& interests) const;
   /// Whether an answer waits for room that no descriptor will announce, so `serve` must be retried.

@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto time_to_terminate = 2s;
+constexpr auto time_for_last_output = 2s;
 
 bool ends_job(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
@@ -29,10 +29,10 @@ class Launcher {
  public:
   explicit Launcher(const RunSettings& settings) : settings_(settings), ranks_(settings.ranks) {
     (void)std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the ranks' statuses would be lost.
-    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGTSTP, SIGCONT}) {
-      loop_.catch_signal(signal);
-    }
-    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) loop_.catch_signal(SIGHUP);  // Honours nohup.
+    std::set<int> caught = settings.forwarded;
+    caught.insert({SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGTSTP, SIGCONT});
+    if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) caught.insert(SIGHUP);  // Honours nohup.
+    for (const int signal : caught) loop_.catch_signal(signal);
   }
 
   int run() {
@@ -66,13 +66,15 @@ class Launcher {
         loop_, std::move(ranks),
         {.timeout = settings_.timeout,
          .started = started_,
-         .time_to_terminate = time_to_terminate,
+         .terminates = true,
+         .grace = settings_.grace,
          .find_fault = [](const RankOutcome& outcome) -> std::optional<std::string> {
            return outcome.exit.clean() ? std::nullopt : std::optional(outcome.exit.describe());
          },
          .on_signal = [&](int signal) { on_signal(signal, supervisor, own_words.write_end); }},
         &reception);
     JobOutcome outcome = supervisor.run();
+    started_ += outcome.time_stopped;
     descendants_.kill_all();
     finish_output(forwarder, outcome);
     lost_output_ = lost_output_ || forwarder.lost_output();
@@ -99,9 +101,11 @@ class Launcher {
     return ranks;
   }
 
-  static void on_signal(int signal, Supervisor& supervisor, const Descriptor& own_words) {
+  void on_signal(int signal, Supervisor& supervisor, const Descriptor& own_words) const {
     if (ends_job(signal)) {
       supervisor.interrupt(signal);
+    } else if (settings_.forwarded.contains(signal)) {
+      supervisor.forward(signal);
     } else if (signal == SIGUSR1) {
       supervisor.query_all([&own_words](const std::string& table) {
         const std::string text = fmt::format("uvcoll run: the ranks now:{}\n", table);
@@ -117,7 +121,7 @@ class Launcher {
 
   /// Waits for a slow reader, unless the job is meant to be over.
   void finish_output(OutputForwarder& forwarder, JobOutcome& outcome) {
-    const auto give_up = Clock::now() + time_to_terminate;
+    const auto give_up = Clock::now() + time_for_last_output;
     while (!output_is_stuck_ && !forwarder.finish(50ms)) {
       loop_.sleep({}, 0ms);
       for (const int signal : loop_.take_signals()) {
@@ -129,7 +133,7 @@ class Launcher {
 
   const RunSettings& settings_;
   int ranks_;
-  const Clock::time_point started_ = Clock::now();
+  Clock::time_point started_ = Clock::now();
   EventLoop loop_;
   Descendants descendants_;
   bool output_is_stuck_ = false;

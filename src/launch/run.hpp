@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,8 @@ struct RunSettings {
   bool tag_output = false;
   int max_restarts = 0;
   std::optional<int> min_ranks;  // If given, each restart has one rank fewer, down to this.
+  std::optional<std::chrono::milliseconds> grace;
+  std::set<int> forwarded{SIGUSR2};
 };
 
 /// Runs a job of fresh processes to its end, and returns the status to exit with. It takes over

@@ -123,7 +123,8 @@ std::vector<Encoded> fork_and_supervise(int world, const Body& body, const Optio
     throw UsageError(
         "spawn: Options::loop is for init and connect, since a libuv loop does not survive fork");
   }
-  const Supervisor::Policy policy{options.run_timeout, Clock::now(), {}, find_fault};
+  const Supervisor::Policy policy{options.run_timeout, Clock::now(), false, options.grace,
+                                  find_fault};
   std::vector<RankProcess> ranks = fork_ranks(world, body, options);
   after_forks();
   EventLoop loop;

@@ -5,6 +5,8 @@
 #include <utility>
 #include <uvcoll/errors.hpp>
 
+#include "join/texts.hpp"
+
 namespace uvcoll::detail {
 namespace {
 
@@ -20,7 +22,7 @@ static_assert(
 }  // namespace
 
 void SupervisedJob::attach(int rank, Descriptor control) {
-  at(rank).control.attach(share(std::move(control)));
+  at(rank).control.attach({share(std::move(control))});
 }
 
 RankSetup SupervisedJob::admit(int rank) {
@@ -68,8 +70,14 @@ std::optional<Notice> SupervisedJob::receive(int rank) {
         continue;
       }
       Notice notice = decode_notice(frame->payload, world());
-      if (!std::holds_alternative<Joined>(notice)) return notice;
+      const auto* joined = std::get_if<Joined>(&notice);
+      if (joined == nullptr) return notice;
       member.joined = true;
+      (joined->encrypts ? encrypting_rank_ : plain_rank_) = rank;
+      if (encrypting_rank_ && plain_rank_) {
+        return Failure{Failure::Type::mismatch, rank,
+                       encryption_differs(*encrypting_rank_, *plain_rank_)};
+      }
     }
   } catch (const Error&) {
     note_close(member);

@@ -67,6 +67,8 @@ class SupervisedJob {
   std::optional<JobSockets> sockets_;
   Encoded departures_;  // Parcels that have yet to be sent to all.
   Deadline announces_at_;
+  std::optional<int> encrypting_rank_;  // One of each kind, if there is one.
+  std::optional<int> plain_rank_;
 };
 
 }  // namespace uvcoll::detail

@@ -19,9 +19,11 @@ namespace {
 using namespace std::chrono_literals;
 
 /// After a failure, the ranks have this long to see their errors and end by themselves.
-constexpr auto grace = 250ms;
+constexpr auto time_to_notice = 250ms;
 /// The rank to blame has longer, since only it can say what went wrong.
-constexpr auto culprits_grace = 1500ms;
+constexpr auto culprits_time = 1500ms;
+/// From SIGTERM to SIGKILL.
+constexpr auto default_grace = 2000ms;
 constexpr auto check_every = 2ms;
 
 /// Appends what the pipe holds now. False at its end.
@@ -55,6 +57,7 @@ JobOutcome Supervisor::run() {
                              [](const SupervisedRank& rank) { return rank.process.running(); })) {
     ready_.assign(sleep());
     check_interrupt();
+    put_off_deadlines();
     // What ranks said comes before how they ended: a cause is reported before its consequences.
     hear_ranks();
     for (const int signal : loop_.take_signals()) policy_.on_signal(signal);
@@ -97,6 +100,7 @@ std::span<const Descriptor* const> Supervisor::sleep() {
     consider(earlier(rank.terminate_at, rank.kill_at));
   }
   if (!next) return loop_.sleep(interests, std::nullopt);
+  consider(Clock::now() + Stopwatch::period);
   return loop_.sleep(interests, std::chrono::ceil<Duration>(*next - Clock::now()));
 }
 
@@ -199,24 +203,40 @@ void Supervisor::fail(Failure failure) {
   if (decided()) return;
   for (auto& [number, job] : jobs_) job.tell_all(failure);
   for (int rank = 0; rank != world(); ++rank) {
-    end_at(at(rank), Clock::now() + (rank == failure.rank ? culprits_grace : grace));
+    end_after(at(rank), rank == failure.rank ? culprits_time : time_to_notice);
   }
   outcome_.cause = std::move(failure);
 }
 
-void Supervisor::end_at(SupervisedRank& rank, Clock::time_point when) const {
-  if (policy_.time_to_terminate != 0ms) rank.terminate_at = when;
-  rank.kill_at = when + policy_.time_to_terminate;
+void Supervisor::end_after(SupervisedRank& rank, std::chrono::milliseconds delay) const {
+  if (policy_.terminates) rank.terminate_at = Clock::now() + delay;
+  // A rank of a `spawn` that has timed out is told nothing, and so has no use for a grace.
+  const auto grace = policy_.terminates || !outcome_.timeout ? policy_.grace : 0ms;
+  rank.kill_at = deadline_in(grace ? std::max(*grace, delay) : delay + default_grace);
+}
+
+/// With a grace, a script around the program must not end before the program does.
+void Supervisor::terminate(SupervisedRank& rank, int signal) const {
+  const bool handled = policy_.grace && rank.process.signal_if_handled(signal, rank.member);
+  if (!handled && policy_.grace && outcome_.cause) return;
+  if (!handled) rank.process.signal(signal);
+  rank.process.signal(SIGCONT);
+  rank.outcome.stopped_by_us = true;
 }
 
 void Supervisor::interrupt(int signal) {
   const bool insists = outcome_.interrupt.has_value();
   outcome_.set_interrupt(signal);
-  signal_all(insists ? SIGKILL : signal);
-  signal_all(SIGCONT);
   for (SupervisedRank& rank : ranks_) {
+    terminate(rank, insists ? SIGKILL : signal);
     rank.terminate_at.reset();
-    rank.kill_at = Clock::now() + policy_.time_to_terminate;
+    rank.kill_at = deadline_in(policy_.grace.value_or(default_grace));
+  }
+}
+
+void Supervisor::forward(int signal) {
+  for (const SupervisedRank& rank : ranks_) {
+    if (!rank.process.signal_if_handled(signal, rank.member)) rank.process.signal(signal);
   }
 }
 
@@ -247,12 +267,25 @@ void Supervisor::finish_query_round() {
   round->show(status_table(round->answers));
 }
 
+/// By as long as this process was stopped, which the ranks probably were too.
+void Supervisor::put_off_deadlines() {
+  const Clock::duration so_far = watch_.time_stopped();
+  const Clock::duration more = so_far - std::exchange(outcome_.time_stopped, so_far);
+  if (more == Clock::duration::zero()) return;
+  if (times_out_at_) *times_out_at_ += more;
+  for (SupervisedRank& rank : ranks_) {
+    if (rank.terminate_at) *rank.terminate_at += more;
+    if (rank.kill_at) *rank.kill_at += more;
+  }
+}
+
 void Supervisor::meet_deadlines() {
+  put_off_deadlines();
   if (expires(times_out_at_) && !decided()) {
     outcome_.timeout = fmt::format("the job did not finish within {}", describe(policy_.timeout));
     query_all([this](const std::string& table) {
       if (outcome_.timeout) *outcome_.timeout += table;
-      for (SupervisedRank& rank : ranks_) end_at(rank, Clock::now());
+      for (SupervisedRank& rank : ranks_) end_after(rank, 0ms);
     });
   }
   for (auto& [number, job] : jobs_) job.announce_due_departures();
@@ -262,11 +295,7 @@ void Supervisor::meet_deadlines() {
     if (!supervised.process.running()) continue;
     all_answered =
         all_answered && query_round_ && query_round_->answers[static_cast<std::size_t>(rank)];
-    if (expires(supervised.terminate_at)) {
-      supervised.outcome.stopped_by_us = true;
-      supervised.process.signal(SIGTERM);
-      supervised.process.signal(SIGCONT);
-    }
+    if (expires(supervised.terminate_at)) terminate(supervised, SIGTERM);
     if (expires(supervised.kill_at)) {
       supervised.outcome.stopped_by_us = true;
       supervised.process.signal(SIGKILL);

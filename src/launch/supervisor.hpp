@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/clock.hpp"
+#include "base/stopwatch.hpp"
 #include "engine/diagnosis/status_table.hpp"
 #include "engine/notices.hpp"
 #include "launch/rank_starter.hpp"
@@ -41,6 +41,7 @@ struct JobOutcome {
   std::optional<std::string> timeout;  // With the table of ranks.
   std::optional<int> interrupt;        // A signal.
   std::vector<RankOutcome> ranks;
+  Clock::duration time_stopped{};  // For which the supervisor itself was, if it had a timeout.
 };
 
 /// Watches a job's ranks from a libuv loop until all have ended. It tells them the first failure,
@@ -50,8 +51,11 @@ class Supervisor {
   struct Policy {
     std::chrono::milliseconds timeout;  // Zero for none.
     Clock::time_point started;
-    /// How long a rank has between SIGTERM and SIGKILL; zero for no SIGTERM.
-    std::chrono::milliseconds time_to_terminate;
+    /// Whether a rank gets SIGTERM before SIGKILL.
+    bool terminates;
+    /// How long ranks may go on after a failure or a signal. If it is given, a failure brings
+    /// SIGTERM only to those that handle it, since it would end the others at once.
+    std::optional<std::chrono::milliseconds> grace;
     std::function<std::optional<std::string>(const RankOutcome&)> find_fault;
     std::function<void(int signal)> on_signal = {};
   };
@@ -64,7 +68,10 @@ class Supervisor {
 
   /// Ends the job: passes `signal` on, and kills what is left after a while or on a second call.
   void interrupt(int signal);
+  /// To the ranks' whole process groups.
   void signal_all(int signal);
+  /// To those processes of each rank that handle it, if any does.
+  void forward(int signal);
   /// Asks the ranks what they are doing, and passes the table to `show`.
   void query_all(std::function<void(const std::string&)> show);
 
@@ -99,7 +106,9 @@ class Supervisor {
   void reap(int rank);
   void check_all_joined();
   void fail(Failure failure);
-  void end_at(SupervisedRank& rank, Clock::time_point when) const;
+  void end_after(SupervisedRank& rank, std::chrono::milliseconds delay) const;
+  void terminate(SupervisedRank& rank, int signal) const;
+  void put_off_deadlines();
   void meet_deadlines();
   void finish_query_round();
 
@@ -110,6 +119,7 @@ class Supervisor {
   std::map<std::uint64_t, SupervisedJob> jobs_;  // By number; each rank joins them in order.
   ReadySet ready_;
   JobOutcome outcome_;
+  Stopwatch watch_;
   Deadline times_out_at_;
   std::optional<QueryRound> query_round_;
   std::uint64_t query_rounds_ = 0;

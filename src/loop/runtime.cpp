@@ -38,7 +38,7 @@ std::shared_ptr<Runtime> Runtime::start(RankSetup setup, const Options& options,
   add_running_job(runtime);
   try {
     runtime->futures.open();
-    state.network.send_notice(Network::supervisor, encode_notice(Joined{}));
+    state.network.send_notice(Network::supervisor, encode_notice(Joined{options.encrypt}));
     runtime->driver.start(options, runtime);
   } catch (const std::exception& error) {
     runtime->fail_job(lock, fmt::format("failed to start: {}", error.what()));

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <compare>
 #include <cstdint>
+#include <uvcoll/errors.hpp>
+#include <vector>
 
 #include "base/byte_stream.hpp"
 #include "base/shared_memory.hpp"
@@ -35,6 +37,12 @@ struct LinkWait {
   WaitFor what;
 };
 
+/// A connection to that rank has failed in a way that only this end may know of.
+class ConnectionError : public PeerError {
+ public:
+  using PeerError::PeerError;
+};
+
 /// All that a rank needs from the outside world. The simulator has its own.
 class Network {
  public:
@@ -63,6 +71,8 @@ class Network {
 
   /// How long what a rank has written may take to show. Until then, silence proves nothing.
   [[nodiscard]] virtual std::chrono::milliseconds delivery_time() const { return {}; }
+  /// The ranks to which something that this one sent is still on its way.
+  [[nodiscard]] virtual std::vector<int> destinations() const { return {}; }
   /// How much of a group's collectives may be unread, on a link that groups share.
   [[nodiscard]] virtual std::size_t shared_link_window() const { return 8 * MiB; }
   /// Whether the link has failed in a way that its peer may not even know of.

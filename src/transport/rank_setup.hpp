@@ -38,7 +38,8 @@ struct RankSetup {
 
   // Only for a job on several hosts.
   std::vector<PeerAddress> directory{};
-  Descriptor network_listener{};
+  SharedDescriptor network_listener{};
+  IpAddresses own_addresses{};  // Those that the user has chosen for the job's links, if any.
 
   Descriptor claim{};  // Held while the job is open, so that a second `init` is refused.
 };

@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t released_groups_kept = 1024;
+constexpr auto check_health_every = 200ms;
 
 struct Offer {
   GroupId group = 0;
@@ -76,8 +77,10 @@ SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hook
       uses_boards_(local_transport_ == Transport::shm && options.mode == Mode::concurrent),
       ring_bytes_(share_of(4 * MiB, ranks_on_host_.size() - 1, 512 * KiB)),
       pipes_(pipe_settings(options, ranks_on_host_.size())),
+      encrypts_(options.encrypt),
+      host_timeout_(options.host_timeout),
       hooks_(std::move(hooks)),
-      tcp_(setup, options.host_timeout,
+      tcp_(setup, options,
            {std::bind_front(&SystemNetwork::on_connected, this),
             std::bind_front(&SystemNetwork::on_dialing_failed, this)}),
       control_(setup, {std::bind_front(&SystemNetwork::on_frame, this),
@@ -133,21 +136,15 @@ std::unique_ptr<LinkWriter> SystemNetwork::offer_link(const LinkId& link) {
 }
 
 std::unique_ptr<LinkWriter> SystemNetwork::offer_tcp_link(const LinkId& link) {
-  const auto& connection = connection_of(link);
+  const auto& connection = connections_.of(link);
   Offer offer = offer_for(link);
-  if (!connection->socket && !connection->dialing) {
+  if (!connection->socket.descriptor && !connection->dialing) {
     connection->asked_to_dial = true;
     const auto [address, port] = tcp_.endpoint_for(link.peer);
     offer = {offer.group, offer.lane, 1, port, address};
   }
   control_.send(link.peer, FrameKind::tcp_offer, bytes_of(offer));
   return tcp_writer(connection);
-}
-
-std::shared_ptr<TcpConnection>& SystemNetwork::connection_of(const LinkId& link) {
-  auto& connection = connections_[link];
-  if (!connection) connection = std::make_shared<TcpConnection>();
-  return connection;
 }
 
 void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
@@ -165,7 +162,7 @@ void SystemNetwork::accept_offer(int from, Channel::Frame& frame) {
                                : join_pipe_link(std::move(frame.descriptors)));
     return;
   }
-  const auto& connection = connection_of(link);
+  const auto& connection = connections_.of(link);
   // If two such requests cross, the lower rank dials.
   if (offer.asks_to_dial != 0 && (!connection->asked_to_dial || rank_ < from)) {
     Reader::require(tcp_.is_remote(from) || offer.address.is_loopback());
@@ -183,7 +180,7 @@ StreamReader* SystemNetwork::reader(const LinkId& link) {
 void SystemNetwork::release(GroupId group) {
   erase_group(writers_, group);
   erase_group(readers_, group);
-  erase_group(connections_, group);
+  connections_.release(group);
   if (recently_released_.size() == released_groups_kept) recently_released_.pop_front();
   recently_released_.push_back(group);
 }
@@ -221,10 +218,16 @@ std::chrono::milliseconds SystemNetwork::delivery_time() const {
   return local_transport_ == Transport::tcp || tcp_.spans_hosts() ? 2s : 0s;
 }
 
+std::vector<int> SystemNetwork::destinations() const {
+  std::set<int> ranks = connections_.destinations();
+  if (tcp_.spans_hosts()) control_.add_destinations(ranks);
+  return {ranks.begin(), ranks.end()};
+}
+
 bool SystemNetwork::is_broken(const LinkWait& wait) const {
-  const auto connection = connections_.find(wait.link);
-  return connection != connections_.end() &&
-         (wait.what == WaitFor::data ? connection->second->ended : connection->second->blocked);
+  const TcpConnection* connection = connections_.find(wait.link);
+  return connection != nullptr &&
+         (wait.what == WaitFor::data ? connection->ended : connection->blocked);
 }
 
 Doorbell SystemNetwork::doorbell_of(int rank) {
@@ -236,8 +239,13 @@ Doorbell SystemNetwork::doorbell_of(int rank) {
 void SystemNetwork::send_notice(int rank, Bytes notice) {
   if (rank == supervisor && !control_.supervised()) {
     control_.flood_notice(notice);
-  } else {
-    control_.send(rank, FrameKind::notice, notice);
+    return;
+  }
+  control_.send(rank, FrameKind::notice, notice);
+  // A rank that misses bytes stalls, and so asks a question or is asked one.
+  if (const Encoded tallies = encrypts_ ? connections_.tallies_for(rank) : Encoded();
+      !tallies.empty()) {
+    control_.send(rank, FrameKind::tallies, tallies);
   }
 }
 
@@ -249,16 +257,29 @@ void SystemNetwork::watch(Interests& interests) {
 
 void SystemNetwork::service(std::span<const Descriptor* const> ready) {
   if (host_ && is_among(ready, host_->doorbell().get())) host_->answer_doorbell();
+  if (tcp_.spans_hosts() || !connections_.empty()) check_health();
   tcp_.service();
   control_.service(ready);
   if (tcp_.wants_watching()) tcp_.service();  // Dials what offers have just asked for.
 }
 
-bool SystemNetwork::has_delivered() const {
-  return flushed() && std::ranges::all_of(connections_, [](const auto& entry) {
-           const TcpConnection& connection = *entry.second;
-           return !connection.socket || connection.blocked || is_acknowledged(*connection.socket);
-         });
+void SystemNetwork::check_health() {
+  if (Clock::now() < next_health_check_) return;
+  next_health_check_ = Clock::now() + check_health_every;
+  if (tcp_.spans_hosts()) control_.check_health(host_timeout_);
+  if (encrypts_) connections_.check_for_loss(host_timeout_);
+  announce_departures();
+}
+
+/// A goodbye may overtake data that has to be sent again, and whoever waits for that must go on.
+void SystemNetwork::announce_departures() {
+  std::erase_if(departing_, [this](const auto& entry) {
+    const auto [rank, due] = entry;
+    if (is_remote(rank) && Clock::now() < due && connections_.may_bring_more_from(rank))
+      return false;
+    hooks_.on_departure(rank);
+    return true;
+  });
 }
 
 void SystemNetwork::shut_down() {
@@ -276,16 +297,15 @@ void SystemNetwork::on_frame(int from, Channel::Frame& frame) {
     case FrameKind::pipe_offer:
     case FrameKind::shm_offer:
     case FrameKind::tcp_offer: accept_offer(from, frame); return;
+    case FrameKind::tallies: connections_.take_tallies(from, frame.payload); return;
     default: Reader::require(false);
   }
 }
 
 void SystemNetwork::on_connected(int peer, const AuthenticatedSocket& made) {
   if (made.greeting.purpose != Greeting::Purpose::control) {
-    const auto connection = connections_.find(link_of(made.greeting, peer));
-    if (connection != connections_.end() && !connection->second->socket) {
-      connection->second->socket = made.socket;
-    }
+    TcpConnection* connection = connections_.find(link_of(made.greeting, peer));
+    if (connection != nullptr && !connection->socket.descriptor) connection->socket = made.socket;
   } else if (made.greeting.from == rank_) {
     control_.attach(peer, made.socket);
   } else {
@@ -297,16 +317,18 @@ void SystemNetwork::on_dialing_failed(const Greeting& greeting, Dialer::Result r
   if (greeting.purpose == Greeting::Purpose::control) {
     control_.give_up(greeting.to,
                      result == Dialer::Result::unreachable ? Loss::cut_off : Loss::left);
-  } else if (const auto known = connections_.find(link_of(greeting, greeting.to));
-             known != connections_.end()) {
-    known->second->ended = known->second->blocked = true;
+  } else if (TcpConnection* connection = connections_.find(link_of(greeting, greeting.to))) {
+    connection->ended = connection->blocked = true;
   }
 }
 
 void SystemNetwork::on_loss(int rank, Loss loss) {
   if (control_.supervised()) return;  // The supervisor will say, and it knows why.
   switch (loss) {
-    case Loss::left: hooks_.on_departure(rank); return;
+    case Loss::left:
+      departing_.emplace(rank, Clock::now() + longest_silence(host_timeout_));
+      announce_departures();
+      return;
     case Loss::died:
       hooks_.on_death(rank, fmt::format("rank {} died: it ended without closing, and its launcher "
                                         "may know why",

@@ -18,8 +18,8 @@
 #include "transport/shm/host_memory.hpp"
 #include "transport/shm/shared_heap.hpp"
 #include "transport/shm/shm_ring.hpp"
+#include "transport/tcp/tcp_connections.hpp"
 #include "transport/tcp/tcp_connector.hpp"
-#include "transport/tcp/tcp_link.hpp"
 
 namespace uvcoll::detail {
 
@@ -51,6 +51,7 @@ class SystemNetwork final : public Network {
   void send_notice(int rank, Bytes notice) override;
   [[nodiscard]] bool backed_up(int rank) const override { return control_.backed_up(rank); }
   [[nodiscard]] std::chrono::milliseconds delivery_time() const override;
+  [[nodiscard]] std::vector<int> destinations() const override;
   [[nodiscard]] bool is_broken(const LinkWait& wait) const override;
 
   // For the loop.
@@ -81,7 +82,7 @@ class SystemNetwork final : public Network {
   [[nodiscard]] bool flushed() const { return control_.flushed(); }
   /// Whether the peers could still read all that was written, if this rank closed its links. The
   /// kernel drops what a closed socket has yet to send, as soon as anything arrives on it.
-  [[nodiscard]] bool has_delivered() const;
+  [[nodiscard]] bool has_delivered() const { return flushed() && connections_.have_delivered(); }
   /// Whether `service` should be called now and then, even if no descriptor is ready.
   [[nodiscard]] bool needs_timer() const { return !flushed() || tcp_.busy(); }
   [[nodiscard]] bool lost_supervisor() const { return control_.lost_supervisor(); }
@@ -89,12 +90,13 @@ class SystemNetwork final : public Network {
  private:
   std::unique_ptr<LinkWriter> offer_link(const LinkId& link);
   std::unique_ptr<LinkWriter> offer_tcp_link(const LinkId& link);
-  std::shared_ptr<TcpConnection>& connection_of(const LinkId& link);
   void on_frame(int from, Channel::Frame& frame);
   void accept_offer(int from, Channel::Frame& frame);
   void on_connected(int peer, const AuthenticatedSocket& made);
   void on_dialing_failed(const Greeting& greeting, Dialer::Result result);
   void on_loss(int rank, Loss loss);
+  void check_health();
+  void announce_departures();
   Doorbell doorbell_of(int rank);
   void leave_host() noexcept;
 
@@ -105,6 +107,8 @@ class SystemNetwork final : public Network {
   bool uses_boards_;
   std::size_t ring_bytes_;
   PipeSettings pipes_;
+  bool encrypts_;
+  std::chrono::milliseconds host_timeout_;
   Hooks hooks_;
   std::optional<HostMemory> host_;
   SharedHeap* heap_ = nullptr;
@@ -112,8 +116,10 @@ class SystemNetwork final : public Network {
   ControlPlane control_;
   std::map<LinkId, std::unique_ptr<LinkWriter>> writers_;
   std::map<LinkId, std::unique_ptr<LinkReader>> readers_;
-  std::map<LinkId, std::shared_ptr<TcpConnection>> connections_;
-  std::deque<GroupId> recently_released_;  // An offer may still be on its way for these.
+  TcpConnections connections_;
+  Clock::time_point next_health_check_;
+  std::map<int, Clock::time_point> departing_;  // Until when each may still have data on its way.
+  std::deque<GroupId> recently_released_;       // An offer may still be on its way for these.
 };
 
 }  // namespace uvcoll::detail

@@ -1,12 +1,10 @@
 """Connects to a port of the test's own job on this host, but not as this release's ranks do."""
 
 import hashlib
-import hmac
 import socket
+import ssl
 import struct
 import sys
-
-CHALLENGE_BYTES = 40
 
 
 def connect(port):
@@ -24,34 +22,42 @@ def read_until_dropped(connection):
 
 
 def hash_of(*parts):
-    joined = b"".join(struct.pack("=Q", len(part)) + part for part in parts)
-    return hashlib.blake2b(joined, digest_size=32).digest()
+    return hashlib.sha256(b"".join(struct.pack("=Q", len(part)) + part for part in parts)).digest()
+
+
+def try_tls_with_no_key(port):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    try:
+        context.wrap_socket(connect(port)).close()
+    except ssl.SSLError:
+        return
+    raise AssertionError("it was let in")
 
 
 def stray(*ports):
-    """Closes, sends junk and stays silent, and says when it has been dropped."""
+    """Closes, sends junk, has no key and stays silent, and says when it has been dropped."""
     silent = []
     for port in ports:
         connect(port).close()
         with connect(port) as connection:
             connection.sendall(b"GET / HTTP/1.1\r\n" * 20)
-            assert not any(read_until_dropped(connection)[CHALLENGE_BYTES:])
+            assert len(read_until_dropped(connection)) <= 7  # One alert of TLS.
+        try_tls_with_no_key(port)
         silent.append(connect(port))
     print("ready", flush=True)
     for connection in silent:
-        assert len(read_until_dropped(connection)) == CHALLENGE_BYTES
+        assert not read_until_dropped(connection)
     print("dropped")
 
 
-def other_release(port, token, version, rank, world):
-    """The handshake's layout is the same in every release."""
-    with connect(port) as connection:
-        challenge = connection.recv(CHALLENGE_BYTES, socket.MSG_WAITALL)
-        nonce = bytes(32)
+def other_release(unix_name, token, version, rank, world):
+    """Later releases keep the greeting's layout. Between a user's own processes it has no TLS."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(unix_name.replace("@", "\0"))
+        key_id = hash_of(b"key", hash_of(token.encode()))[:8]
         greeting = struct.pack("=iiiiQQ", int(version), int(rank), 0, int(world), 0, 0)
-        signed = hash_of(b"caller", challenge, nonce, greeting)
-        proof = hmac.digest(hash_of(token.encode()), signed, "sha512")[:32]
-        connection.sendall(nonce + greeting + proof)
+        connection.sendall(greeting + struct.pack("=QQ8sQ", 0, 0, key_id, 1))
         print(read_until_dropped(connection))
 
 

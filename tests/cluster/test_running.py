@@ -8,11 +8,8 @@ from pathlib import Path
 
 from case import HOST_TIMEOUT, Case, release, sums
 
-# For jobs that must outlive it. At HOST_TIMEOUT each connection gets a single probe, and hundreds
-# of them over a long pause make one late answer likely. This allows three.
-TOLERANT_TIMEOUT = 10
 # Longer, too, than a client has for its handshake.
-LONG_PAUSE = 2 * TOLERANT_TIMEOUT + 1
+LONG_PAUSE = 3 * HOST_TIMEOUT
 
 
 def lost(*hosts):
@@ -151,8 +148,22 @@ class CutLinks(FourHosts):
     def test_before_two_hosts_have_spoken(self):
         for host in self.hosts:
             host.add_dead_end("172.17.0.1")  # Calling that is refused, but not by the other host.
+        ranks = self.start_until_ready("ready", "await_input", "sum")
         self.cut(*self.hosts[1:3])
-        self.assert_fail_in_time(self.start_until_ready("ready", "sum"), lost(*self.hosts[1:3]))
+        for rank in ranks:
+            release(rank)
+        self.assert_fail_in_time(ranks, lost(*self.hosts[1:3]))
+
+    def test_a_short_outage_fails_nothing(self):
+        # It takes one of the kernel's probes from each connection, and two from some.
+        ranks = self.start_until_ready("barrier", "ready", "3:await_input", "sum")
+        self.cut(*self.hosts[1:3])
+        time.sleep(1.3)
+        for host in self.hosts[1:3]:
+            host.run("nft", "flush", "ruleset")
+        time.sleep(HOST_TIMEOUT)
+        release(ranks[3])
+        self.assert_sums(ranks)
 
 
 class LostHosts(FourHosts):
@@ -177,7 +188,7 @@ class LostHosts(FourHosts):
 class StoppedRanks(FourHosts):
     def test_with_full_socket_buffers(self):
         ranks = self.start_job(self.hosts[:2], "barrier", "ready", "await_input", "flood",
-                               UVCOLL_HOST_TIMEOUT=TOLERANT_TIMEOUT)
+                               UVCOLL_HOST_TIMEOUT=HOST_TIMEOUT)
         self.await_ready(ranks)
         ranks[1].send_signal(signal.SIGSTOP)
         for rank in ranks:
@@ -190,8 +201,7 @@ class StoppedRanks(FourHosts):
                          [f"rank {rank} of 2: flooded with 7" for rank in range(2)])
 
     def test_before_its_first_call(self):
-        ranks = self.start_until_ready("ready", "await_input", "sum",
-                                       UVCOLL_HOST_TIMEOUT=TOLERANT_TIMEOUT)
+        ranks = self.start_until_ready("ready", "await_input", "sum")
         ranks[3].send_signal(signal.SIGSTOP)
         for rank in ranks:
             release(rank)
@@ -205,8 +215,7 @@ class BusyRanks(FourHosts):
         # Side by side, to share the pause.
         cases = [("thread", ["barrier"]), ("caller", ["barrier"]), ("caller", [])]
         jobs = [self.start_until_ready(*first, "ready", "3:await_input", "sum",
-                                       UVCOLL_PROGRESS=progress,
-                                       UVCOLL_HOST_TIMEOUT=TOLERANT_TIMEOUT)
+                                       UVCOLL_PROGRESS=progress)
                 for progress, first in cases]
         time.sleep(LONG_PAUSE)
         for ranks in jobs:

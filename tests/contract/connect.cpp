@@ -66,7 +66,7 @@ Rendezvous unused_address(const std::string& host = "localhost") {
 }
 
 int open_descriptors() {
-  // From their first use on, libuv keeps a pipe, and an old libsodium /dev/urandom.
+  // From their first use on, libuv keeps a pipe.
   (void)connect(0, 1, [](const std::string& mine) { return Strings{mine}; });
   return support::count_descriptors();
 }

@@ -15,6 +15,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   constexpr std::array examples{"node-0.example:29500", " 10.0.0.1:1\r\n", "[fd00::1]:65535"};
   const std::string_view sound = examples.at(input.number() % examples.size());
   const std::string text = input.damage(sound);
+  expect(text.find(split_master_address(text).host) != std::string::npos,
+         "as MASTER_ADDR, it has a host that is part of it");
   HostAndPort address{};
   try {
     address = parse_host_and_port(text);

@@ -9,7 +9,7 @@ using namespace uvcoll::detail;
 namespace {
 
 void read_damaged_ticket(Input& input) {
-  const std::string sound = write_ticket({0xfeed, 3});
+  const std::string sound = write_ticket({0xfeed, 3, 4});
   const std::string text = input.damage(sound);
   Ticket ticket{};
   try {
@@ -19,7 +19,8 @@ void read_damaged_ticket(Input& input) {
     expect(is_printable(error.what()), "an error is safe to print");
     return;
   }
-  expect(ticket.rank >= 0 && ticket.rank < max_ranks, "the rank is in range");
+  expect(ticket.rank >= 0 && ticket.rank < ticket.world && ticket.world <= max_ranks,
+         "the rank is in range");
   const Ticket again = read_ticket(write_ticket(ticket));
   expect(again.supervisor == ticket.supervisor && again.rank == ticket.rank,
          "it reads back as itself");

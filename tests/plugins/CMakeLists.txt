@@ -37,7 +37,7 @@ if(NOT BUILD_SHARED_LIBS AND NOT UVCOLL_SANITIZE)
   # Linked by hand: the archive and its dependencies, without the flag that its target adds.
   add_library(guest_bare MODULE $<TARGET_OBJECTS:guest_O0_object>)
   target_link_libraries(guest_bare PRIVATE $<TARGET_FILE:uvcoll>
-    PkgConfig::uvcoll_libuv PkgConfig::uvcoll_sodium fmt::fmt Threads::Threads
+    PkgConfig::uvcoll_libuv PkgConfig::uvcoll_openssl fmt::fmt Threads::Threads
     ${UVCOLL_BACKTRACE_FLAG} ${CMAKE_DL_LIBS})
   add_dependencies(guest_bare uvcoll)
   list(APPEND files

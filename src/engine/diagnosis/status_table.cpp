@@ -39,6 +39,30 @@ std::string condensed_table(const Answers& answers) {
   return table;
 }
 
+bool sends(const Answers& answers, int from, int to) {
+  const auto& status = answers[static_cast<std::size_t>(from)];
+  return status && std::ranges::find(status->sends_to, to) != status->sends_to.end();
+}
+
+/// Whether the network will end this wait, or help to, with no more work by either rank.
+bool waits_for_network(const Answers& answers, int rank, int awaited) {
+  return sends(answers, awaited, rank) || sends(answers, rank, awaited);
+}
+
+std::string line_on_network(const Answers& answers) {
+  std::vector<int> ranks;
+  for (int rank = 0; rank != std::ssize(answers); ++rank) {
+    const auto& status = answers[static_cast<std::size_t>(rank)];
+    const auto delayed = [&](int awaited) { return waits_for_network(answers, rank, awaited); };
+    if (status && std::ranges::any_of(status->waits_for, delayed)) ranks.push_back(rank);
+  }
+  if (ranks.empty()) return "";
+  return fmt::format(
+      "\n  data is on its way for {}: the network is slow or loses packets, or a "
+      "connection is still being made",
+      list_ranks(ranks));
+}
+
 }  // namespace
 
 std::string status_table(const Answers& answers) {
@@ -52,8 +76,11 @@ std::string status_table(const Answers& answers) {
   }
   const std::vector<int> cycle = find_cycle(static_cast<int>(answers.size()), [&](int rank) {
     const auto& status = answers[static_cast<std::size_t>(rank)];
-    return status && status->stalled ? status->waits_for : std::vector<int>();
+    std::vector<int> awaited = status && status->stalled ? status->waits_for : std::vector<int>();
+    std::erase_if(awaited, std::bind_front(waits_for_network, std::cref(answers), rank));
+    return awaited;
   });
+  table += line_on_network(answers);
   if (!cycle.empty()) table += "\n  a cycle of waits: " + describe_cycle(cycle);
   return table;
 }

@@ -15,7 +15,8 @@ namespace uvcoll::detail {
 /// Every rank's answer to a query, or nothing where it gave none.
 using Answers = std::vector<std::optional<Status>>;
 
-/// One line for each rank: its current or last call, and whom it waits for. Then any cycle.
+/// One line for each rank: its current or last call, and whom it waits for. Then any waits
+/// for the network, and any cycle among the rest.
 std::string status_table(const Answers& answers);
 
 /// Ranks that each lead to the next, and the last to the first; or nothing.

@@ -6,6 +6,7 @@
 #include <uvcoll/errors.hpp>
 
 #include "base/fields.hpp"
+#include "join/join_timer.hpp"
 #include "join/quote.hpp"
 #include "join/wait.hpp"
 #include "transport/tcp/handshake.hpp"
@@ -40,7 +41,8 @@ Descriptor reach_supervisor(JobId name) {
 }  // namespace
 
 std::string write_ticket(const Ticket& ticket) {
-  return fmt::format("{} {:x} {}", protocol_version, ticket.supervisor, ticket.rank);
+  return fmt::format("{} {:x} {} {}", protocol_version, ticket.supervisor, ticket.rank,
+                     ticket.world);
 }
 
 Ticket read_ticket(std::string_view text) {
@@ -52,10 +54,12 @@ Ticket read_ticket(std::string_view text) {
                     "from the release that the program was built with",
                     *version, protocol_version));
   }
-  if (version && fields.size() == 3) {
+  if (version && fields.size() == 4) {
     const std::optional<JobId> supervisor = number_in<JobId>(fields[1], 16);
     const int rank = number_in<int>(fields[2]).value_or(-1);
-    if (supervisor && rank >= 0 && rank < max_ranks) return {*supervisor, rank};
+    const int world = number_in<int>(fields[3]).value_or(0);
+    if (supervisor && rank >= 0 && rank < world && world <= max_ranks)
+      return {*supervisor, rank, world};
   }
   throw Error(fmt::format("{} is {}, which is not what `uvcoll run` sets it to", handoff_variable,
                           quote(text)));
@@ -87,10 +91,14 @@ RankSetup read_grant(Channel::Frame& frame, int rank) {
           frame.descriptors.size() > 2 ? share(std::move(frame.descriptors[2])) : nullptr};
 }
 
-RankSetup join_by_ticket(const Ticket& ticket) {
+RankSetup join_by_ticket(const Ticket& ticket, const Options& options) {
   Channel channel(share(reach_supervisor(ticket.supervisor)));
   channel.send(static_cast<std::uint8_t>(HandoffKind::request), bytes_of(ticket.rank));
-  std::optional<Channel::Frame> answer = await_frame(channel, Clock::now() + forever);
+  JoinTimer timer(ticket.rank, options);
+  std::optional<Channel::Frame> answer = await_frame(channel, [&timer] {
+    timer.keeps_waiting([] { return "`uvcoll run`, which it has reached, to answer"; });
+    return true;  // With no limit, since that ends its ranks when it ends.
+  });
   if (!answer) throw_supervisor_is_gone();
   return read_grant(*answer, ticket.rank);
 }

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <uvcoll/options.hpp>
 
 #include "transport/control/channel.hpp"
 #include "transport/rank_setup.hpp"
@@ -25,6 +26,7 @@ inline constexpr std::string_view advice_for_children =
 struct Ticket {
   JobId supervisor;  // The name of its socket.
   int rank;
+  int world;  // `WORLD_SIZE` may have been changed since, by a launcher further in.
 };
 
 std::string write_ticket(const Ticket& ticket);
@@ -38,6 +40,6 @@ void send_grant(Channel& channel, RankSetup setup);
 RankSetup read_grant(Channel::Frame& frame, int rank);
 
 /// Waits for the supervisor, but for no other rank.
-RankSetup join_by_ticket(const Ticket& ticket);
+RankSetup join_by_ticket(const Ticket& ticket, const Options& options);
 
 }  // namespace uvcoll::detail

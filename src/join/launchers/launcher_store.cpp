@@ -15,7 +15,7 @@ namespace {
 /// them all again in pages, as long as a value may be, which the others read.
 class StoreExchange {
  public:
-  StoreExchange(LauncherStore& store, const JoiningRank& self) : store_(store), self_(self) {
+  StoreExchange(LauncherStore& store, JoiningRank& self) : store_(store), self_(self) {
     // Waiting for latecomers before anything is posted lets a join that timed out be tried again.
     fence();
     while (store_.read(self_.rank, text_key())) ++round_;  // Past those of earlier jobs.
@@ -39,20 +39,32 @@ class StoreExchange {
     return fmt::format("uvcoll-{}-page{}", round_, page);
   }
 
+  [[nodiscard]] KeepsWaiting in_time() const {
+    return [this] { return self_.timer.keeps_waiting([this] { return explain(); }); };
+  }
+
+  [[nodiscard]] std::string explain() const {
+    const std::vector<int> missing = store_.absentees();
+    return fmt::format("all {} ranks to call init. It has asked the launcher, which {}",
+                       self_.world,
+                       missing.empty() ? "does not say who has not"
+                                       : "has no word yet from " + list_ranks(missing));
+  }
+
   void fence() {
-    if (store_.fence(self_.deadline)) return;
+    if (store_.fence(in_time())) return;
     const std::vector<int> missing = store_.absentees();
     throw TimeoutError(
         missing.empty()
             ? fmt::format("not all {} ranks came within {}, and the launcher does not say which",
-                          self_.world, describe(self_.timeout))
+                          self_.world, describe(self_.timer.limit()))
             : fmt::format("{} of {} did not come within {}", list_ranks(missing), self_.world,
-                          describe(self_.timeout)));
+                          describe(self_.timer.limit())));
   }
 
   std::string must_read(int rank, const std::string& key) {
     if (auto value = store_.read(rank, key)) return *value;
-    if (auto value = store_.read_late(rank, key, self_.deadline)) return *value;
+    if (auto value = store_.read_late(rank, key, in_time())) return *value;
     throw Error(fmt::format("rank {} did not post {}; is it a uvcoll program?", rank, key));
   }
 
@@ -77,13 +89,13 @@ class StoreExchange {
   }
 
   LauncherStore& store_;
-  const JoiningRank& self_;
+  JoiningRank& self_;
   int round_ = 0;
 };
 
 }  // namespace
 
-RankSetup join_through(LauncherStore& store, const JoiningRank& self) {
+RankSetup join_through(LauncherStore& store, JoiningRank& self) {
   self.check_interface();  // Now, and not only once all have come.
   if (self.world == 1) return {};
   return join(self, StoreExchange(store, self));

@@ -1,51 +1,182 @@
 #include "join/launchers/launchers.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
 
-#include <functional>
+#include <algorithm>
+#include <array>
 #include <uvcoll/errors.hpp>
 
 #include "base/environment.hpp"
+#include "base/log.hpp"
 #include "base/parse.hpp"
+#include "base/processes.hpp"
 #include "join/launchers/claim.hpp"
 #include "join/launchers/launch_handoff.hpp"
 
 namespace uvcoll::detail {
 namespace {
 
-bool says_several(const char* name) { return env_var(name).value_or("1") != "1"; }
+RankSetup join_by_handoff(const Launch& /*launch*/, const Options& options) {
+  return join_by_ticket(read_ticket(env_var(handoff_variable).value_or("")), options);
+}
 
-/// Launchers nest, and each inherits the variables of those around it. So the ones that tend to be
-/// innermost come first, and Slurm comes last.
-std::function<RankSetup()> recognise(const Options& options) {
-  const auto by_handoff = [] { return join_by_ticket(read_ticket(*env_var(handoff_variable))); };
-  const auto by_variables = [&] { return join_by_master_address("RANK", "WORLD_SIZE", options); };
-  const auto by_pmix = [&] { return join_by_pmix(options); };
-  const auto by_pmi = [&] { return join_by_pmi(options); };
-  const auto by_slurm = [&] {
-    return join_by_master_address("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", options);
-  };
+constexpr std::string_view advice_on_pmi =
+    "this launcher offers PMI, but not on PMI_FD; use mpiexec without -pmi-port, or "
+    "`srun --mpi=pmi2`";
 
-  if (env_var(handoff_variable)) return by_handoff;
-  if (env_var("TORCHELASTIC_RUN_ID")) return by_variables;
-  if (env_var("OMPI_COMM_WORLD_SIZE") && env_var("PMIX_RANK")) return by_pmix;
-  if (env_var("PMI_FD")) return by_pmi;
-  if (env_var("PMIX_RANK")) return by_pmix;
-  if (says_several("WORLD_SIZE") || env_var("RANK").value_or("0") != "0") return by_variables;
-  if (says_several("OMPI_COMM_WORLD_SIZE")) {
-    throw Error("this mpirun offers no PMIx; use Open MPI 4 or later, or MPICH's mpiexec");
+/// Launchers nest, and each inherits the variables of those around it. Where nothing shows which is
+/// the innermost, the first here is taken for it.
+// clang-format off
+constexpr auto launchers = std::to_array<Launcher>({
+  {"uvcoll run", handoff_variable, nullptr, nullptr, nullptr, join_by_handoff},
+  {"torchrun", "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
+   join_by_master_address},
+  {"Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "OMPI_COMM_WORLD_SIZE",
+   "OMPI_COMM_WORLD_LOCAL_SIZE", join_by_pmix, "", has_pmix_library},
+  {"a launcher with PMI, as mpiexec and srun --mpi=pmi2 are", "PMI_FD", "PMI_RANK", "PMI_SIZE",
+   "MPI_LOCALNRANKS", join_by_pmi, "", has_pmi_socket},
+  {"a launcher with PMIx, as srun --mpi=pmix is", "PMIX_RANK", "PMIX_RANK", "SLURM_STEP_NUM_TASKS",
+   nullptr, join_by_pmix, "", has_pmix_library},
+  {"RANK and WORLD_SIZE", nullptr, "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", join_by_master_address},
+  {"an mpirun without PMIx", nullptr, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+   "OMPI_COMM_WORLD_LOCAL_SIZE", join_by_master_address,
+   "this mpirun offers no PMIx; use Open MPI 4 or later, or MPICH's mpiexec"},
+  {"a launcher with no PMI_FD, as Cray's are", nullptr, "PMI_RANK", "PMI_SIZE", "PMI_LOCAL_SIZE",
+   join_by_master_address, advice_on_pmi},
+  {"MVAPICH's mpirun_rsh", nullptr, "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE",
+   "MV2_COMM_WORLD_LOCAL_SIZE", join_by_master_address, advice_on_pmi},
+  {"mpiexec -pmi-port", "PMI_PORT", "PMI_ID", "PMI_SIZE", "MPI_LOCALNRANKS", join_by_master_address,
+   advice_on_pmi},
+  {"flux run", nullptr, "FLUX_TASK_RANK", "FLUX_JOB_SIZE", nullptr, join_by_master_address,
+   "this flux run gives its tasks no way to find each other; add -o pmi=simple"},
+  {"srun", nullptr, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", nullptr, join_by_master_address,
+   "this srun gives its tasks no way to find each other; add --mpi=pmix or --mpi=pmi2"},
+});
+// clang-format on
+
+std::optional<std::string_view> value_of(const char* name) {
+  return name != nullptr ? env_var(name) : std::nullopt;
+}
+
+/// Those that are set.
+std::vector<const char*> variables_of(const Launcher& launcher) {
+  std::vector<const char*> names;
+  for (const char* name : {launcher.mark, launcher.rank, launcher.world}) {
+    if (value_of(name) && std::ranges::count(names, std::string_view(name)) == 0) {
+      names.push_back(name);
+    }
   }
-  if (says_several("PMI_SIZE") || env_var("PMI_PORT")) {
-    throw Error(
-        "this launcher offers PMI, but not on PMI_FD; use mpiexec without -pmi-port, or "
-        "`srun --mpi=pmi2`");
+  return names;
+}
+
+bool is_by_hand(const Launcher& launcher) {
+  return launcher.mark == nullptr && launcher.advice.empty();
+}
+
+bool is_present(const Launcher& launcher) {
+  if (launcher.join == join_by_pmix && !env_var("PMIX_RANK")) return false;
+  if (launcher.mark != nullptr) return env_var(launcher.mark).has_value();
+  return env_var(launcher.world).value_or("1") != "1" ||
+         (is_by_hand(launcher) && env_var(launcher.rank).value_or("0") != "0");
+}
+
+Launch launch_by(const Launcher& launcher) {
+  const auto number = [](const char* name) { return number_in<int>(value_of(name).value_or("")); };
+  if (launcher.join != join_by_handoff) {
+    return {&launcher, number(launcher.rank), number(launcher.world), number(launcher.local_world)};
   }
-  if (!says_several("SLURM_STEP_NUM_TASKS")) return nullptr;
-  if (env_var("MASTER_ADDR")) return by_slurm;
-  throw Error("this srun gives its tasks no way to find each other; add --mpi=pmix or --mpi=pmi2");
+  const Ticket ticket = read_ticket(env_var(handoff_variable).value_or(""));
+  return {&launcher, ticket.rank, ticket.world, ticket.world};
+}
+
+/// How many of this process's ancestors were started with the same variables. The further in a
+/// launcher is, the fewer.
+int depth_of(const Launch& launch) {
+  int depth = 0;
+  for (auto process = parent_process_of(::getpid()); process.value_or(0) != 0;
+       process = parent_process_of(*process)) {
+    const std::string environment = '\0' + initial_environment_of(*process);
+    const auto inherited = [&](const char* name) {
+      return environment.find(fmt::format("{0}{1}={2}{0}", '\0', name, *env_var(name))) !=
+             std::string::npos;
+    };
+    if (!std::ranges::all_of(variables_of(*launch.launcher), inherited)) break;
+    ++depth;
+  }
+  return depth;
+}
+
+/// Whether `later` is the one to go by, though `earlier` comes first in the table.
+bool displaces(const Launch& later, const Launch& earlier) {
+  // A batch script may export the world, and leave each rank's number to srun.
+  if (!earlier.rank && later.rank && earlier.world == later.world) return true;
+  const auto is_further_in = [&] { return depth_of(later) < depth_of(earlier); };
+  if (later.launcher->mark != nullptr) return is_further_in();
+  // Mere numbers may be meant for something else, unless they make several ranks of each process.
+  const int outer = earlier.world.value_or(0);
+  const int inner = later.world.value_or(0);
+  return is_by_hand(*later.launcher) && later.rank && outer > 0 && inner > outer &&
+         inner % outer == 0 && env_var("MASTER_ADDR") && (outer == 1 || is_further_in());
 }
 
 }  // namespace
+
+std::string Launch::evidence() const {
+  std::vector<std::string> settings;
+  for (const char* name : variables_of(*launcher)) {
+    settings.push_back(fmt::format("{}={}", name, env_var(name).value_or("")));
+  }
+  return fmt::format("{}", fmt::join(settings, ", "));
+}
+
+std::string Launch::describe() const { return fmt::format("{} ({})", launcher->name, evidence()); }
+
+Launches Launches::recognise() {
+  std::vector<Launch> all;
+  for (const Launcher& launcher : launchers) {
+    // A process has one connection to PMIx, whichever launcher is behind it.
+    const auto is_same = [&](const Launch& found) {
+      return launcher.join == join_by_pmix && found.launcher->join == join_by_pmix;
+    };
+    if (is_present(launcher) && std::ranges::none_of(all, is_same))
+      all.push_back(launch_by(launcher));
+  }
+  const auto is_usable = [](const Launch& launch) {
+    return launch.launcher->is_usable == nullptr || launch.launcher->is_usable();
+  };
+  if (all.size() > 1 && env_var("MASTER_ADDR") && !is_usable(all.front())) all.erase(all.begin());
+  if (all.empty()) return {};
+
+  auto chosen = all.begin();
+  for (auto other = chosen + 1; other != all.end(); ++other) {
+    if (displaces(*other, *chosen)) chosen = other;
+  }
+  const Launch launch = *chosen;
+  all.erase(chosen);
+  return {launch, std::move(all)};
+}
+
+std::vector<std::string> Launches::disagreements() const {
+  std::vector<std::string> texts;
+  std::vector<std::pair<std::optional<int>, std::optional<int>>> told;
+  for (const Launch& other : others) {
+    if (!chosen || !chosen->world || !other.world) continue;
+    const bool agrees = other.world == chosen->world && (!other.rank || other.rank == chosen->rank);
+    // As when srun starts one torchrun on each host.
+    const bool starts_hosts = chosen->local_world && other.world < chosen->world &&
+                              *other.world <= *chosen->world / std::max(*chosen->local_world, 1);
+    const std::pair view(other.rank, other.world);
+    if (agrees || starts_hosts || std::ranges::count(told, view) != 0) continue;
+    told.push_back(view);
+    texts.push_back(fmt::format(
+        "launchers disagree: this process joins as rank {} of {}, by {}, and not by {}. If that is "
+        "wrong, unset the variables of the first; if it is right, those of the second",
+        chosen->rank.value_or(0), *chosen->world, chosen->describe(), other.describe()));
+  }
+  return texts;
+}
 
 int launcher_integer(const char* name, int least, int most) {
   const auto text = env_var(name);
@@ -59,11 +190,19 @@ int launcher_integer(const char* name, int least, int most) {
 }
 
 RankSetup join_launchers_job(const Options& options) {
-  const std::function<RankSetup()> join = recognise(options);
-  if (!join) return {};
+  Launches launches = Launches::recognise();
+  if (!launches.chosen) return {};
+  Launch& launch = *launches.chosen;
+  const auto warn = [&] {
+    for (const std::string& text : launches.disagreements()) {
+      Log{launch.rank, std::nullopt}.write(LogLevel::warn, text);
+    }
+  };
+  warn();
   Descriptor claim = claim_launchers_job();
-  RankSetup setup = join();
+  RankSetup setup = launch.launcher->join(launch, options);
   setup.claim = std::move(claim);
+  if (std::exchange(launch.world, setup.world) != setup.world) warn();  // Only PMIx itself knew.
   return setup;
 }
 

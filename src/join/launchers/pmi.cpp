@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
 #include <uvcoll/errors.hpp>
 
+#include "base/environment.hpp"
 #include "base/interrupt.hpp"
 #include "base/process_hooks.hpp"
 #include "join/launchers/launcher_store.hpp"
@@ -31,10 +33,10 @@ class PmiSocket {
   }
 
   /// The launcher speaks only when asked, so this takes nothing that is meant for MPI.
-  [[nodiscard]] std::optional<PmiReply> receive(Clock::time_point deadline) const {
+  [[nodiscard]] std::optional<PmiReply> receive(const KeepsWaiting& keeps_waiting) const {
     std::array<char, 4096> line{};
     std::size_t size = 0;
-    while (size != line.size() && Clock::now() < deadline) {
+    while (size != line.size() && keeps_waiting()) {
       pollfd readable{fd_, POLLIN, 0};
       ::poll(&readable, 1, interrupt_period.count());
       check_interrupt();
@@ -49,7 +51,8 @@ class PmiSocket {
 
   /// For all but the fence, which the launcher does not answer by itself.
   std::optional<PmiReply> ask(const std::string& request) const {
-    return send(request) ? receive(Clock::now() + 60s) : std::nullopt;
+    Stopwatch waited;
+    return send(request) ? receive([&waited] { return waited.read() < 60s; }) : std::nullopt;
   }
 
   [[nodiscard]] bool hung_up() const {
@@ -74,11 +77,11 @@ class Pmi final : public LauncherStore {
             "put_result");
   }
 
-  bool fence(Clock::time_point deadline) override {
+  bool fence(const KeepsWaiting& keeps_waiting) override {
     if (!awaits_barrier_out && store_name_.empty()) greet();
     awaits_barrier_out = awaits_barrier_out || socket_.send("cmd=barrier_in");
-    const std::optional<PmiReply> reply = socket_.receive(deadline);
-    if (!reply && Clock::now() >= deadline) return false;
+    const std::optional<PmiReply> reply = socket_.receive(keeps_waiting);
+    if (!reply && !keeps_waiting()) return false;
     awaits_barrier_out = false;
     require(reply, "barrier_out");
     return true;
@@ -119,9 +122,15 @@ class Pmi final : public LauncherStore {
 
 }  // namespace
 
-RankSetup join_by_pmi(const Options& options) {
+bool has_pmi_socket() {
+  struct stat file{};
+  const int fd = number_in<int>(env_var("PMI_FD").value_or("")).value_or(-1);
+  return ::fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode);
+}
+
+RankSetup join_by_pmi(const Launch& /*launch*/, const Options& options) {
   const int rank = launcher_integer("PMI_RANK");
-  const JoiningRank self(rank, launcher_integer("PMI_SIZE", 1), options);
+  JoiningRank self(rank, launcher_integer("PMI_SIZE", 1), options);
   if (self.world == 1) return {};
   const PmiSocket socket(launcher_integer("PMI_FD"));
   const MpiStage stage = mpi_stage();

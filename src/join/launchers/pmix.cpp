@@ -8,7 +8,10 @@
 
 #ifndef UVCOLL_PMIX_DIRECTORY
 
-uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Options& /*options*/) {
+bool uvcoll::detail::has_pmix_library() { return false; }
+
+uvcoll::detail::RankSetup uvcoll::detail::join_by_pmix(const Launch& /*launch*/,
+                                                       const Options& /*options*/) {
   throw Error(
       "this launcher speaks PMIx, and uvcoll was built without it. Install libpmix-dev and "
       "build with -DUVCOLL_PMIX=ON, or launch with `srun --mpi=pmi2` or MPICH's mpiexec");
@@ -33,11 +36,15 @@ namespace {
 
 /// The library stays loaded, since it leaves exit handlers behind. If MPI has loaded one, it must
 /// be that one: the launcher takes each rank for one client.
-void* load_symbol(const char* name) {
+void* load_pmix() {
   constexpr int flags = RTLD_NOW | RTLD_GLOBAL;
   void* library = ::dlopen("libpmix.so.2", flags | RTLD_NOLOAD);
   if (library == nullptr) library = ::dlopen(UVCOLL_PMIX_DIRECTORY "/libpmix.so.2", flags);
-  if (library == nullptr) library = ::dlopen("libpmix.so.2", flags);
+  return library != nullptr ? library : ::dlopen("libpmix.so.2", flags);
+}
+
+void* load_symbol(const char* name) {
+  void* library = load_pmix();
   void* symbol = library != nullptr ? ::dlsym(library, name) : nullptr;
   if (symbol != nullptr) return symbol;
   throw Error(
@@ -99,14 +106,13 @@ class Pmix final : public LauncherStore {
     check(UVCOLL_LOADED(PMIx_Commit)(), "post a value");
   }
 
-  bool fence(Clock::time_point deadline) override {
+  bool fence(const KeepsWaiting& keeps_waiting) override {
     std::future<pmix_status_t>& done = session.unfinished_fence;
     while (true) {
       if (!done.valid()) done = start_fence();
-      while (done.wait_until(std::min(deadline, Clock::now() + interrupt_period)) !=
-             std::future_status::ready) {
+      while (done.wait_for(interrupt_period) != std::future_status::ready) {
         check_interrupt();
-        if (Clock::now() < deadline) continue;
+        if (keeps_waiting()) continue;
         stay_loaded();  // For the callback.
         return false;
       }
@@ -116,7 +122,7 @@ class Pmix final : public LauncherStore {
         check(status, "wait for the other ranks");
         return true;
       }
-      if (Clock::now() >= deadline) return false;
+      if (!keeps_waiting()) return false;
     }
   }
 
@@ -130,9 +136,10 @@ class Pmix final : public LauncherStore {
   /// Once it has seen ranks leave in MPI_Finalize, the launcher may end a fence before all have
   /// come.
   std::optional<std::string> read_late(int rank, const std::string& key,
-                                       Clock::time_point deadline) override {
-    const auto give_up = std::min(deadline, Clock::now() + std::chrono::seconds(10));
-    while (mpi_stage() == MpiStage::finalized && Clock::now() < give_up) {
+                                       const KeepsWaiting& keeps_waiting) override {
+    Stopwatch waited;
+    while (mpi_stage() == MpiStage::finalized && waited.read() < std::chrono::seconds(10) &&
+           keeps_waiting()) {
       const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_IMMEDIATE);
       if (value && value->type == PMIX_STRING) return value->data.string;
       wait_for({}, std::chrono::milliseconds(1));
@@ -192,7 +199,9 @@ class Pmix final : public LauncherStore {
 
 }  // namespace
 
-RankSetup join_by_pmix(const Options& options) {
+bool has_pmix_library() { return load_pmix() != nullptr; }
+
+RankSetup join_by_pmix(const Launch& /*launch*/, const Options& options) {
   // A launcher takes a second connection, but its fences may then end too early.
   if (session.ended && mpi_stage() != MpiStage::initialized) {
     throw Error(
@@ -200,8 +209,9 @@ RankSetup join_by_pmix(const Options& options) {
         "jobs with uvcoll::connect");
   }
   Pmix pmix;
+  JoiningRank self(Pmix::rank(), pmix.world(), options);
   // After an error it is left unfinalized, so that the launcher ends the other ranks.
-  RankSetup setup = join_through(pmix, JoiningRank(Pmix::rank(), pmix.world(), options));
+  RankSetup setup = join_through(pmix, self);
   mpi_stage() == MpiStage::loaded ? at_process_exit(end_session) : end_session();
   return setup;
 }

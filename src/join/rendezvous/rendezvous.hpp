@@ -6,9 +6,10 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "join/joining_rank.hpp"
-#include "join/rendezvous/host_and_port.hpp"
+#include "transport/tcp/tls.hpp"
 
 namespace uvcoll::detail {
 
@@ -20,14 +21,18 @@ struct RendezvousSettings {
   std::string_view token;
   std::string_view token_advice;
   std::string_view port;
-  std::string_view other_port;  // For one that is taken.
+  std::string_view other_port;     // For one that is taken.
+  std::string_view several_hosts;  // For a rank 0 that has been told of loopback.
 };
 
 struct RendezvousPoint {
-  HostAndPort address;
-  std::string token;  // Without one, only the Unix socket is used.
-  Spread spread;
+  std::string host;
+  std::vector<std::uint16_t> ports;  // Rank 0 takes the first that is free.
+  std::string token;                 // Without one, only a Unix socket is used.
   RendezvousSettings settings;
+  Spread spread = Spread::unknown;
+  JobIdentity identity{};
+  std::string identity_source{};  // The variables that it was made of, for errors.
 };
 
 /// Joins the job whose ranks meet at `point`.

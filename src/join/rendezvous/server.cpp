@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "join/wait.hpp"
+#include "transport/network.hpp"
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
@@ -30,15 +31,16 @@ void make_room_for_descriptors(int world) {
 
 }  // namespace
 
-RendezvousServer::RendezvousServer(JoiningRank& self, std::string advice, Descriptor local,
-                                   Descriptor network)
+RendezvousServer::RendezvousServer(JoiningRank& self, const Credentials& credentials,
+                                   std::vector<Descriptor> listeners, std::string advice)
     : self_(self),
       advice_(std::move(advice)),
       has_come_(static_cast<std::size_t>(self.world)),
       texts_(has_come_.size()) {
   make_room_for_descriptors(self.world);
-  listeners_.emplace_back(std::move(local), self.key, 0, self.world);
-  if (network) listeners_.emplace_back(std::move(network), self.key, 0, self.world);
+  for (Descriptor& listener : listeners) {
+    listeners_.emplace_back(share(std::move(listener)), credentials, 0, self.world);
+  }
   has_come_[0] = true;
 }
 
@@ -60,17 +62,54 @@ void RendezvousServer::await_texts() {
     if (missing.empty()) return;
     const auto gone = std::ranges::find_if(clients_, [](auto& c) { return c.channel.ended(); });
     if (gone != clients_.end()) {
-      refuse(false, fmt::format("rank {} came, but was gone before the job began", gone->rank));
-    } else if (self_.overdue()) {
-      refuse(true, fmt::format("{} of {} {} within {}{}", list_ranks(missing), self_.world,
-                               listeners_.empty() ? "came, but did not go on" : "did not come",
-                               describe(self_.timeout), advice_));
-    } else {
-      run_once();
+      refuse(Refusal::mismatch,
+             fmt::format("rank {} came, but was gone before the job began", gone->rank));
+      break;
+    }
+    try {
+      wait_for_ranks(missing);
+    } catch (const ConnectionError& error) {
+      refuse(Refusal::damage, error.what());
     }
   }
   while (!listeners_.empty() && Clock::now() < lingers_until_) run_once();
   throw_refusal(*refusal_);
+}
+
+void RendezvousServer::wait_for_ranks(const std::vector<int>& missing) {
+  const auto who = [&] { return fmt::format("{} of {}", list_ranks(missing), self_.world); };
+  const bool have_come = listeners_.empty();
+  const auto explain = [&] { return who() + (have_come ? " to go on" : " to come" + remarks()); };
+  if (!self_.timer.keeps_waiting(explain)) {
+    refuse(Refusal::timeout,
+           fmt::format("{} {} within {}{}", who(),
+                       have_come ? "came, but did not go on" : "did not come",
+                       describe(self_.timer.limit()), have_come ? "" : remarks()));
+    return;
+  }
+  if (Clock::now() >= next_report_) {
+    next_report_ = Clock::now() + 500ms;
+    const bool is_news = who() != last_report_;
+    last_report_ = who();
+    for (Client& client : clients_) {
+      client.channel.check_health(self_.options.host_timeout);
+      if (is_news) send_item(client.channel, ItemKind::missing, encoded(last_report_));
+    }
+  }
+  run_once();
+}
+
+std::string RendezvousServer::remarks() const {
+  const auto has_refused = [this](Handshake::Step why) {
+    return std::ranges::any_of(listeners_, [why](auto& l) { return l.refusals().contains(why); });
+  };
+  std::string text = advice_;
+  if (has_refused(Handshake::Step::denied))
+    text += ". It has turned away a caller with another secret";
+  if (has_refused(Handshake::Step::stranger)) {
+    text += ". It has turned away a caller of another job or program";
+  }
+  return text;
 }
 
 void RendezvousServer::send_texts(const Texts& texts) {
@@ -81,7 +120,8 @@ void RendezvousServer::send_texts(const Texts& texts) {
     for (Client& client : clients_) send_item(client.channel, ItemKind::texts, item);
   }
   const auto unsent = [](const Client& client) { return !client.channel.flushed(); };
-  while (std::ranges::any_of(clients_, unsent) && !self_.overdue()) run_once();
+  const auto explain = [] { return std::string("a rank that has come, but is not reading"); };
+  while (std::ranges::any_of(clients_, unsent) && self_.timer.keeps_waiting(explain)) run_once();
 }
 
 void RendezvousServer::run_once() {
@@ -103,36 +143,39 @@ void RendezvousServer::register_client(const AuthenticatedSocket& accepted) {
   const Greeting& greeting = accepted.greeting;
   const int rank = greeting.from;
   if (greeting.version != protocol_version) {
-    refuse(false, versions_differ(rank, greeting.version, 0));
+    refuse(Refusal::mismatch, versions_differ(rank, greeting.version, 0));
   } else if (greeting.world != self_.world || rank < 0 || rank >= self_.world) {
-    refuse(false, worlds_differ(rank, greeting.world, 0, self_.world));
+    refuse(Refusal::mismatch, worlds_differ(rank, greeting.world, 0, self_.world));
   } else if (has_come_[static_cast<std::size_t>(rank)]) {
-    refuse(false, duplicate_rank(rank));
+    refuse(Refusal::mismatch, duplicate_rank(rank));
   } else {
     has_come_[static_cast<std::size_t>(rank)] = true;
   }
-  tune(*accepted.socket, Traffic::control, self_.host_timeout);
-  const std::optional<IpAddress> reached_at = own_address(*accepted.socket);
-  if (reached_at && std::ranges::count(self_.proven, *reached_at) == 0) {
-    self_.proven.push_back(*reached_at);
-  }
+  tune(*accepted.socket.descriptor, Traffic::control, self_.options.host_timeout);
+  if (const auto reached_at = own_address(*accepted.socket.descriptor))
+    self_.add_proven(*reached_at);
   Client& client = clients_.emplace_back(Client{Channel(accepted.socket), rank});
+  send_seen_at(client.channel);
   if (refusal_) send_item(client.channel, ItemKind::refusal, encoded(*refusal_));
 }
 
 void RendezvousServer::listen_to(Client& client) {
   while (const auto frame = client.channel.receive()) {
     if (refusal_) continue;
+    if (is_item(*frame, ItemKind::seen_at)) {
+      self_.add_proven(item_in<IpAddress>(*frame, ItemKind::seen_at));
+      continue;
+    }
     auto text = item_in<std::string>(*frame, ItemKind::text);
     Reader::require(text.size() <= longest_text);
     texts_[static_cast<std::size_t>(client.rank)] = std::move(text);
   }
 }
 
-void RendezvousServer::refuse(bool timed_out, const std::string& reason) {
+void RendezvousServer::refuse(Refusal kind, const std::string& reason) {
   if (refusal_) return;
-  refusal_.emplace(timed_out, reason);
-  lingers_until_ = Clock::now() + (timed_out ? 0s : lingering);
+  refusal_.emplace(kind, reason);
+  lingers_until_ = Clock::now() + (kind == Refusal::mismatch ? lingering : 0s);
   const Encoded item = encoded(*refusal_);
   for (Client& client : clients_) send_item(client.channel, ItemKind::refusal, item);
 }

@@ -14,8 +14,9 @@ namespace uvcoll::detail {
 /// Rank 0's side of the rendezvous.
 class RendezvousServer {
  public:
-  /// `network` is empty if all ranks are to be on this host. `advice` is for a timeout's error.
-  RendezvousServer(JoiningRank& self, std::string advice, Descriptor local, Descriptor network);
+  /// `advice` says where it listens, for when ranks do not come.
+  RendezvousServer(JoiningRank& self, const Credentials& credentials,
+                   std::vector<Descriptor> listeners, std::string advice);
 
   Texts exchange(const std::string& mine);
 
@@ -26,11 +27,13 @@ class RendezvousServer {
   };
 
   void await_texts();
+  void wait_for_ranks(const std::vector<int>& missing);
+  [[nodiscard]] std::string remarks() const;
   void send_texts(const Texts& texts);
   void run_once();
   void register_client(const AuthenticatedSocket& accepted);
   void listen_to(Client& client);
-  void refuse(bool timed_out, const std::string& reason);
+  void refuse(Refusal kind, const std::string& reason);
 
   JoiningRank& self_;
   std::string advice_;
@@ -41,6 +44,8 @@ class RendezvousServer {
   Texts texts_;  // Of this round; empty for a rank that has yet to send one.
   std::optional<RefusalItem> refusal_;
   Clock::time_point lingers_until_;
+  Clock::time_point next_report_ = Clock::now() + std::chrono::seconds(1);
+  std::string last_report_;  // Of who is missing.
 };
 
 }  // namespace uvcoll::detail

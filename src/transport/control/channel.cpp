@@ -74,13 +74,15 @@ class SocketMessage {
 
 }  // namespace
 
-Channel::Channel(SharedDescriptor socket) : socket_(std::move(socket)) {
+Channel::Channel(Socket socket)
+    : socket_(std::move(socket.descriptor)), tls_(std::move(socket.tls)) {
   outgoing_.reserve(read_bytes);
   incoming_.reserve(2 * read_bytes);
 }
 
-void Channel::attach(SharedDescriptor socket) {
-  socket_ = std::move(socket);
+void Channel::attach(Socket socket) {
+  socket_ = std::move(socket.descriptor);
+  tls_ = std::move(socket.tls);
   flush();
 }
 
@@ -109,7 +111,10 @@ void Channel::flush() {
 void Channel::end_with(std::uint8_t kind) const noexcept {
   if (!socket_) return;
   const FrameHeader header{0, 0, kind};
-  if (flushed()) ::send(socket_->get(), &header, sizeof(header), MSG_NOSIGNAL | MSG_DONTWAIT);
+  if (flushed()) {
+    tls_ ? tls_->send(bytes_of(header))
+         : ::send(socket_->get(), &header, sizeof(header), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
   ::shutdown(socket_->get(), SHUT_WR);
 }
 
@@ -117,9 +122,10 @@ bool Channel::send_some() {
   const bool attaches = !attachments_.empty() && attachments_.front().offset == sent_;
   const std::size_t next = attaches ? 1 : 0;
   const std::size_t end = next < attachments_.size() ? attachments_[next].offset : outgoing_.size();
-  const ssize_t count = SocketMessage(std::span(outgoing_).subspan(sent_, end - sent_))
-                            .send(*socket_, attaches ? attachments_.front().descriptors
-                                                     : std::span<const SharedDescriptor>());
+  const MutableBytes bytes = std::span(outgoing_).subspan(sent_, end - sent_);
+  std::span<const SharedDescriptor> descriptors;
+  if (attaches) descriptors = attachments_.front().descriptors;
+  const ssize_t count = tls_ ? tls_->send(bytes) : SocketMessage(bytes).send(*socket_, descriptors);
   socket_is_full_ = count < 0 && errno == EAGAIN;
   if (count >= 0) {
     sent_ += static_cast<std::size_t>(count);
@@ -167,7 +173,8 @@ bool Channel::receive_some() {
   incoming_.erase(incoming_.begin(),
                   incoming_.begin() + static_cast<std::ptrdiff_t>(std::exchange(taken_, 0)));
   std::array<std::byte, read_bytes> buffer;  // NOLINT(*-member-init): only what is read is used.
-  const ssize_t count = SocketMessage(buffer).receive(*socket_, descriptors_);
+  const ssize_t count =
+      tls_ ? tls_->receive(buffer) : SocketMessage(buffer).receive(*socket_, descriptors_);
   if (count > 0) {
     append(incoming_, Bytes(buffer).first(static_cast<std::size_t>(count)));
     return true;
@@ -175,6 +182,14 @@ bool Channel::receive_some() {
   ended_ = count == 0 || has_broken(errno);
   if (!ended_ && errno != EAGAIN && errno != EINTR) throw_errno("receive from another process");
   return false;
+}
+
+void Channel::check_health(std::chrono::milliseconds host_timeout) {
+  if (!socket_ || ended_) return;
+  if (has_gone_silent(*socket_, host_timeout)) cut_off_ = ended_ = true;
+  if (!tls_) return;
+  tls_->expect_whole_records();
+  tls_->check_for_loss(host_timeout);
 }
 
 void Channel::watch(Interests& interests) const {

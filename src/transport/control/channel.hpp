@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -8,6 +9,7 @@
 
 #include "base/bytes.hpp"
 #include "base/descriptor.hpp"
+#include "transport/tcp/tls.hpp"
 
 namespace uvcoll::detail {
 
@@ -24,8 +26,9 @@ class Channel {
   };
 
   /// With no socket, frames queue up until `attach`.
-  explicit Channel(SharedDescriptor socket = nullptr);
-  void attach(SharedDescriptor socket);
+  explicit Channel(SharedDescriptor socket = nullptr) : Channel(Socket{std::move(socket)}) {}
+  explicit Channel(Socket socket);
+  void attach(Socket socket);
 
   /// Sends what it can, and queues the rest. Frames to a peer that has gone are dropped.
   void send(std::uint8_t kind, Bytes payload, std::vector<SharedDescriptor> descriptors = {});
@@ -36,6 +39,9 @@ class Channel {
 
   /// The next whole frame, if one has come. Throws on bytes that are no frame.
   std::optional<Frame> receive();
+  /// For one over TCP, now and then. It ends if the other host has gone silent, and throws a
+  /// `ConnectionError` if encrypted bytes have gone missing.
+  void check_health(std::chrono::milliseconds host_timeout);
 
   [[nodiscard]] bool flushed() const noexcept { return outgoing_.empty(); }
   /// Whether the other end has closed, and all that it sent has been received.
@@ -58,6 +64,7 @@ class Channel {
   std::optional<Frame> take_frame();
 
   SharedDescriptor socket_;
+  std::shared_ptr<Tls> tls_;
   std::vector<std::byte> outgoing_;
   std::size_t sent_ = 0;
   std::deque<Attachment> attachments_;

@@ -8,6 +8,8 @@
 #include <utility>
 #include <uvcoll/detail/codec.hpp>
 
+#include "transport/tcp/tcp_socket.hpp"
+
 namespace uvcoll::detail {
 namespace {
 
@@ -119,7 +121,7 @@ void ControlPlane::connect(PeerChannel& peer) const {
   Connection connection = connect_to(job_, *peer.rank);
   peer.redials = connection.try_again;
   peer.dropped = !connection.socket && !connection.try_again;
-  if (connection.socket) peer.channel.attach(share(std::move(connection.socket)));
+  if (connection.socket) peer.channel.attach({share(std::move(connection.socket))});
 }
 
 /// A courier may be dialing the same rank. The two connections are alike, so the channel has the
@@ -129,7 +131,7 @@ ControlPlane::PeerChannel* ControlPlane::dialing(int rank) {
   return peer != nullptr && peer->channel.socket() == nullptr && !peer->dropped ? peer : nullptr;
 }
 
-void ControlPlane::attach(int rank, SharedDescriptor socket) {
+void ControlPlane::attach(int rank, Socket socket) {
   if (PeerChannel* peer = dialing(rank)) {
     peer->channel.attach(std::move(socket));
   } else if (relay_) {
@@ -146,7 +148,7 @@ void ControlPlane::give_up(int rank, Loss loss) {
   }
 }
 
-void ControlPlane::add_accepted(SharedDescriptor socket) {
+void ControlPlane::add_accepted(Socket socket) {
   peers_.push_back(std::make_unique<PeerChannel>(PeerChannel{Channel(std::move(socket))}));
 }
 
@@ -188,6 +190,17 @@ void ControlPlane::service(std::span<const Descriptor* const> ready) {
   if (relay_) relay_->service();
 }
 
+void ControlPlane::check_health(std::chrono::milliseconds host_timeout) {
+  for (const auto& peer : peers_) peer->channel.check_health(host_timeout);
+}
+
+void ControlPlane::add_destinations(std::set<int>& ranks) const {
+  for (const auto& peer : peers_) {
+    const Descriptor* socket = peer->channel.socket();
+    if (peer->rank && socket != nullptr && is_retransmitting(*socket)) ranks.insert(*peer->rank);
+  }
+}
+
 void ControlPlane::say_goodbye() noexcept {
   said_goodbye_ = true;
   const auto goodbye = static_cast<std::uint8_t>(FrameKind::goodbye);
@@ -212,7 +225,7 @@ void ControlPlane::accept_clients() {
   while (listener_ && has_client(*listener_)) {
     Descriptor socket = accept_client();
     if (!socket) break;
-    add_accepted(share(std::move(socket)));
+    add_accepted({share(std::move(socket))});
     // Couriers are seen off one by one, however many have queued up.
     PeerChannel* const client = peers_.back().get();
     read(*client);
@@ -284,6 +297,8 @@ void ControlPlane::identify(PeerChannel& peer) {
     peer.rank = static_cast<int>(hello.rank);
     Route& route = routes_[hello.rank];
     if (route.peer == nullptr && !route.gone) route.peer = &peer;
+  } catch (const ConnectionError&) {
+    throw;
   } catch (const Error&) {
     peer.dropped = true;  // Not one of ours, and no reason to fail the job.
   }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -47,9 +48,9 @@ class ControlPlane {
   /// passes on nothing.
   void flood_notice(Bytes notice);
 
-  void attach(int rank, SharedDescriptor socket);
+  void attach(int rank, Socket socket);
   void give_up(int rank, Loss loss);
-  void add_accepted(SharedDescriptor socket);
+  void add_accepted(Socket socket);
 
   [[nodiscard]] bool supervised() const noexcept { return supervised_; }
   /// After a goodbye, the supervisor is free to hang up.
@@ -64,6 +65,10 @@ class ControlPlane {
   void watch(Interests& interests);
   /// Handles what has come on the `ready` descriptors, and retries what could not be sent.
   void service(std::span<const Descriptor* const> ready);
+  /// Of the channels to other hosts. The next `service` reports those that it ends.
+  void check_health(std::chrono::milliseconds host_timeout);
+  /// Adds the ranks to which a frame is having to be sent again.
+  void add_destinations(std::set<int>& ranks) const;
   /// Ends every channel as one that leaves on purpose. It allocates nothing and changes no list, so
   /// an `exit` may call it on top of any other member.
   void say_goodbye() noexcept;

@@ -75,7 +75,7 @@ bool Courier::busy() const {
 void Courier::try_this_host(int rank, Errand& errand) try {
   Connection connection = connect_to(hello_.job, rank);
   if (connection.socket) {
-    hand_over(errand, share(std::move(connection.socket)));
+    hand_over(errand, {share(std::move(connection.socket))});
   } else if (!connection.try_again) {
     errand.state = Errand::State::not_on_this_host;
   }
@@ -91,7 +91,7 @@ void Courier::try_other_hosts(int rank, Errand& errand) {
   }
 }
 
-void Courier::attach(int rank, SharedDescriptor socket) {
+void Courier::attach(int rank, Socket socket) {
   auto entry = errands_.extract(rank);
   if (!entry) return;
   if (entry.mapped().state == Errand::State::dialing) --dials_;
@@ -105,7 +105,7 @@ void Courier::give_up(int rank, bool has_left) {
   if (has_left) turn_back(entry.mapped());
 }
 
-void Courier::hand_over(Errand& errand, SharedDescriptor socket) {
+void Courier::hand_over(Errand& errand, Socket socket) {
   errand.state = Errand::State::done;
   Channel channel;
   channel.send(static_cast<std::uint8_t>(FrameKind::courier_hello), bytes_of(hello_));

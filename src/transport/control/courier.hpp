@@ -24,7 +24,7 @@ class Courier {
   /// Whether `deliver` has more to do soon.
   [[nodiscard]] bool busy() const;
 
-  void attach(int rank, SharedDescriptor socket);
+  void attach(int rank, Socket socket);
   void give_up(int rank, bool has_left);
 
  private:
@@ -44,7 +44,7 @@ class Courier {
 
   void try_this_host(int rank, Errand& errand);
   void try_other_hosts(int rank, Errand& errand);
-  void hand_over(Errand& errand, SharedDescriptor socket);
+  void hand_over(Errand& errand, Socket socket);
   void turn_back(Errand& errand);
 
   Hello hello_;

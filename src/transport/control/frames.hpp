@@ -22,6 +22,7 @@ enum class FrameKind : std::uint8_t {
   parcels,
   receipt,        // For a frame of parcels.
   courier_hello,  // Only parcels follow, and the end of the connection means nothing.
+  tallies,        // Of the bytes that encrypted links have sent.
 };
 
 struct Hello {

@@ -46,13 +46,15 @@ std::optional<ucred> credentials_behind(const Descriptor& socket) {
   return peer;
 }
 
-/// Abstract names have no file permissions, so both ends check.
+}  // namespace
+
 bool leads_to_own_user(const Descriptor& socket) {
-  const std::optional<ucred> peer = credentials_behind(socket);
+  int family = AF_UNSPEC;
+  socklen_t size = sizeof(family);
+  ::getsockopt(socket.get(), SOL_SOCKET, SO_DOMAIN, &family, &size);
+  const std::optional<ucred> peer = family == AF_UNIX ? credentials_behind(socket) : std::nullopt;
   return peer && peer->uid == ::geteuid();
 }
-
-}  // namespace
 
 JobId new_job_id() {
   std::random_device random;
@@ -88,14 +90,11 @@ bool listens_as(int fd, JobId job, int rank) {
          size == expected.size() && std::memcmp(&actual, expected.get(), size) == 0;
 }
 
-Descriptor accept_connection(const Descriptor& listener) {
+Descriptor accept_connection(const Descriptor& listener, Users users) {
   while (true) {
-    sockaddr_storage client{};
-    socklen_t size = sizeof(client);
-    Descriptor socket = Descriptor::open(::accept4, listener.get(),
-                                         reinterpret_cast<sockaddr*>(&client), &size, socket_flags);
+    Descriptor socket = Descriptor::open(::accept4, listener.get(), nullptr, nullptr, socket_flags);
     if (socket) {
-      if (client.ss_family != AF_UNIX || leads_to_own_user(socket)) return socket;
+      if (users == Users::any || leads_to_own_user(socket)) return socket;
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
       throw_errno("accept another rank's connection");
     } else if (errno != EINTR && errno != ECONNABORTED) {
@@ -104,14 +103,15 @@ Descriptor accept_connection(const Descriptor& listener) {
   }
 }
 
-Connection connect_to(JobId job, int rank) {
+Connection connect_to(JobId job, int rank, Users users) {
   Descriptor socket = open_socket();
   const Address address(job, rank);
   if (::connect(socket.get(), address.get(), address.size()) != 0) {
     if (errno != EAGAIN && errno != ECONNREFUSED) throw_errno("connect to another rank");
     return {{}, errno == EAGAIN};
   }
-  return leads_to_own_user(socket) ? Connection{std::move(socket)} : Connection{};
+  if (users == Users::own && !leads_to_own_user(socket)) return {};
+  return {std::move(socket)};
 }
 
 pid_t process_behind(const Descriptor& socket) {

@@ -24,16 +24,22 @@ Descriptor try_to_listen_as(JobId job, int rank);
 Descriptor claim_name(JobId job, int number);
 bool listens_as(int fd, JobId job, int rank);
 
-/// The next connection, or an empty descriptor if none is waiting. It serves TCP listeners too; on
-/// a Unix one it turns other users away.
-Descriptor accept_connection(const Descriptor& listener);
+/// Abstract names have no file permissions, so both ends check who is at the other.
+enum class Users : std::uint8_t { own, any };
+
+/// False for a TCP socket.
+bool leads_to_own_user(const Descriptor& socket);
+
+/// The next connection, or an empty descriptor if none is waiting. For `any` user, it serves TCP
+/// listeners too.
+Descriptor accept_connection(const Descriptor& listener, Users users = Users::own);
 
 struct Connection {
   Descriptor socket;       // Empty if it failed.
   bool try_again = false;  // The rank is there, but has too many connections waiting.
 };
 
-Connection connect_to(JobId job, int rank);
+Connection connect_to(JobId job, int rank, Users users = Users::own);
 /// The process at the other end, or 0 if that is not known.
 pid_t process_behind(const Descriptor& socket);
 

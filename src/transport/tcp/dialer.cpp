@@ -1,9 +1,14 @@
 #include "transport/tcp/dialer.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cerrno>
+#include <system_error>
 #include <utility>
 
+#include "transport/tcp/interfaces.hpp"
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
@@ -18,31 +23,37 @@ constexpr auto longest_attentive_gap = 1s;
 
 }  // namespace
 
-std::vector<Dialer::Route> Dialer::routes_to(const IpAddresses& addresses, std::uint16_t port) {
+std::vector<Dialer::Route> Dialer::routes_to(const IpAddresses& addresses, std::uint16_t port,
+                                             const IpAddresses& sources) {
   // Hosts often share an address, such as a container bridge's. A refusal from this host's own
   // would say that the rank had left.
   IpAddresses elsewhere = addresses;
   if (addresses.size() > 1) std::erase_if(elsewhere, is_own);
   std::vector<Route> routes;
-  for (const IpAddress& address : elsewhere.empty() ? addresses : elsewhere) {
-    routes.emplace_back([address, port] { return start_connecting(address, port); });
+  for (const IpAddress& given : elsewhere.empty() ? addresses : elsewhere) {
+    for (const IpAddress& address : on_each_link(given)) {
+      routes.push_back({fmt::format("{} port {}", address.text(), port),
+                        [address, port, source = closest_to(address, sources)] {
+                          return start_connecting(address, port, source);
+                        }});
+    }
   }
   return routes;
 }
 
-Dialer::Dialer(const std::vector<Route>& routes, const Secret& secret, const Greeting& greeting,
-               std::chrono::milliseconds host_timeout)
-    : secret_(secret), greeting_(greeting), host_timeout_(host_timeout) {
+Dialer::Dialer(const std::vector<Route>& routes, const Credentials& credentials,
+               const Greeting& greeting, std::chrono::milliseconds host_timeout)
+    : credentials_(credentials), greeting_(greeting), host_timeout_(host_timeout) {
   for (const Route& route : routes) attempts_.push_back({route});
 }
 
 Dialer::Result Dialer::advance() {
   const auto now = Clock::now();
   if (now - std::exchange(last_advance_, now) > longest_attentive_gap) last_contact_ = now;
-  const auto under_way = [](const Attempt& a) { return a.handshake && a.handshake->under_way(); };
+  const auto under_way = [](const Attempt& a) { return a.handshake && a.handshake->has_greeted(); };
   for (Attempt& attempt : attempts_) {
     if (attempt.handshake) advance(attempt);
-    if (socket_) return Result::connected;
+    if (socket_.descriptor) return Result::connected;
     if (!under_way(attempt)) continue;
     // Only one may go on, or the rank could end up with two connections for one purpose.
     for (Attempt& other : attempts_) {
@@ -62,13 +73,13 @@ void Dialer::start_next() {
   for (std::size_t tried = 0; tried != attempts_.size() && Clock::now() >= next_start_; ++tried) {
     Attempt& attempt = attempts_[next_++ % attempts_.size()];
     if (attempt.handshake || Clock::now() < attempt.not_before) continue;
-    Descriptor socket = attempt.route();
+    Descriptor socket = attempt.route.open();
     if (!socket) {
       on_broken(attempt, errno);
       continue;
     }
     tune(socket, Traffic::control, host_timeout_);
-    attempt.handshake = Handshake::as_client(std::move(socket), secret_, greeting_);
+    attempt.handshake = Handshake::as_client(std::move(socket), credentials_, greeting_);
     next_start_ = Clock::now() + between_starts;
   }
 }
@@ -77,13 +88,22 @@ void Dialer::advance(Attempt& attempt) {
   Handshake& handshake = *attempt.handshake;
   switch (handshake.advance()) {
     case Handshake::Step::pending:
-      if (!is_connected(*handshake.socket())) return;
+      if (!handshake.is_connected()) return;
       last_contact_ = Clock::now();
       attempt.outcome.reset();
       return;
     case Handshake::Step::done: socket_ = handshake.socket(); return;
-    case Handshake::Step::denied: give_up(attempt, Result::denied); break;
-    case Handshake::Step::broken: on_broken(attempt, handshake.error()); break;
+    case Handshake::Step::denied:
+      on_turned_away(attempt, Result::denied,
+                     "it has another secret, or bytes were changed on the way");
+      break;
+    case Handshake::Step::stranger:
+      on_turned_away(attempt, Result::refused, "another job, release or program answers there");
+      break;
+    case Handshake::Step::disagrees:
+      on_turned_away(attempt, Result::disagrees, "it disagrees on UVCOLL_ENCRYPT");
+      break;
+    case Handshake::Step::broken: on_broken(attempt, errno); break;
   }
   attempt.handshake.reset();
   if (attempt.outcome) next_start_ = {};
@@ -91,8 +111,16 @@ void Dialer::advance(Attempt& attempt) {
 
 /// Anything but a refusal may pass, so that route is tried again.
 void Dialer::on_broken(Attempt& attempt, int error_number) const {
+  attempt.reply = error_number == 0 ? "it hung up" : std::generic_category().message(error_number);
+  errno = error_number;
   if (error_number == ECONNREFUSED) give_up(attempt, Result::refused);
   if (error_number == EMFILE || error_number == ENFILE) throw_errno("connect to another rank");
+}
+
+/// Only the second time is proof, since a damaged handshake looks the same.
+void Dialer::on_turned_away(Attempt& attempt, Result outcome, std::string reply) const {
+  attempt.reply = std::move(reply);
+  if (std::exchange(attempt.has_been_turned_away, true)) give_up(attempt, outcome);
 }
 
 /// Rank 0 may start to listen while routes that lead nowhere are still being waited for.
@@ -113,8 +141,22 @@ Dialer::Result Dialer::likeliest_failure() const {
 
 void Dialer::watch(Interests& interests) const {
   for (const Attempt& attempt : attempts_) {
-    if (attempt.handshake) interests.push_back({attempt.handshake->socket()});
+    if (attempt.handshake) attempt.handshake->watch(interests);
   }
+}
+
+bool Dialer::awaits_answer() const {
+  return std::ranges::any_of(attempts_, &Attempt::is_connected);
+}
+
+std::string Dialer::report() const {
+  std::vector<std::string> lines;
+  for (const Attempt& attempt : attempts_) {
+    lines.push_back(
+        fmt::format("{}: {}", attempt.route.name,
+                    attempt.is_connected() ? "connected, but no answer" : attempt.reply));
+  }
+  return fmt::format("{}", fmt::join(lines, "; "));
 }
 
 }  // namespace uvcoll::detail

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/clock.hpp"
@@ -17,20 +18,26 @@ namespace uvcoll::detail {
 /// long as the rank's host is there, since the rank itself may be busy.
 class Dialer {
  public:
-  /// Starts a connection. If it cannot, the descriptor is empty and `errno` says why.
-  using Route = std::function<Descriptor()>;
+  struct Route {
+    std::string name;
+    /// Starts a connection. If it cannot, the descriptor is empty and `errno` says why.
+    std::function<Descriptor()> open;
+  };
 
   enum class Result : std::uint8_t {
     pending,
     connected,
-    denied,       // Whoever answered has another secret.
+    disagrees,    // On encryption.
+    denied,       // The job's rank has answered, but has another secret.
     refused,      // The host is there, but the rank is not.
     unreachable,  // Nor is the host.
   };
 
-  static std::vector<Route> routes_to(const IpAddresses& addresses, std::uint16_t port);
+  /// Connections start from the most fitting of `sources`, if there are any.
+  static std::vector<Route> routes_to(const IpAddresses& addresses, std::uint16_t port,
+                                      const IpAddresses& sources = {});
 
-  Dialer(const std::vector<Route>& routes, const Secret& secret, const Greeting& greeting,
+  Dialer(const std::vector<Route>& routes, const Credentials& credentials, const Greeting& greeting,
          std::chrono::milliseconds host_timeout);
 
   /// Never waits. Call it when `watch` says so, and every few milliseconds besides.
@@ -39,31 +46,40 @@ class Dialer {
 
   [[nodiscard]] const Greeting& greeting() const noexcept { return greeting_; }
   /// Once connected.
-  [[nodiscard]] const SharedDescriptor& socket() const noexcept { return socket_; }
+  [[nodiscard]] const Socket& socket() const noexcept { return socket_; }
+  /// Whether something has accepted a connection, and has yet to answer on it.
+  [[nodiscard]] bool awaits_answer() const;
+  /// "10.0.0.2 port 50000: no answer; fd00::2 port 50000: Connection refused".
+  [[nodiscard]] std::string report() const;
 
  private:
   struct Attempt {
+    [[nodiscard]] bool is_connected() const { return handshake && handshake->is_connected(); }
+
     Route route;
     std::optional<Handshake> handshake{};
     std::optional<Result> outcome{};  // Set while this route is given up.
     Clock::time_point not_before{};
+    std::string reply = "no answer";
+    bool has_been_turned_away = false;
   };
 
   void start_next();
   void advance(Attempt& attempt);
   void on_broken(Attempt& attempt, int error_number) const;
+  void on_turned_away(Attempt& attempt, Result outcome, std::string reply) const;
   void give_up(Attempt& attempt, Result outcome) const;
   [[nodiscard]] Result likeliest_failure() const;
 
   std::vector<Attempt> attempts_;
-  Secret secret_;
+  Credentials credentials_;
   Greeting greeting_;
   std::chrono::milliseconds host_timeout_;
   std::size_t next_ = 0;
   Clock::time_point next_start_;
   Clock::time_point last_contact_ = Clock::now();
   Clock::time_point last_advance_ = last_contact_;
-  SharedDescriptor socket_;
+  Socket socket_;
 };
 
 }  // namespace uvcoll::detail

@@ -4,18 +4,18 @@
 #include <cstdint>
 
 #include "base/descriptor.hpp"
-#include "transport/tcp/secret.hpp"
+#include "transport/tcp/tls.hpp"
 
 namespace uvcoll::detail {
 
 /// Changes whenever ranks or launchers of two releases could no longer understand each other.
-inline constexpr int protocol_version = 4;
+inline constexpr int protocol_version = 5;
 
-/// Who is connecting to whom, and what for. Like the whole handshake, its layout is the same in
-/// every version, so that a differing version can be named.
+/// Who is connecting to whom, and what for. Like the whole handshake, its layout must stay the same
+/// in later versions, so that a differing version can be named.
 struct Greeting {
-  // NOLINTNEXTLINE(performance-enum-size): it leaves no padding to sign.
-  enum class Purpose : std::uint64_t { rendezvous, control, collectives, messages };
+  // NOLINTNEXTLINE(performance-enum-size): it leaves no padding to send.
+  enum class Purpose : std::uint64_t { rendezvous, control, collectives, messages, probe };
 
   std::int32_t version = protocol_version;
   std::int32_t from = 0;
@@ -25,62 +25,63 @@ struct Greeting {
   std::uint64_t group = 0;
 };
 
-/// Both ends of a new connection prove that they hold the job's secret, without sending it.
+/// How a connection begins:
 ///
-///   server: challenge A
-///   client: challenge C, greeting, sign("caller", A, C, greeting)
-///   server: sign("answerer", A, C, greeting), or zeros to deny
+///   both:    TLS's handshake, which proves that they hold the job's secret
+///   client:  its greeting
+///   server:  a verdict
 ///
-/// Every message has a fixed size, and nothing beyond them is read.
+/// Nothing beyond those is read, so an unencrypted job's connection can go on without TLS. A Unix
+/// socket between two processes of one user needs none at all.
 class Handshake {
  public:
-  enum class Step : std::uint8_t { pending, done, denied, broken };
+  using Step = HandshakeStep;
 
-  static Handshake as_client(Descriptor socket, const Secret& secret, const Greeting& greeting);
-  /// Denies a client that wants any other rank than `rank`.
-  static Handshake as_server(Descriptor socket, const Secret& secret, int rank);
+  /// `socket` may still be connecting.
+  static Handshake as_client(Descriptor socket, const Credentials& credentials,
+                             const Greeting& greeting);
+  /// Turns away a client that wants any other rank than `rank`.
+  static Handshake as_server(Descriptor socket, const Credentials& credentials, int rank);
 
   /// Never waits.
   Step advance();
+  void watch(Interests& interests) const;
 
-  /// Whether the other end has sent its first message.
-  [[nodiscard]] bool under_way() const noexcept { return stage_ == Stage::awaits_verdict; }
-  /// Why it broke: an `errno`, or 0 if the other end closed.
-  [[nodiscard]] int error() const noexcept { return error_; }
-  [[nodiscard]] const Greeting& greeting() const noexcept { return response_.greeting; }
-  [[nodiscard]] const SharedDescriptor& socket() const noexcept { return socket_; }
+  [[nodiscard]] bool is_connected() const noexcept { return stage_ != Stage::connects; }
+  /// Whether the server may take this connection at any moment.
+  [[nodiscard]] bool has_greeted() const noexcept { return stage_ == Stage::awaits_verdict; }
+  [[nodiscard]] const Greeting& greeting() const noexcept { return request_.greeting; }
+  /// Once done.
+  [[nodiscard]] const Socket& socket() const noexcept { return socket_; }
 
  private:
-  enum class Stage : std::uint8_t { challenges, awaits_response, awaits_challenge, awaits_verdict };
+  enum class Stage : std::uint8_t { connects, shakes_hands, awaits_greeting, awaits_verdict };
 
-  struct Challenge {
-    std::uint64_t magic;
-    Secret nonce;
-  };
-
-  struct Response {
-    Secret nonce;
+  /// The job and the key are for where there is no TLS to compare them.
+  struct Request {
     Greeting greeting;
-    Secret proof;
+    JobIdentity identity;
+    std::uint64_t key_id;
+    std::uint64_t encrypt;
   };
 
-  Handshake(Descriptor socket, const Secret& secret, Stage stage);
+  Handshake(Descriptor socket, const Credentials& credentials, Tls::Role role);
 
+  Step connect();
+  Step shake_hands();
+  Step judge_greeting();
+  Step hear_verdict();
   Step send(Bytes message);
   Step receive(MutableBytes message);
-  Step respond();
-  Step verify_response();
-  [[nodiscard]] Secret proof_of(std::string_view role) const;
+  Step finish();
 
-  SharedDescriptor socket_;
-  Secret secret_;
-  Stage stage_;
+  Socket socket_;
+  Credentials credentials_;
+  Tls::Role role_;
+  Stage stage_ = Stage::connects;
   int rank_ = 0;
-  Challenge challenge_{};
-  Response response_{};
-  Secret outcome_;
+  Request request_{};
   std::size_t received_ = 0;
-  int error_ = 0;
 };
 
 }  // namespace uvcoll::detail

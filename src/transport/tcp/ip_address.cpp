@@ -1,59 +1,35 @@
 #include "transport/tcp/ip_address.hpp"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <bit>
+#include <climits>
 #include <cstring>
+#include <functional>
 #include <memory>
-
-#include "base/descriptor.hpp"
+#include <span>
 
 namespace uvcoll::detail {
 namespace {
 
 constexpr std::array<std::uint8_t, 12> v4_prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 
-/// It means nothing without the number of an interface, which differs from host to host.
-bool is_link_local(const IpAddress& address) {
-  return address.bytes[0] == 0xfe && (address.bytes[1] & 0xc0) == 0x80;
-}
-
-IpAddresses look_up(const std::string& name, int flags) {
+Resolution look_up(const std::string& name, int flags) {
   addrinfo hints{};
   hints.ai_flags = flags;
   hints.ai_socktype = SOCK_STREAM;
-  const bool bracketed = name.starts_with('[') && name.ends_with(']');
-  const std::string bare = bracketed ? name.substr(1, name.size() - 2) : name;
   addrinfo* first = nullptr;
-  if (::getaddrinfo(bare.c_str(), nullptr, &hints, &first) != 0) return {};
-  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> list(first, &::freeaddrinfo);
-  IpAddresses found;
-  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
-    if (const auto address = IpAddress::of(entry->ai_addr)) found.push_back(*address);
+  if (const int error = ::getaddrinfo(name.c_str(), nullptr, &hints, &first); error != 0) {
+    return {{}, ::gai_strerror(error)};
   }
-  return found;
-}
-
-struct Assignment {
-  std::string interface;
-  IpAddress address;
-  bool leads_out;  // Not so `lo`, or a bridge with nothing plugged in.
-};
-
-std::vector<Assignment> assignments() {
-  ifaddrs* first = nullptr;
-  if (::getifaddrs(&first) != 0) throw_errno("list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list(first, &::freeifaddrs);
-  std::vector<Assignment> found;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    const auto address = IpAddress::of(entry->ifa_addr);
-    if (!address || (entry->ifa_flags & IFF_UP) == 0 || is_link_local(*address)) continue;
-    found.push_back({entry->ifa_name, *address,
-                     (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING});
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> list(first, &::freeaddrinfo);
+  Resolution found;
+  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+    const auto address = IpAddress::of(entry->ai_addr);
+    if (address && !is_among(found.addresses, *address)) found.addresses.push_back(*address);
   }
   return found;
 }
@@ -63,7 +39,9 @@ std::vector<Assignment> assignments() {
 std::optional<IpAddress> IpAddress::of(const sockaddr* address) {
   IpAddress ip;
   if (address != nullptr && address->sa_family == AF_INET6) {
-    std::memcpy(ip.bytes.data(), &reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr, 16);
+    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(address);
+    std::memcpy(ip.bytes.data(), &v6->sin6_addr, ip.bytes.size());
+    ip.link = v6->sin6_scope_id;
     return ip;
   }
   if (address == nullptr || address->sa_family != AF_INET) return std::nullopt;
@@ -74,7 +52,7 @@ std::optional<IpAddress> IpAddress::of(const sockaddr* address) {
 }
 
 std::optional<IpAddress> IpAddress::parse(const std::string& text) {
-  const IpAddresses found = look_up(text, AI_NUMERICHOST);
+  const IpAddresses found = look_up(text, AI_NUMERICHOST).addresses;
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
@@ -85,6 +63,20 @@ bool IpAddress::is_v4() const {
 bool IpAddress::is_loopback() const {
   return is_v4() ? bytes[v4_prefix.size()] == IN_LOOPBACKNET
                  : std::memcmp(bytes.data(), &in6addr_loopback, bytes.size()) == 0;
+}
+
+bool IpAddress::is_wildcard() const {
+  return std::ranges::all_of(std::span(bytes).subspan(is_v4() ? v4_prefix.size() : 0),
+                             std::logical_not());
+}
+
+bool IpAddress::is_link_local() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
+
+int IpAddress::common_bits(const IpAddress& other) const {
+  const auto [ours, theirs] = std::ranges::mismatch(bytes, other.bytes);
+  const auto whole = static_cast<int>(CHAR_BIT * (ours - bytes.begin()));
+  if (ours == bytes.end()) return whole;
+  return whole + std::countl_zero(static_cast<std::uint8_t>(*ours ^ *theirs));
 }
 
 std::string IpAddress::text() const {
@@ -101,7 +93,7 @@ socklen_t IpAddress::with_port(std::uint16_t port, sockaddr_storage& address) co
     std::memcpy(&address, &v4, sizeof(v4));
     return sizeof(v4);
   }
-  sockaddr_in6 v6{AF_INET6, htons(port), 0, {}, 0};
+  sockaddr_in6 v6{AF_INET6, htons(port), 0, {}, link};
   std::memcpy(&v6.sin6_addr, bytes.data(), bytes.size());
   std::memcpy(&address, &v6, sizeof(v6));
   return sizeof(v6);
@@ -110,37 +102,21 @@ socklen_t IpAddress::with_port(std::uint16_t port, sockaddr_storage& address) co
 void put_first(IpAddresses& addresses, const IpAddresses& proven) {
   auto front = addresses.begin();
   for (auto address = front; address != addresses.end(); ++address) {
-    if (std::ranges::find(proven, *address) != proven.end())
-      std::rotate(front++, address, address + 1);
+    if (is_among(proven, *address)) std::rotate(front++, address, address + 1);
   }
 }
 
-IpAddresses resolve(const std::string& name) { return look_up(name, 0); }
-
-IpAddresses interface_addresses(const std::string& interface) {
-  std::vector<Assignment> found = assignments();
-  std::erase_if(found, [&](const Assignment& entry) {
-    return interface.empty() ? entry.address.is_loopback() : interface != entry.interface;
-  });
-  IpAddresses addresses;
-  for (const bool leads_out : {true, false}) {
-    for (const Assignment& entry : found) {
-      if (entry.leads_out == leads_out) addresses.push_back(entry.address);
-    }
+std::optional<IpAddress> closest_to(const IpAddress& target, const IpAddresses& sources) {
+  if (target.is_loopback() || target.is_link_local()) return std::nullopt;
+  std::optional<IpAddress> closest;
+  for (const IpAddress& source : sources) {
+    if (source.is_v4() != target.is_v4() || source.is_loopback() || source.is_link_local())
+      continue;
+    if (!closest || source.common_bits(target) > closest->common_bits(target)) closest = source;
   }
-  return addresses;
+  return closest;
 }
 
-std::set<std::string> usable_interfaces() {
-  std::set<std::string> names;
-  for (const Assignment& entry : assignments()) names.insert(entry.interface);
-  return names;
-}
-
-bool is_own(const IpAddress& address) {
-  if (address.is_loopback()) return true;
-  const IpAddresses own = interface_addresses("");
-  return std::ranges::find(own, address) != own.end();
-}
+Resolution resolve(const std::string& name) { return look_up(name, 0); }
 
 }  // namespace uvcoll::detail

@@ -1,22 +1,40 @@
 #include "transport/tcp/tcp_connector.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "transport/network.hpp"
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
 
-TcpConnector::TcpConnector(RankSetup& setup, std::chrono::milliseconds host_timeout, Hooks hooks)
+TcpConnector::TcpConnector(RankSetup& setup, const Options& options, Hooks hooks)
     : rank_(setup.rank),
       world_(setup.world),
-      secret_(setup.secret),
+      credentials_{{setup.job}, setup.secret, options.encrypt},
       directory_(std::move(setup.directory)),
-      host_timeout_(host_timeout),
+      own_addresses_(std::move(setup.own_addresses)),
+      port_range_(options.port_range),
+      host_timeout_(options.host_timeout),
       hooks_(std::move(hooks)) {
   if (setup.network_listener) {
-    listeners_.emplace_back(std::move(setup.network_listener), secret_, rank_, world_);
+    loopback_ = {*IpAddress::parse("127.0.0.1"), own_port(*setup.network_listener)};
+    listeners_.emplace_back(std::move(setup.network_listener), credentials_, rank_, world_,
+                            own_addresses_);
+  } else if (options.transport == Transport::tcp && port_range_.first != 0 && world_ > 1) {
+    listen_on_loopback();  // Now, so that a range that is too small fails no call.
   }
+}
+
+void TcpConnector::listen_on_loopback() {
+  const SharedDescriptor listener =
+      share(listen_for_ranks(ListenOn::loopback, port_range_, static_cast<std::size_t>(rank_),
+                             static_cast<std::size_t>(world_)));
+  listeners_.emplace_back(listener, credentials_, rank_, world_);
+  loopback_ = {*own_address(*listener), own_port(*listener)};
+  wants_watching_ = true;
 }
 
 bool TcpConnector::is_remote(int rank) const {
@@ -36,21 +54,16 @@ std::string TcpConnector::describe_host_of(int rank) const {
 
 TcpConnector::Endpoint TcpConnector::endpoint_for(int peer) {
   if (is_remote(peer)) return {};
-  if (!loopback_) {
-    const Descriptor& listener =
-        listeners_.emplace_back(listen_on_loopback(), secret_, rank_, world_).socket();
-    loopback_ = {*own_address(listener), own_port(listener)};
-    wants_watching_ = true;
-  }
+  if (!loopback_) listen_on_loopback();
   return *loopback_;
 }
 
 void TcpConnector::dial(int peer, Greeting::Purpose purpose, std::uint64_t group,
                         Endpoint endpoint) {
-  const auto routes = is_remote(peer)
-                          ? Dialer::routes_to(address_of(peer).addresses, address_of(peer).port)
-                          : Dialer::routes_to({endpoint.address}, endpoint.port);
-  dialers_.emplace_back(routes, secret_,
+  const auto routes = is_remote(peer) ? Dialer::routes_to(address_of(peer).addresses,
+                                                          address_of(peer).port, own_addresses_)
+                                      : Dialer::routes_to({endpoint.address}, endpoint.port);
+  dialers_.emplace_back(routes, credentials_,
                         Greeting{protocol_version, rank_, peer, world_, purpose, group},
                         host_timeout_);
   wants_watching_ = true;
@@ -66,30 +79,42 @@ void TcpConnector::service() {
   for (AuthenticatingListener& listener : listeners_) {
     for (const AuthenticatedSocket& accepted : listener.admit()) {
       const int peer = accepted.greeting.from;
+      // A probe is left over from joining.
+      if (accepted.greeting.purpose == Greeting::Purpose::probe) continue;
       if (peer >= 0 && peer < world_) connected(peer, accepted);
     }
   }
   for (auto dialer = dialers_.begin(); dialer != dialers_.end();) {
-    const Dialer::Result result = dialer->advance();
-    if (result == Dialer::Result::pending) {
-      ++dialer;
-      continue;
-    }
-    const AuthenticatedSocket made{dialer->greeting(), dialer->socket()};
-    dialer = dialers_.erase(dialer);
-    if (made.socket) {
-      connected(made.greeting.to, made);
-    } else {
-      hooks_.on_failed(made.greeting, result);
-    }
+    // Taken out first, so that one that throws is over.
+    std::list<Dialer> taken;
+    const auto next = std::next(dialer);
+    taken.splice(taken.end(), dialers_, std::exchange(dialer, next));
+    if (!advance(taken.front())) dialers_.splice(next, taken);
   }
+}
+
+/// True once it has ended, one way or another.
+bool TcpConnector::advance(Dialer& dialer) {
+  const int peer = dialer.greeting().to;
+  switch (const Dialer::Result result = dialer.advance()) {
+    case Dialer::Result::pending: return false;
+    case Dialer::Result::connected: connected(peer, {dialer.greeting(), dialer.socket()}); break;
+    case Dialer::Result::refused:
+    case Dialer::Result::unreachable: hooks_.on_failed(dialer.greeting(), result); break;
+    case Dialer::Result::disagrees:
+    case Dialer::Result::denied:
+      throw ConnectionError(peer, fmt::format("rank {} could not connect to rank {} at {}", rank_,
+                                              peer, dialer.report()));
+  }
+  return true;
 }
 
 void TcpConnector::connected(int peer, const AuthenticatedSocket& connection) {
   const bool control = connection.greeting.purpose == Greeting::Purpose::control;
-  tune(*connection.socket, control ? Traffic::control : Traffic::payload, host_timeout_);
+  tune(*connection.socket.descriptor, control ? Traffic::control : Traffic::payload, host_timeout_);
   // The address that worked is the one to try first next time.
-  if (const auto address = peer_address(*connection.socket); address && is_remote(peer)) {
+  if (const auto address = peer_address(*connection.socket.descriptor);
+      address && is_remote(peer)) {
     put_first(directory_[static_cast<std::size_t>(peer)].addresses, {*address});
   }
   hooks_.on_connected(peer, connection);

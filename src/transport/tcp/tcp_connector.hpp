@@ -6,6 +6,7 @@
 #include <list>
 #include <optional>
 #include <string>
+#include <uvcoll/options.hpp>
 #include <vector>
 
 #include "transport/rank_setup.hpp"
@@ -29,7 +30,7 @@ class TcpConnector {
   };
 
   /// Takes the directory and the network listener out of `setup`.
-  TcpConnector(RankSetup& setup, std::chrono::milliseconds host_timeout, Hooks hooks);
+  TcpConnector(RankSetup& setup, const Options& options, Hooks hooks);
 
   [[nodiscard]] bool spans_hosts() const noexcept { return !directory_.empty(); }
   [[nodiscard]] bool is_remote(int rank) const;
@@ -40,7 +41,7 @@ class TcpConnector {
   /// "host node2 (10.0.0.3), with rank 4, rank 5".
   [[nodiscard]] std::string describe_host_of(int rank) const;
 
-  /// Where `peer` should dial this rank. For a peer on this host that is a listener on loopback.
+  /// Where `peer` should dial this rank. For a peer on this host that is on loopback.
   Endpoint endpoint_for(int peer);
   void dial(int peer, Greeting::Purpose purpose, std::uint64_t group, Endpoint endpoint = {{}, 0});
 
@@ -52,12 +53,16 @@ class TcpConnector {
   void shut_down();
 
  private:
+  void listen_on_loopback();
+  bool advance(Dialer& dialer);
   void connected(int peer, const AuthenticatedSocket& connection);
 
   int rank_;
   int world_;
-  Secret secret_;
+  Credentials credentials_;
   std::vector<PeerAddress> directory_;
+  IpAddresses own_addresses_;
+  PortRange port_range_;
   std::chrono::milliseconds host_timeout_;
   Hooks hooks_;
   std::list<AuthenticatingListener> listeners_;

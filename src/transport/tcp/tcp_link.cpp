@@ -14,6 +14,14 @@ namespace {
 
 bool is_fatal(ssize_t result) { return result < 0 && errno != EAGAIN && errno != EINTR; }
 
+ssize_t send_plain(const Descriptor& socket, Bytes head, Bytes body) {
+  std::array parts{to_iovec(head), to_iovec(body)};
+  msghdr message{};
+  message.msg_iov = parts.data();
+  message.msg_iovlen = parts.size();
+  return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL);
+}
+
 class TcpWriter final : public LinkWriter {
  public:
   explicit TcpWriter(std::shared_ptr<TcpConnection> connection)
@@ -22,21 +30,23 @@ class TcpWriter final : public LinkWriter {
   std::size_t write(Bytes head, Bytes body, ZeroCopy /*zero_copy*/) override {
     if (!usable()) return 0;
     // A reader that keeps up would otherwise keep one call from returning.
-    std::array parts{to_iovec(head), to_iovec(body.first(std::min(body.size(), 1 * MiB)))};
-    msghdr message{};
-    message.msg_iov = parts.data();
-    message.msg_iovlen = parts.size();
-    const ssize_t count = ::sendmsg(connection_->socket->get(), &message, MSG_NOSIGNAL);
+    body = body.first(std::min(body.size(), 1 * MiB));
+    const auto& [socket, tls] = connection_->socket;
+    const ssize_t count = tls ? tls->send(head, body) : send_plain(*socket, head, body);
     connection_->blocked = is_fatal(count);
     return count < 0 ? 0 : static_cast<std::size_t>(count);
   }
 
   void arm(WaitFor what, Interests& interests) override {
-    if (what == WaitFor::room && usable()) interests.push_back({connection_->socket, false, true});
+    if (what == WaitFor::room && usable()) {
+      interests.push_back({connection_->socket.descriptor, false, true});
+    }
   }
 
  private:
-  [[nodiscard]] bool usable() const { return connection_->socket && !connection_->blocked; }
+  [[nodiscard]] bool usable() const {
+    return connection_->socket.descriptor && !connection_->blocked;
+  }
 
   std::shared_ptr<TcpConnection> connection_;
 };
@@ -47,15 +57,19 @@ class TcpReader final : public BufferedReader {
       : connection_(std::move(connection)) {}
 
   void arm(Interests& interests) override {
-    if (usable()) interests.push_back({connection_->socket});
+    if (usable()) interests.push_back({connection_->socket.descriptor});
   }
 
  private:
-  [[nodiscard]] bool usable() const { return connection_->socket && !connection_->ended; }
+  [[nodiscard]] bool usable() const {
+    return connection_->socket.descriptor && !connection_->ended;
+  }
 
   std::size_t pull(MutableBytes into) override {
     if (!usable()) return 0;
-    const ssize_t count = ::recv(connection_->socket->get(), into.data(), into.size(), 0);
+    const auto& [socket, tls] = connection_->socket;
+    const ssize_t count =
+        tls ? tls->receive(into) : ::recv(socket->get(), into.data(), into.size(), 0);
     connection_->ended = count == 0 || is_fatal(count);
     return count < 0 ? 0 : static_cast<std::size_t>(count);
   }

@@ -1,0 +1,37 @@
+#pragma once
+
+// Before a job on several hosts begins, its ranks try the connections that it will need.
+
+#include <utility>
+#include <uvcoll/errors.hpp>
+#include <vector>
+
+#include "join/joining_rank.hpp"
+#include "join/texts.hpp"
+
+namespace uvcoll::detail {
+
+/// Dials ranks of every other host, and answers theirs, so that each rank is dialed from each
+/// host. In `setup`'s directory, the addresses that work move to the front.
+Findings probe_other_hosts(JoiningRank& self, RankSetup& setup);
+
+/// Some ranks cannot reach others. It names `own_rank`'s trouble, or else the first.
+class UnreachableError : public PeerError {
+ public:
+  struct Details {
+    std::vector<PeerAddress> directory;
+    std::vector<Findings> findings;  // By rank.
+  };
+
+  UnreachableError(Details details, int own_rank, PortRange ports);
+
+  [[nodiscard]] const Details& details() const noexcept { return *details_; }
+
+ private:
+  std::shared_ptr<const Details> details_;
+};
+
+/// What to change, for hosts that cannot reach each other's `ports`.
+std::string advice_on_firewalls(PortRange ports);
+
+}  // namespace uvcoll::detail
