@@ -8,6 +8,8 @@
 
 namespace uvcoll::detail {
 
+/// "0-3, 7".
+std::string list_numbers(std::span<const int> ranks);
 /// "rank 0, rank 2", or "ranks 0-3, 7".
 std::string list_ranks(std::span<const int> ranks);
 

@@ -61,6 +61,7 @@ struct Command {
 };
 
 Command run_command();
+Command check_command();
 Command bench_command();
 Command deadlock_command();
 

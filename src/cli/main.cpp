@@ -76,7 +76,7 @@ int run(Words words) {
   CLI::App app("Collective communication between processes, on libuv.", "uvcoll");
   app.set_version_flag("--version", "uvcoll " UVCOLL_VERSION);
   app.require_subcommand(0, 1);
-  const std::vector commands{run_command(), bench_command(), deadlock_command()};
+  const std::vector commands{run_command(), check_command(), bench_command(), deadlock_command()};
   for (const Command& command : commands) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary);
     for (const Flag& flag : command.flags) add_flag(*parser, flag);
@@ -91,8 +91,8 @@ int run(Words words) {
   if (command != commands.end()) {
     screen_arguments(*command, *app.get_subcommand(first), words);
   } else if (!first.empty() && app.get_option_no_throw(first) == nullptr) {
-    throw UsageError(
-        fmt::format("\"{}\" is not a command; begin with run, bench, deadlock or help", first));
+    throw UsageError(fmt::format(
+        "\"{}\" is not a command; begin with run, check, bench, deadlock or help", first));
   }
 
   try {

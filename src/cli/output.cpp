@@ -64,7 +64,8 @@ void print(std::string_view text) {
 void print_error(std::string_view message) { std::cerr << fmt::format("uvcoll: {}\n", message); }
 
 std::string format_report(const Json& report, Format format) {
-  if (format == Format::json) return report.dump(2) + '\n';
+  if (format == Format::json)
+    return report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
   std::string text;
   for (const Json& row : report.at("rows")) {
     CsvRecord record;

@@ -25,9 +25,9 @@ bool ends_job(int signal) {
   return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
 }
 
-class Launcher {
+class Run {
  public:
-  explicit Launcher(const RunSettings& settings) : settings_(settings), ranks_(settings.ranks) {
+  explicit Run(const RunSettings& settings) : settings_(settings), ranks_(settings.ranks) {
     (void)std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the ranks' statuses would be lost.
     std::set<int> caught = settings.forwarded;
     caught.insert({SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGTSTP, SIGCONT});
@@ -144,7 +144,7 @@ class Launcher {
 
 int run_job(const RunSettings& settings) {
   try {
-    return Launcher(settings).run();
+    return Run(settings).run();
   } catch (const CannotExecute& error) {
     say(fmt::format("uvcoll run: {}\n", error.what()));
     return error.status();

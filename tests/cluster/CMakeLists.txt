@@ -21,11 +21,15 @@ foreach(topic IN ITEMS
     launchers.BesideMpich joining.Again joining.Connect
     joining.Variables joining.Refusals joining.Addresses joining.Listeners
     running.Results running.Diagnosis running.Traces running.CutLinks running.LostHosts
-    running.StoppedRanks running.BusyRanks many_ranks.FewDescriptors many_ranks.Relays)
+    running.StoppedRanks running.BusyRanks many_ranks.FewDescriptors many_ranks.Relays
+    launchers.ByVariables running.SlowLinks setups.TwoJobs setups.Spellings setups.Containers
+    setups.Ports setups.Interfaces setups.Waiting encryption.Results encryption.Capture
+    encryption.Tampering check.Well check.Unwell)
   add_test(NAME cluster.${topic} COMMAND Python3::Interpreter -B main.py test_${topic}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(cluster.${topic} PROPERTIES LABELS cluster TIMEOUT 300 SKIP_RETURN_CODE 77
     ENVIRONMENT "${programs}")
 endforeach()
 # These mostly sleep, so they start first and share the time with others.
-set_tests_properties(cluster.running.StoppedRanks cluster.running.BusyRanks PROPERTIES COST 200)
+set_tests_properties(cluster.running.StoppedRanks cluster.running.BusyRanks
+  cluster.setups.Waiting cluster.encryption.Tampering cluster.check.Unwell PROPERTIES COST 200)

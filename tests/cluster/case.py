@@ -36,8 +36,8 @@ class Case(unittest.TestCase):
     def add_hosts(self, count, **options):
         return [self.cluster.add_host(**options) for _ in range(count)]
 
-    def start_rank(self, host, rank, world, *steps, **variables):
-        return host.start(RANK, *steps, **{
+    def start_rank(self, host, rank, world, *steps, program=(RANK,), **variables):
+        return host.start(*program, *steps, **{
             "RANK": rank, "WORLD_SIZE": world, "MASTER_ADDR": "node0", "MASTER_PORT": PORT,
             "UVCOLL_TOKEN": TOKEN, "UVCOLL_JOIN_TIMEOUT": HANG, "UVCOLL_OP_TIMEOUT": HANG,
             **variables})

@@ -55,6 +55,9 @@ class Host(Namespace):
         pairs = [("127.0.0.1", "localhost"), *names]
         self._names.write_text("".join(f"{address} {name}\n" for address, name in pairs))
 
+    def set_kernel(self, setting, value):
+        self.run("sh", "-c", f"echo {value} >/proc/sys/net/{setting}")
+
     def add_dead_end(self, address):
         """An interface that leads nowhere, as a container bridge does."""
         self.ip("link add docker0 type bridge", f"address add {address}/16 dev docker0",
@@ -65,6 +68,17 @@ class Host(Namespace):
         require("nft")
         chain = "\n".join(["type filter hook input priority 0", *rules])
         self.run("nft", "-f", "-", stdin=f"table inet cut {{\nchain input {{\n{chain}\n}}\n}}\n")
+
+    def unfilter(self):
+        self.run("nft", "flush", "ruleset")
+
+    def translate(self, incoming, outgoing="accept"):
+        """Applies an nftables rule of NAT to the connections each way on eth0."""
+        require("nft")
+        self.run("nft", "-f", "-", stdin=f"""table ip nat {{
+            chain incoming {{ type nat hook prerouting priority -100; iifname eth0 {incoming}; }}
+            chain outgoing {{ type nat hook postrouting priority 100; oifname eth0 {outgoing}; }}
+            }}\n""")
 
     def listeners(self):
         """The (address, port) of each listening TCP or UDP socket."""
@@ -117,6 +131,17 @@ class Cluster:
         suffixes = {4: "/24", 6: "/64 nodad"}
         addresses = [host.address(family, network) + suffixes[family] for family in families]
         self.switch.plug_in(bridge, f"{host.name}-{network}", host, f"eth{network}", addresses)
+
+    def add_container(self, host):
+        """As on Docker's bridge, with every port published under its own number."""
+        inner = Host(self, host.number)
+        host.ip(f"link add docker0 type veth peer name eth0 netns {inner.pid}",
+                "address add 172.17.0.1/16 dev docker0", "link set docker0 up")
+        inner.ip("address add 172.17.0.2/16 dev eth0", "link set eth0 up",
+                 "route add default via 172.17.0.1")
+        host.set_kernel("ipv4/ip_forward", 1)
+        host.translate("meta l4proto tcp dnat to 172.17.0.2", "masquerade")
+        return inner
 
     def cut(self, one, other, verdict, family):
         protocol = "ip" if family == 4 else "ip6"

@@ -18,6 +18,7 @@
 #include <random>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <uvcoll/uvcoll.hpp>
 #include <vector>
 
@@ -117,6 +118,8 @@ const std::map<std::string, std::function<void(Comm&)>>& steps() {
   static const std::map<std::string, std::function<void(Comm&)>> all{
       {"sum", [](Comm& comm) { report(comm, std::to_string(comm.all_reduce(comm.rank()).get())); }},
       {"sum_floats", [](Comm& comm) { comm.all_reduce(1.0F).get(); }},
+      {"large_sum", [](Comm& comm) { comm.all_reduce(std::vector<float>(100000)).get(); }},
+      {"broadcast", [](Comm& comm) { comm.broadcast(std::vector<float>(300), 0).get(); }},
       {"barrier", [](Comm& comm) { comm.barrier().get(); }},
       {"everything", everything},
       {"flood", flood},
@@ -178,6 +181,14 @@ void connect(Job& job) {
       uvcoll::Rendezvous{variable("OWN_ADDRESS"), variable("OWN_TOKEN"), variable("OWN_IFACE")});
 }
 
+/// Its exchange waits for a line of input, and then finds that this rank is alone.
+void connect_slowly(Job& job) {
+  job = uvcoll::connect(0, 1, [first = true](const std::string& mine) mutable {
+    if (std::exchange(first, false)) std::cin.get();
+    return std::vector{mine};
+  });
+}
+
 /// The child becomes rank 1, and joins only once its parent, as rank 0, has begun to.
 void fork_rank_1() {
   if (::fork() != 0) return;
@@ -190,6 +201,7 @@ const std::map<std::string, std::function<void(Job&)>>& process_steps() {
   static const std::map<std::string, std::function<void(Job&)>> all{
       {"init", [](Job& job) { job = uvcoll::init(); }},
       {"connect", connect},
+      {"connect_slowly", connect_slowly},
       {"close", close},
       {"try_init", [](Job&) { try_init(); }},
       {"hasty_init", [](Job&) { try_init({.join_timeout = std::chrono::milliseconds(50)}); }},
@@ -237,7 +249,9 @@ int main(int argc, char** argv) try {
   ::alarm(longest_life_seconds);
   if (uvcoll::detail::env_var("NO_FLOCK")) deny(SYS_flock, ENOSYS);
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const auto joins = [](const std::string& word) { return word == "init" || word == "connect"; };
+  const auto joins = [](const std::string& word) {
+    return word == "init" || word.starts_with("connect");
+  };
   Job job;
   if (std::ranges::none_of(words, joins)) job = uvcoll::init();
   for (const std::string& word : words) take_step(word, job);

@@ -51,11 +51,13 @@ def stray(*ports):
     print("dropped")
 
 
-def other_release(unix_name, token, version, rank, world):
+def other_release(port, token, version, rank, world):
     """Later releases keep the greeting's layout. Between a user's own processes it has no TLS."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(unix_name.replace("@", "\0"))
-        key_id = hash_of(b"key", hash_of(token.encode()))[:8]
+        key = hash_of(token.encode())
+        name, = struct.unpack("=Q", hash_of(struct.pack("=H", int(port)), key, bytes(8))[:8])
+        connection.connect(f"\0uvcoll-{name:016x}-0")
+        key_id = hash_of(b"key", key)[:8]
         greeting = struct.pack("=iiiiQQ", int(version), int(rank), 0, int(world), 0, 0)
         connection.sendall(greeting + struct.pack("=QQ8sQ", 0, 0, key_id, 1))
         print(read_until_dropped(connection))

@@ -1,6 +1,5 @@
 """How ranks find each other through RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT."""
 
-import re
 import sys
 import time
 from pathlib import Path
@@ -130,8 +129,7 @@ class Refusals(Case):
     def test_differing_protocol_version(self):
         server = self.start_rank(self.first, 0, 2, "sum")
         self.eventually(self.first.listeners)
-        name = re.search(r"@uvcoll\S+", self.first.run("ss", "--listening", "--unix"))[0]
-        newer = self.first.start(*STRAY_CLIENT, "other_release", name, TOKEN, 999, 1, 2)
+        newer = self.first.start(*STRAY_CLIENT, "other_release", PORT, TOKEN, 999, 1, 2)
         self.assert_fail([server], "MismatchError: .*rank 1 speaks protocol version 999")
         self.assertIn("rank 1 speaks protocol version 999", self.outputs([newer])[0])
 

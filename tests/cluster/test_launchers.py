@@ -5,6 +5,8 @@ import os
 from case import RANK, Case, finish, sums
 from hosts import require
 
+MASTER = {"MASTER_ADDR": "localhost", "MASTER_PORT": 29500}
+
 
 class Launcher(Case):
     """It starts on node0, and reaches the others as it would by ssh."""
@@ -59,7 +61,37 @@ class WithoutMpi:
 
     def test_variables_of_an_outer_launcher_are_ignored(self):
         outer = {"SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 5, "RANK": 0, "WORLD_SIZE": 7}
+        lines = self.assert_job_sums(self.launch(self.add_hosts(1), 2, RANK, "sum", **outer), 2)
+        self.assertRegex("".join(lines), r"launchers disagree: .*rank 1 of 2.*WORLD_SIZE=7")
+
+    def test_even_if_they_would_make_a_job(self):
+        outer = {"RANK": 0, "WORLD_SIZE": 4, **MASTER}
         self.assert_job_sums(self.launch(self.add_hosts(1), 2, RANK, "sum", **outer), 2)
+
+    def test_ranks_that_a_script_inside_it_starts(self):
+        hosts = self.add_hosts(1)
+        for outer in (1, 2):
+            script = (f'export WORLD_SIZE={2 * outer} RANK=$((2 * ${self.rank_variable})); '
+                      '"$0" sum & RANK=$((RANK + 1)) "$0" sum; wait')
+            lines = self.assert_job_sums(
+                self.launch(hosts, outer, "sh", "-c", script, RANK, **MASTER), 2 * outer)
+            self.assertEqual("".join(lines).count("launchers disagree"), 2 * outer)
+
+    def test_inside_uvcoll_run_and_around_it(self):
+        hosts = self.add_hosts(1)
+        run = os.environ["UVCOLL"], "run", "-n"
+        self.assert_job_sums(self.launch(hosts, 1, *run, 3, RANK, "sum"), 3)
+        self.assert_job_sums(hosts[0].start(*run, 1, *self.command(hosts, 3), "-n", 3, RANK, "sum",
+                                            TMPDIR=self.cluster.directory), 3)
+
+    def test_a_late_rank_is_reported(self):
+        script = (f'[ "${self.rank_variable}" = 1 ] && until [ -e "$1" ]; do sleep 0.1; done; '
+                  'exec "$0" sum')
+        go = self.cluster.directory / "go"
+        launcher = self.launch(self.add_hosts(1), 2, "sh", "-c", script, RANK, go)
+        self.assertIn("rank 0 is waiting for all 2 ranks to call init", launcher.stdout.readline())
+        go.touch()
+        self.assert_job_sums(launcher, 2)
 
     def test_a_killed_rank_is_named(self):
         # Hidden from the launcher, which could otherwise end rank 0 before it has spoken.
@@ -180,6 +212,35 @@ class Mpich(WithoutMpi, Mpiexec):
         status, output = finish(launcher)
         self.assertNotEqual(status, 0)
         self.assertIn("use mpiexec without -pmi-port", output)
+
+
+class ByVariables(Case):
+    def test_each_launcher_that_only_numbers_its_processes(self):
+        host = self.cluster.add_host()
+        for rank, world, more in [
+            ("PMI_RANK", "PMI_SIZE", {}),
+            ("PMI_RANK", "PMI_SIZE", {"PMI_FD": 99}),  # As a wrapper that closes it leaves them.
+            ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"PMI_SIZE": 2}),
+            ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {"WORLD_SIZE": 2}),
+            ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {}),
+            ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", {}),
+            ("FLUX_TASK_RANK", "FLUX_JOB_SIZE", {}),
+        ]:
+            with self.subTest(rank, **more):
+                self.assert_sums([host.start(RANK, "sum", **{rank: number, world: 2}, **more,
+                                             **MASTER) for number in range(2)])
+
+    def test_one_torchrun_on_each_of_slurms_hosts_is_no_disagreement(self):
+        self.assert_sums([self.start_rank(host, 2 * host.number + local, 4, "sum",
+                                          TORCHELASTIC_RUN_ID="a", LOCAL_WORLD_SIZE=2,
+                                          SLURM_PROCID=host.number, SLURM_STEP_NUM_TASKS=2)
+                          for host in self.add_hosts(2) for local in range(2)])
+
+    def test_a_script_inside_uvcoll_run(self):
+        script = 'export WORLD_SIZE=2; RANK=0 "$0" sum & RANK=1 "$0" sum; wait'
+        lines = self.outputs([self.cluster.add_host().start(os.environ["UVCOLL"], "run", "-n", 1,
+                                                            "sh", "-c", script, RANK)])
+        self.assertEqual(sorted(line for line in lines if line.startswith("rank ")), sums(2))
 
 
 class Unusable(Case):

@@ -156,14 +156,47 @@ class CutLinks(FourHosts):
 
     def test_a_short_outage_fails_nothing(self):
         # It takes one of the kernel's probes from each connection, and two from some.
-        ranks = self.start_until_ready("barrier", "ready", "3:await_input", "sum")
-        self.cut(*self.hosts[1:3])
-        time.sleep(1.3)
-        for host in self.hosts[1:3]:
-            host.run("nft", "flush", "ruleset")
+        ranks = self.start_until_ready("barrier", "ready", "await_input", "sum")
+        self.hosts[1].filter("meta l4proto tcp drop")
+        time.sleep(1.2)
+        self.hosts[1].unfilter()
         time.sleep(HOST_TIMEOUT)
-        release(ranks[3])
+        for rank in ranks:
+            release(rank)
         self.assert_sums(ranks)
+
+
+class SlowLinks(Case):
+    """Only packets that are too large to be notices are lost."""
+
+    def start_losing(self, *steps, **variables):
+        self.hosts = self.add_hosts(2)
+        ranks = self.start_job(self.hosts, "large_sum", "barrier", "ready", "await_input", *steps,
+                               **variables)
+        self.await_ready(ranks)
+        for host in self.hosts:
+            host.filter("meta length > 1000 drop")
+        for rank in ranks:
+            release(rank)
+        return ranks
+
+    def stop_losing(self):
+        for host in self.hosts:
+            host.unfilter()
+
+    def test_data_that_is_on_its_way_is_no_cycle(self):
+        ranks = self.start_losing("large_sum", UVCOLL_STALL_WARNING="300ms")
+        time.sleep(1.5)
+        self.stop_losing()
+        output = "\n".join(self.outputs(ranks))
+        self.assertIn("data is on its way for rank 0, rank 1", output)
+        self.assertNotIn("cycle", output)
+
+    def test_a_goodbye_does_not_overtake_it(self):
+        ranks = self.start_losing("broadcast", "exit")
+        time.sleep(3)
+        self.stop_losing()
+        self.assertEqual(self.outputs(ranks), [])
 
 
 class LostHosts(FourHosts):

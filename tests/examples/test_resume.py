@@ -1,3 +1,6 @@
+import signal
+import subprocess
+
 from support import ExampleTest, example, launched, numbers, run
 
 ANSWER = "17984 primes below 200000\n"
@@ -38,6 +41,30 @@ class Resume(ExampleTest):
         self.assertNotEqual(result.returncode, 0)
         self.assertNotIn("primes below", result.stdout)
         self.check(launched(3, self.program), [(0, 3, 3)])
+
+    def test_a_survivor_saves_after_a_peers_death(self):
+        crashing = [*self.program, "--save-every", 1000, "--crash-at", 4]
+        self.check(launched(3, crashing, "--max-restarts", 1, "--grace", "1m"),
+                   [(0, 3, 0), (1, 3, 3)])
+
+    def test_a_schedulers_warning_saves_and_stops(self):
+        endless = [*self.program, "--steps", 1000000, "--save-every", 1000000]
+        # A script around the program must not die of the warning.
+        wrapped = ["sh", "-c", '"$@"; exit', "sh", *endless]
+        done = 0
+        for number, program, status in ((signal.SIGUSR1, endless, 0), (signal.SIGUSR2, wrapped, 0),
+                                        (signal.SIGTERM, wrapped, 143)):
+            command = launched(1 if program is wrapped else 3, program, "--forward", "USR1",
+                               "--grace", "1m")
+            with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as job:
+                self.assertEqual(attempts(job.stdout.readline())[0][2], done)
+                job.send_signal(number)
+                (done,), = numbers(r"^warned: stopped and saved after (\d+)", job.stdout.read())
+            self.assertEqual(job.returncode, status)
+        resumed = self.output_of(launched(2, [*self.program, "--steps", done + 1]))
+        self.assertEqual(attempts(resumed), [(0, 2, done)])
+        fresh = self.output_of(example("resume", self.directory / "fresh", "--steps", done + 1))
+        self.assertEqual(resumed.splitlines()[-1], fresh.splitlines()[-1])
 
     def test_a_half_written_draft_is_ignored(self):
         self.output_of([*self.program, "--steps", 1])

@@ -32,6 +32,24 @@ TEST_CASE("the first cause is reported and not its consequences") {
   CHECK_THAT(error.what(), contains("rank 2 threw std::domain_error: bad batch"));
 }
 
+TEST_CASE("ranks have their grace after a failure, and no more") {
+  const SharedNumbers saved;
+  Options options;
+  options.grace = 3s;
+  const auto error = failure_of(3, options, [&](Comm& comm) {
+    if (comm.rank() == 2) throw std::domain_error("bad batch");
+    if (comm.rank() == 1) ::pause();
+    try {
+      comm.barrier().get();
+    } catch (const PeerError&) {
+      ::usleep(1'000'000);
+      saved[0] = 1;
+    }
+  });
+  CHECK(error.rank() == 2);
+  CHECK(saved[0] == 1);
+}
+
 TEST_CASE("ranks die with their parent") {
   constexpr int world = 3;
   const SharedNumbers pids;

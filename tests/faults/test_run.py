@@ -329,6 +329,71 @@ class Signals(Case):
         self.assertEqual((job.returncode, output.count("of 2: 1")), (0, 2))
 
 
+class Preemption(Case):
+    SAVES_ON_SIGNALS = """import signal
+def save(number, _):
+    time.sleep(float(sys.argv[1]))
+    print('saved on', signal.Signals(number).name, flush=True)
+    if number == signal.SIGTERM: sys.exit()
+for name in 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGXCPU': signal.signal(getattr(signal, name), save)
+print(os.getpid(), flush=True)
+while True: time.sleep(0.01)"""
+
+    def test_a_checkpoint_after_a_peer_has_died(self):
+        script = shell('[ $RANK = 1 ] && exit 7; sleep 3; echo saved')
+        self.assertEqual(run("-n", 2, *script).stdout, "")
+        for flags, variables in ((["--grace", "1m"], {}), ([], {"UVCOLL_GRACE": "1m"})):
+            done = run("-n", 2, *flags, *script, env=variables)
+            self.assertEqual((done.returncode, done.stdout), (7, "saved\n"))
+
+    def test_a_rank_that_handles_sigterm_is_told_of_the_death(self):
+        done = run("-n", 2, "--grace", "1000s", *shell(
+            '[ $RANK = 1 ] && { sleep 1; exit 7; }; trap "echo saved; exit" TERM; '
+            'while :; do sleep 0.05; done'))
+        self.assertEqual((done.returncode, done.stdout), (7, "saved\n"))
+
+    def test_the_grace_ends(self):
+        done = run("-n", 2, "--grace", "500ms", *shell('[ $RANK = 1 ] && exit 7; exec sleep 1000'))
+        self.assertEqual(done.returncode, 7)
+        self.assertIn("rank 0: was stopped by uvcoll run", done.stderr)
+
+    def test_a_checkpoint_after_sigterm(self):
+        for flags, saved in (([], 0), (["--grace", "1m"], 2)):
+            job = self.start("-n", 2, *flags, *python(self.SAVES_ON_SIGNALS), 3 if saved else 1000)
+            read_pids(job, 2)
+            job.terminate()
+            self.assertEqual((job.wait(HANG), job.stdout.read()), (143, saved * "saved on SIGTERM\n"))
+
+    def test_warnings_are_passed_on_and_end_nothing(self):
+        for flags, names in (([], ["SIGUSR2"]),
+                             (["--forward", "usr1, SIGXCPU"], ["SIGUSR1", "SIGXCPU", "SIGUSR2"])):
+            job = self.start("-n", 2, *flags, *python(self.SAVES_ON_SIGNALS), 0)
+            read_pids(job, 2)
+            for name in [*names, "SIGTERM"]:
+                job.send_signal(getattr(signal, name))
+                self.assertEqual([job.stdout.readline() for _ in range(2)],
+                                 2 * [f"saved on {name}\n"])
+            self.assertEqual(job.wait(HANG), 143)
+
+    def test_signals_that_cannot_be_passed_on(self):
+        for names, cause in (("USR3", '"USR3" is not a signal'), ("USR1,", '"" is not a signal'),
+                             ("9", "(SIGKILL) cannot be passed on")):
+            done = run("-n", 1, "--forward", names, "true")
+            self.assertEqual(done.returncode, 2)
+            self.assertIn(cause, done.stderr)
+
+    def test_time_stopped_does_not_count_towards_the_timeout(self):
+        job = self.start("-n", 1, "--timeout", "3s", *shell("echo $$; read line"))
+        pids = read_pids(job, 1) + [job.pid]
+        job.send_signal(signal.SIGTSTP)
+        self.eventually(pids, "T")
+        time.sleep(4)
+        job.send_signal(signal.SIGCONT)
+        time.sleep(0.3)
+        job.communicate("go\n", HANG)
+        self.assertEqual(job.returncode, 0)
+
+
 class Restarting(Case):
     def attempts(self, *flags, succeed_at):
         done = run("-n", 4, *flags, *shell(

@@ -12,6 +12,7 @@ uvcoll_add_tests(unit
   engine/waiting_messages_test.cpp
   engine/watchdog_test.cpp
   transport/host_memory_test.cpp
-  transport/shm_ring_test.cpp)
+  transport/shm_ring_test.cpp
+  transport/tls_test.cpp)
 # The checker runs tens of thousands of plans.
 set_source_files_properties(collectives/symbolic_run.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -71,15 +71,11 @@ std::vector<const char*> variables_of(const Launcher& launcher) {
   return names;
 }
 
-bool is_by_hand(const Launcher& launcher) {
-  return launcher.mark == nullptr && launcher.advice.empty();
-}
-
 bool is_present(const Launcher& launcher) {
   if (launcher.join == join_by_pmix && !env_var("PMIX_RANK")) return false;
   if (launcher.mark != nullptr) return env_var(launcher.mark).has_value();
   return env_var(launcher.world).value_or("1") != "1" ||
-         (is_by_hand(launcher) && env_var(launcher.rank).value_or("0") != "0");
+         (launcher.is_by_hand() && env_var(launcher.rank).value_or("0") != "0");
 }
 
 Launch launch_by(const Launcher& launcher) {
@@ -117,7 +113,7 @@ bool displaces(const Launch& later, const Launch& earlier) {
   // Mere numbers may be meant for something else, unless they make several ranks of each process.
   const int outer = earlier.world.value_or(0);
   const int inner = later.world.value_or(0);
-  return is_by_hand(*later.launcher) && later.rank && outer > 0 && inner > outer &&
+  return later.launcher->is_by_hand() && later.rank && outer > 0 && inner > outer &&
          inner % outer == 0 && env_var("MASTER_ADDR") && (outer == 1 || is_further_in());
 }
 
@@ -154,25 +150,24 @@ Launches Launches::recognise() {
     if (displaces(*other, *chosen)) chosen = other;
   }
   const Launch launch = *chosen;
-  all.erase(chosen);
+  std::erase_if(all, [&](const Launch& other) { return other.agrees_with(launch); });
   return {launch, std::move(all)};
 }
 
 std::vector<std::string> Launches::disagreements() const {
   std::vector<std::string> texts;
-  std::vector<std::pair<std::optional<int>, std::optional<int>>> told;
+  if (!chosen || !chosen->world) return texts;
+  std::vector<Launch> told{*chosen};
   for (const Launch& other : others) {
-    if (!chosen || !chosen->world || !other.world) continue;
-    const bool agrees = other.world == chosen->world && (!other.rank || other.rank == chosen->rank);
+    if (!other.world) continue;
     // As when srun starts one torchrun on each host.
     const bool starts_hosts = chosen->local_world && other.world < chosen->world &&
                               *other.world <= *chosen->world / std::max(*chosen->local_world, 1);
-    const std::pair view(other.rank, other.world);
-    if (agrees || starts_hosts || std::ranges::count(told, view) != 0) continue;
-    told.push_back(view);
+    const auto is_same = [&](const Launch& known) { return known.agrees_with(other); };
+    if (starts_hosts || std::ranges::any_of(told, is_same)) continue;
+    told.push_back(other);
     texts.push_back(fmt::format(
-        "launchers disagree: this process joins as rank {} of {}, by {}, and not by {}. If that is "
-        "wrong, unset the variables of the first; if it is right, those of the second",
+        "launchers disagree: this process joins as rank {} of {}, by {}, and not by {}",
         chosen->rank.value_or(0), *chosen->world, chosen->describe(), other.describe()));
   }
   return texts;
@@ -195,7 +190,8 @@ RankSetup join_launchers_job(const Options& options) {
   Launch& launch = *launches.chosen;
   const auto warn = [&] {
     for (const std::string& text : launches.disagreements()) {
-      Log{launch.rank, std::nullopt}.write(LogLevel::warn, text);
+      Log{launch.rank, std::nullopt}.write(LogLevel::warn,
+                                           fmt::format("{}; {}", text, advice_on_disagreement));
     }
   };
   warn();

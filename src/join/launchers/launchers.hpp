@@ -15,6 +15,9 @@ struct Launch;
 
 /// A row of the table of launchers. Its variables are null where it has none.
 struct Launcher {
+  /// Whether it is no program, but variables that a script or a pod has set.
+  [[nodiscard]] bool is_by_hand() const { return mark == nullptr && advice.empty(); }
+
   std::string_view name;
   /// Shows that it is there. Without one, it takes a world of several to show that.
   const char* mark;
@@ -34,6 +37,9 @@ struct Launch {
   [[nodiscard]] std::string describe() const;
   /// Just the variables.
   [[nodiscard]] std::string evidence() const;
+  [[nodiscard]] bool agrees_with(const Launch& other) const {
+    return world == other.world && (!rank || !other.rank || rank == other.rank);
+  }
 
   const Launcher* launcher;
   std::optional<int> rank;
@@ -45,12 +51,15 @@ struct Launch {
 struct Launches {
   static Launches recognise();
 
-  /// Those that say otherwise than the chosen one, with what was made of that.
+  /// For each of the others that may have been meant.
   [[nodiscard]] std::vector<std::string> disagreements() const;
 
   std::optional<Launch> chosen;
-  std::vector<Launch> others;
+  std::vector<Launch> others;  // Those that number this process otherwise.
 };
+
+inline constexpr std::string_view advice_on_disagreement =
+    "unset the variables of the one that is not meant";
 
 /// Joins the launcher's job. One that it recognises but cannot use is an error: many worlds of one
 /// would each give a plausible, wrong answer.

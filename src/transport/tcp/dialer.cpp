@@ -103,7 +103,14 @@ void Dialer::advance(Attempt& attempt) {
     case Handshake::Step::disagrees:
       on_turned_away(attempt, Result::disagrees, "it disagrees on UVCOLL_ENCRYPT");
       break;
-    case Handshake::Step::broken: on_broken(attempt, errno); break;
+    case Handshake::Step::broken:
+      // The kernel has by now waited out the whole silence.
+      if (handshake.is_connected() && means_unreachable(errno)) {
+        last_contact_ -= longest_silence(host_timeout_);
+        errno = ETIMEDOUT;
+      }
+      on_broken(attempt, errno);
+      break;
   }
   attempt.handshake.reset();
   if (attempt.outcome) next_start_ = {};

@@ -2,6 +2,7 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <memory>
@@ -114,6 +115,13 @@ std::string interface_with(const IpAddress& address) {
   const Assignments all = assignments();
   const auto found = std::ranges::find(all, address, &Assignment::address);
   return found == all.end() ? "" : found->interface;
+}
+
+int mtu_of(const std::string& interface) {
+  const Descriptor socket = Descriptor::open(::socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  ifreq request{};
+  interface.copy(request.ifr_name, IFNAMSIZ - 1);
+  return ::ioctl(socket.get(), SIOCGIFMTU, &request) == 0 ? request.ifr_mtu : 0;
 }
 
 bool is_own(const IpAddress& address) {

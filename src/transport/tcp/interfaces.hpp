@@ -22,6 +22,8 @@ IpAddresses choose_addresses(std::string_view wanted, const IpAddresses& proven 
 std::set<std::string> usable_interfaces();
 /// Empty if the address is none of this host's.
 std::string interface_with(const IpAddress& address);
+/// 0 if there is no such interface.
+int mtu_of(const std::string& interface);
 
 /// Whether connecting to `address` would lead to this host.
 bool is_own(const IpAddress& address);

@@ -194,18 +194,18 @@ ssize_t Tls::fill() noexcept {
   return count;
 }
 
-bool Tls::begin_call() noexcept { return !failed_ && start_openssl() && !busy_.exchange(true); }
+bool Tls::begin_call() noexcept { return start_openssl() && !busy_.exchange(true); }
 
 /// A writer that has had all its bytes taken never calls again. So while some are encrypted but not
 /// yet in the socket, the last is held back: it counts as taken only in a later call.
 ssize_t Tls::send(Bytes head, Bytes body) noexcept {
-  if (!begin_call()) return fail_to_send();
+  if (cannot_send_ || !begin_call()) return fail_to_send();
   std::size_t taken = 0;
   bool flushed = flush();
   if (flushed && std::exchange(holds_last_byte_, false)) {
     taken = take_front(head.empty() ? body : head, 1).size();
   }
-  while (flushed && !failed_ && !(head.empty() && body.empty())) {
+  while (flushed && !cannot_send_ && !(head.empty() && body.empty())) {
     const std::size_t encrypted = encrypt(head, body);
     flushed = flush();
     holds_last_byte_ = !flushed && encrypted != 0;
@@ -213,7 +213,7 @@ ssize_t Tls::send(Bytes head, Bytes body) noexcept {
   }
   busy_ = false;
   sent_ += taken;
-  if (failed_) return fail_to_send();
+  if (cannot_send_) return fail_to_send();
   return taken == 0 && !flushed ? -1 : static_cast<ssize_t>(taken);
 }
 
@@ -231,14 +231,16 @@ std::size_t Tls::encrypt(Bytes& head, Bytes& body) noexcept {
     if (++records_sent_ % records_per_key == 0) {
       ::SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED);
     }
-    if (::SSL_write(ssl_.get(), record.data(), static_cast<int>(record.size())) <= 0)
-      failed_ = true;
+    if (::SSL_write(ssl_.get(), record.data(), static_cast<int>(record.size())) <= 0) {
+      cannot_send_ = true;
+      ::ERR_clear_error();
+    }
   }
   return before - head.size() - body.size();
 }
 
 ssize_t Tls::receive(MutableBytes into) {
-  if (!begin_call()) return 0;
+  if (failed_ || !begin_call()) return 0;
   std::size_t done = 0;
   ssize_t filled = 1;
   ::ERR_clear_error();
@@ -282,6 +284,7 @@ void Tls::check_for_loss(std::chrono::milliseconds host_timeout) {
 void Tls::fail(std::string_view evidence) {
   failed_ = true;
   flush();  // The alert, so that the peer names the same cause.
+  busy_ = false;
   throw ConnectionError(
       peer_rank_,
       fmt::format("the encrypted connection between rank {} and rank {} was tampered "

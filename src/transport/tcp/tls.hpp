@@ -104,7 +104,8 @@ class Tls {
   int own_rank_ = 0;
   int peer_rank_ = 0;
   bool reads_ahead_ = false;
-  bool failed_ = false;
+  bool failed_ = false;  // After a loss it can still send, and so tell the peer.
+  bool cannot_send_ = false;
   std::atomic<bool> busy_ = false;  // An `exit` may say goodbye on top of any call.
 
   std::uint64_t sent_ = 0;
