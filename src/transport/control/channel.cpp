@@ -74,8 +74,8 @@ class SocketMessage {
 
 }  // namespace
 
-Channel::Channel(Socket socket)
-    : socket_(std::move(socket.descriptor)), tls_(std::move(socket.tls)) {
+Channel::Channel(Socket socket) {
+  attach(std::move(socket));
   outgoing_.reserve(read_bytes);
   incoming_.reserve(2 * read_bytes);
 }
@@ -83,6 +83,7 @@ Channel::Channel(Socket socket)
 void Channel::attach(Socket socket) {
   socket_ = std::move(socket.descriptor);
   tls_ = std::move(socket.tls);
+  if (tls_) tls_->expect_whole_records();
   flush();
 }
 
@@ -187,9 +188,7 @@ bool Channel::receive_some() {
 void Channel::check_health(std::chrono::milliseconds host_timeout) {
   if (!socket_ || ended_) return;
   if (has_gone_silent(*socket_, host_timeout)) cut_off_ = ended_ = true;
-  if (!tls_) return;
-  tls_->expect_whole_records();
-  tls_->check_for_loss(host_timeout);
+  if (tls_) tls_->check_for_loss(host_timeout);
 }
 
 void Channel::watch(Interests& interests) const {

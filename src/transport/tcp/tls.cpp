@@ -256,6 +256,8 @@ ssize_t Tls::receive(MutableBytes into) {
       filled = fill();
     }
   }
+  const bool has_ended = filled == 0 || (filled < 0 && errno == ECONNRESET);
+  if (has_ended && lacks_end_of_record()) fail("it ended within a record");
   busy_ = false;
   starved_ = done != into.size();
   if (done == 0) return filled;
@@ -264,13 +266,13 @@ ssize_t Tls::receive(MutableBytes into) {
   return static_cast<ssize_t>(done);
 }
 
-void Tls::expect_whole_records() noexcept {
-  const bool reads_body = ::SSL_rstate_string(ssl_.get()) == std::string_view("RB");
-  if (reads_body) expect(received_ + 1);
+bool Tls::lacks_end_of_record() const {
+  return expects_whole_records_ && ::SSL_rstate_string(ssl_.get()) == std::string_view("RB");
 }
 
 void Tls::check_for_loss(std::chrono::milliseconds host_timeout) {
-  if (failed_ || !starved_ || received_ >= expected_ || has_unread(*socket_)) {
+  const bool lacks_bytes = received_ < expected_ || lacks_end_of_record();
+  if (failed_ || !starved_ || !lacks_bytes || has_unread(*socket_)) {
     loss_is_certain_at_.reset();
   } else if (!loss_is_certain_at_) {
     loss_is_certain_at_ =

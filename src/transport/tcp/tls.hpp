@@ -78,7 +78,7 @@ class Tls {
   /// The peer says that so many have left its host.
   void expect(std::uint64_t bytes_sent) noexcept { expected_ = bytes_sent; }
   /// For a peer that never pauses within a record.
-  void expect_whole_records() noexcept;
+  void expect_whole_records() noexcept { expects_whole_records_ = true; }
   /// Throws a `ConnectionError` once the same bytes have been missing for as long as a host may be
   /// silent. A proxy may hold them for a while.
   void check_for_loss(std::chrono::milliseconds host_timeout);
@@ -94,6 +94,7 @@ class Tls {
   bool flush() noexcept;
   ssize_t fill() noexcept;
   std::size_t encrypt(Bytes& head, Bytes& body) noexcept;
+  [[nodiscard]] bool lacks_end_of_record() const;
   [[noreturn]] void fail(std::string_view evidence);
 
   SharedDescriptor socket_;
@@ -114,6 +115,7 @@ class Tls {
 
   std::uint64_t received_ = 0;
   std::uint64_t expected_ = 0;
+  bool expects_whole_records_ = false;
   bool starved_ = false;  // The reader wanted more than had come.
   Deadline loss_is_certain_at_;
 };
