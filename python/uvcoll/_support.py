@@ -109,6 +109,10 @@ def as_setting(value: object) -> str:
     """An option's value as its variable would have it."""
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
+    if isinstance(value, range) and value.step == 1:
+        value = (value.start, value.stop - 1)
+    if isinstance(value, (tuple, list)):
+        return "-".join(map(str, value))
     if value is None or value == math.inf:
         return "0"
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):

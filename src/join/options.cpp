@@ -29,11 +29,12 @@ Progress parse_progress(std::string_view setting, std::string_view text) {
   return static_cast<Progress>(parse_choice(setting, text, spellings));
 }
 
-/// "50000-50063", or as iptables spells that, or a single port.
+/// "50000-50063", or as iptables spells that, or a single port; 0 for any.
 PortRange parse_port_range(std::string_view setting, std::string_view text) {
   const std::vector<std::string_view> ends = fields_of(text, "-:");
   const auto first = number_in<std::uint16_t>(trimmed(ends.front())).value_or(0);
   const auto last = number_in<std::uint16_t>(trimmed(ends.back())).value_or(0);
+  if (trimmed(text) == "0") return {};
   if (ends.size() <= 2 && first != 0 && first <= last) return {first, last};
   throw UsageError(fmt::format(
       "{}: \"{}\" is not a range of ports; give the first and the last, from 1 to 65535 "

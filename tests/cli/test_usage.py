@@ -62,6 +62,10 @@ class UsageTest(unittest.TestCase):
     def test_a_bad_environment_variable_is_named(self) -> None:
         for command, name, value in (("bench", "UVCOLL_MODE", "eager"),
                                      ("bench", "UVCOLL_HOST_TIMEOUT", "1"),
+                                     ("bench", "UVCOLL_ENCRYPT", "aes"),
+                                     ("bench", "UVCOLL_GRACE", "soon"),
+                                     *(("bench", "UVCOLL_PORT_RANGE", ports)
+                                       for ports in ("9-8", "0-9", "1-65536", "1-2-3", "80-")),
                                      ("deadlock", "UVCOLL_PIPE_BYTES", "8G")):
             result = run(f"{command} -n 2", **{name: value})
             self.assertEqual(result.returncode, 2)
@@ -82,7 +86,7 @@ class UsageTest(unittest.TestCase):
         self.assertIn("--pipe-bytes", output_of(run("deadlock --help", UVCOLL_MODE="eager")))
 
     def test_help_is_also_a_command(self) -> None:
-        for command in ("", "run", "bench", "deadlock"):
+        for command in ("", "run", "check", "bench", "deadlock"):
             self.assertEqual(output_of(run(f"help {command}")), output_of(run(f"{command} --help")))
         self.assertEqual(output_of(run("help help")), output_of(run("--help")))
 
