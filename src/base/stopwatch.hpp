@@ -19,6 +19,12 @@ class Stopwatch {
     return counted_ += std::min<Clock::duration>(now - std::exchange(last_read_, now), 2 * period);
   }
 
+  /// After a call that is known to wait, and during which nobody could read the watch.
+  void count_whole_gap() {
+    const Clock::time_point now = Clock::now();
+    counted_ += now - std::exchange(last_read_, now);
+  }
+
   /// What it has left out so far.
   Clock::duration time_stopped() {
     read();

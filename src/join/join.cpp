@@ -122,13 +122,13 @@ class Join {
     for (int round = 1;; ++round) {
       const Texts texts = tell([&] {
         if (round == 1) read_directory(addresses);
-        const Findings findings = probe_other_hosts(self_, setup_);
+        const Findings findings = probe_other_hosts(self_, setup_, round);
         self_.timer.restart();
         return write_findings(self_.rank, setup_.job, findings);
       });
       std::vector<Findings> all = read_findings(texts, setup_.job, self_.world, self_.rank);
       if (std::ranges::all_of(all, [](const Findings& f) { return f.blocked.empty(); })) return;
-      if (round == most_rounds_of_probes || !std::ranges::all_of(all, &Findings::inconclusive)) {
+      if (round == most_rounds_of_probes || !may_all_be_slow(all)) {
         throw UnreachableError({std::move(setup_.directory), std::move(all)}, self_.rank,
                                self_.options.port_range);
       }

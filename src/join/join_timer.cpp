@@ -85,6 +85,7 @@ void JoinTimer::during(const std::string& explanation, const std::function<void(
   std::optional<Ticker> ticker;
   if (may_start_thread_) ticker.emplace([&] { keeps_waiting([&] { return explanation; }); });
   call();
+  if (!ticker) watch_.count_whole_gap();
 }
 
 }  // namespace uvcoll::detail

@@ -42,9 +42,10 @@ std::vector<int> partners_of(int rank, const std::vector<PeerAddress>& directory
 
 class Prober {
  public:
-  Prober(JoiningRank& self, RankSetup& setup)
+  Prober(JoiningRank& self, RankSetup& setup, int round)
       : self_(self),
         setup_(setup),
+        round_(round),
         credentials_{{setup.job}, setup.secret, self.options.encrypt},
         listener_(setup.network_listener, credentials_, self.rank, self.world, setup.own_addresses),
         partners_(partners_of(self.rank, setup.directory)),
@@ -84,6 +85,7 @@ class Prober {
 
   /// The others wait for this rank meanwhile, within their own limit.
   [[nodiscard]] std::chrono::milliseconds patience() const {
+    if (round_ > 1) return (round_ - 1) * longest_wait;  // For a rank that lags in every round.
     const std::chrono::milliseconds host_timeout = self_.options.host_timeout;
     const auto silence = host_timeout == 0ms ? longest_wait : longest_silence(host_timeout);
     return std::clamp<std::chrono::milliseconds>(std::min(silence, self_.timer.limit() / 2), 1s,
@@ -132,6 +134,7 @@ class Prober {
 
   JoiningRank& self_;
   RankSetup& setup_;
+  int round_;
   Credentials credentials_;
   AuthenticatingListener listener_;
   std::vector<int> partners_;
@@ -160,8 +163,19 @@ PeerError first_trouble(const UnreachableError::Details& details, int own_rank, 
 
 }  // namespace
 
-Findings probe_other_hosts(JoiningRank& self, RankSetup& setup) {
-  return Prober(self, setup).run();
+Findings probe_other_hosts(JoiningRank& self, RankSetup& setup, int round) {
+  return Prober(self, setup, round).run();
+}
+
+bool may_all_be_slow(const std::vector<Findings>& all) {
+  std::set<int> slow;
+  for (const Findings& findings : all) {
+    if (findings.inconclusive) slow.insert(findings.blocked.begin(), findings.blocked.end());
+  }
+  // Once a stopped rank's queue of connections is full, further callers get no answer at all.
+  return std::ranges::all_of(all, [&](const Findings& findings) {
+    return std::ranges::all_of(findings.blocked, [&](int rank) { return slow.contains(rank); });
+  });
 }
 
 UnreachableError::UnreachableError(Details details, int own_rank, PortRange ports)

@@ -13,7 +13,10 @@ namespace uvcoll::detail {
 
 /// Dials ranks of every other host, and answers theirs, so that each rank is dialed from each
 /// host. In `setup`'s directory, the addresses that work move to the front.
-Findings probe_other_hosts(JoiningRank& self, RankSetup& setup);
+Findings probe_other_hosts(JoiningRank& self, RankSetup& setup, int round);
+
+/// Whether each rank that could not be reached has at least taken someone's connection.
+bool may_all_be_slow(const std::vector<Findings>& all);
 
 /// Some ranks cannot reach others. It names `own_rank`'s trouble, or else the first.
 class UnreachableError : public PeerError {

@@ -100,12 +100,9 @@ void Process::signal(int number) const noexcept {
 }
 
 bool Process::signal_if_handled(int number, pid_t member) const {
-  const auto send = [number](pid_t process) {
-    return has_handler_for(process, number) && ::kill(process, number) == 0;
-  };
   if (!running()) return false;
-  const bool to_member = member != 0 && member != pid_ && ::getpgid(member) == pid_ && send(member);
-  return send(pid_) || to_member;
+  const pid_t target = member != 0 && ::getpgid(member) == pid_ ? member : pid_;
+  return has_handler_for(target, number) && ::kill(target, number) == 0;
 }
 
 void die_with_parent(pid_t parent) noexcept {

@@ -48,9 +48,9 @@ class Process {
   [[nodiscard]] bool running() const noexcept { return pid_ != 0; }
   std::optional<Exit> reap();
   void signal(int number) const noexcept;
-  /// Signals only those that have a handler for it, of this process and of `member` of its group.
-  /// So a script around a program, or its workers, outlive it. False if neither has.
-  bool signal_if_handled(int number, pid_t member) const;
+  /// Signals just `member` of its group, or this process if there is none, and only if that has a
+  /// handler for it. So a script around a program, and the program's workers, outlive it.
+  [[nodiscard]] bool signal_if_handled(int number, pid_t member = 0) const;
 
  private:
   pid_t pid_;

@@ -215,9 +215,11 @@ void Supervisor::end_after(SupervisedRank& rank, std::chrono::milliseconds delay
   rank.kill_at = deadline_in(grace ? std::max(*grace, delay) : delay + default_grace);
 }
 
-/// With a grace, a script around the program must not end before the program does.
+/// With a grace, a script around the program must not end before the program does. On SIGINT a
+/// shell waits for it anyway.
 void Supervisor::terminate(SupervisedRank& rank, int signal) const {
-  const bool handled = policy_.grace && rank.process.signal_if_handled(signal, rank.member);
+  const bool handled =
+      policy_.grace && signal != SIGINT && rank.process.signal_if_handled(signal, rank.member);
   if (!handled && policy_.grace && outcome_.cause) return;
   if (!handled) rank.process.signal(signal);
   rank.process.signal(SIGCONT);
@@ -236,7 +238,10 @@ void Supervisor::interrupt(int signal) {
 
 void Supervisor::forward(int signal) {
   for (const SupervisedRank& rank : ranks_) {
-    if (!rank.process.signal_if_handled(signal, rank.member)) rank.process.signal(signal);
+    const Process& process = rank.process;
+    if (!process.signal_if_handled(signal, rank.member) && !process.signal_if_handled(signal)) {
+      process.signal(signal);
+    }
   }
 }
 

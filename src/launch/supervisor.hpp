@@ -70,7 +70,7 @@ class Supervisor {
   void interrupt(int signal);
   /// To the ranks' whole process groups.
   void signal_all(int signal);
-  /// To those processes of each rank that handle it, if any does.
+  /// To the program of each rank if that handles it, or else its script, or else its whole group.
   void forward(int signal);
   /// Asks the ranks what they are doing, and passes the table to `show`.
   void query_all(std::function<void(const std::string&)> show);

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -189,6 +190,19 @@ void connect_slowly(Job& job) {
   });
 }
 
+/// Of two ranks. After the first round, rank 1 takes longer to read than its peer waits at first.
+void connect_by_files(Job& job) {
+  const int rank = std::stoi(variable("OWN_RANK"));
+  job = uvcoll::connect(rank, 2, [rank, round = 0](const std::string& mine) mutable {
+    const std::string prefix = variable("OWN_ADDRESS") + "/" + std::to_string(++round) + "-";
+    std::filesystem::create_symlink(mine, prefix + std::to_string(rank));
+    while (!std::filesystem::is_symlink(prefix + std::to_string(1 - rank))) ::usleep(1000);
+    if (rank == 1 && round > 1) ::usleep(1'500'000);
+    return std::vector<std::string>{std::filesystem::read_symlink(prefix + "0"),
+                                    std::filesystem::read_symlink(prefix + "1")};
+  });
+}
+
 /// The child becomes rank 1, and joins only once its parent, as rank 0, has begun to.
 void fork_rank_1() {
   if (::fork() != 0) return;
@@ -202,12 +216,14 @@ const std::map<std::string, std::function<void(Job&)>>& process_steps() {
       {"init", [](Job& job) { job = uvcoll::init(); }},
       {"connect", connect},
       {"connect_slowly", connect_slowly},
+      {"connect_by_files", connect_by_files},
       {"close", close},
       {"try_init", [](Job&) { try_init(); }},
       {"hasty_init", [](Job&) { try_init({.join_timeout = std::chrono::milliseconds(50)}); }},
       {"init_in_child", [](Job&) { init_in_child(); }},
       {"fork_rank_1", [](Job&) { fork_rank_1(); }},
       {"odd_locale", [](Job&) { use_odd_locale(); }},
+      {"await_child", [](Job&) { ::wait(nullptr); }},
       {"load_mpi", [](Job&) { load_mpi_steps(); }},
       {"_exit", [](Job& job) { job.reset(), ::_exit(0); }},
   };

@@ -66,13 +66,16 @@ class WithoutMpi:
 
     def test_even_if_they_would_make_a_job(self):
         outer = {"RANK": 0, "WORLD_SIZE": 4, **MASTER}
-        self.assert_job_sums(self.launch(self.add_hosts(1), 2, RANK, "sum", **outer), 2)
+        hosts = self.add_hosts(2)
+        for some in (hosts[:1], hosts):
+            self.assert_job_sums(self.launch(some, 1, RANK, "sum", **outer), len(some))
 
     def test_ranks_that_a_script_inside_it_starts(self):
         hosts = self.add_hosts(1)
-        for outer in (1, 2):
+        for outer, last in ((1, '"$0" sum; wait'), (2, '"$0" sum; wait'),
+                            (2, 'exec "$0" sum close await_child')):
             script = (f'export WORLD_SIZE={2 * outer} RANK=$((2 * ${self.rank_variable})); '
-                      '"$0" sum & RANK=$((RANK + 1)) "$0" sum; wait')
+                      f'"$0" sum & RANK=$((RANK + 1)) {last}')
             lines = self.assert_job_sums(
                 self.launch(hosts, outer, "sh", "-c", script, RANK, **MASTER), 2 * outer)
             self.assertEqual("".join(lines).count("launchers disagree"), 2 * outer)

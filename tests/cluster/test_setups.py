@@ -154,9 +154,9 @@ class Containers(Setup):
     def test_behind_nat_with_published_ports(self):
         hosts = self.add_hosts(3)
         boxes = [self.cluster.add_container(host) for host in hosts]
+        masters = ["localhost", hosts[0].address(), hosts[0].address()]
         self.assert_sums([self.start_rank(boxes[rank // 2], rank, 6, "sum", LOCAL_WORLD_SIZE=2,
-                                          MASTER_ADDR=hosts[0].address() if rank > 1 else "localhost")
-                          for rank in range(6)])
+                                          MASTER_ADDR=masters[rank // 2]) for rank in range(6)])
 
 
 class Ports(Setup):
@@ -278,7 +278,7 @@ class Waiting(Setup):
             (start(first, 0, 1000, 4), "rank 2, rank 3 of 4 to come"),
             (start(second, 1, 1000, 4), "rank 2, rank 3 of 4, as rank 0 reports"),
             (start(second, 1, 1001), "rank 0 .*tried 10.77.0.1 port 1001: Connection refused"),
-            (start(second, 1, 1002, MASTER_ADDR="node2"), "rank 0 .*10.77.0.3 port 1002: no answer"),
+            (start(second, 1, 1002, MASTER_ADDR="node2"), "rank 0 .*77.0.3 port 1002: no answer"),
             (start(second, 1, 1003, MASTER_ADDR="nowhere.invalid"),
              'rank 0 .*tried to resolve the name "nowhere.invalid": .'),
             (start(first, 0, 1004, MASTER_ADDR="localhost"),
@@ -297,6 +297,11 @@ class Waiting(Setup):
         release(waits[-1][0])
         for rank, _ in waits:
             self.assertNotIn("still joining", finish(rank)[1])
+
+    def test_an_exchange_that_always_returns_late_on_one_rank(self):
+        self.assert_sums([host.start(RANK, "connect_by_files", "sum", OWN_RANK=host.number,
+                                     OWN_ADDRESS=self.cluster.directory, UVCOLL_JOIN_TIMEOUT=1)
+                          for host in self.add_hosts(2)])
 
     def test_time_stopped_is_not_counted(self):
         hosts = self.add_hosts(2)

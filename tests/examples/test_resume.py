@@ -50,13 +50,13 @@ class Resume(ExampleTest):
     def test_a_schedulers_warning_saves_and_stops(self):
         endless = [*self.program, "--steps", 1000000, "--save-every", 1000000]
         # A script around the program must not die of the warning.
-        wrapped = ["sh", "-c", '"$@"; exit', "sh", *endless]
+        wrapped = ["bash", "-c", 'trap true EXIT; "$@"; exit', "bash", *endless]
         done = 0
         for number, program, status in ((signal.SIGUSR1, endless, 0), (signal.SIGUSR2, wrapped, 0),
                                         (signal.SIGTERM, wrapped, 143)):
             command = launched(1 if program is wrapped else 3, program, "--forward", "USR1",
                                "--grace", "1m")
-            with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as job:
+            with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, text=True) as job:
                 self.assertEqual(attempts(job.stdout.readline())[0][2], done)
                 job.send_signal(number)
                 (done,), = numbers(r"^warned: stopped and saved after (\d+)", job.stdout.read())

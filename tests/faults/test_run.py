@@ -362,7 +362,16 @@ while True: time.sleep(0.01)"""
             job = self.start("-n", 2, *flags, *python(self.SAVES_ON_SIGNALS), 3 if saved else 1000)
             read_pids(job, 2)
             job.terminate()
-            self.assertEqual((job.wait(HANG), job.stdout.read()), (143, saved * "saved on SIGTERM\n"))
+            self.assertEqual((job.wait(HANG), job.stdout.read()),
+                             (143, saved * "saved on SIGTERM\n"))
+
+    def test_a_program_that_handles_nothing_is_not_waited_for(self):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            job = self.start("-n", 1, "--grace", "1000s", "bash", "-c",
+                             'trap true EXIT; "$0" idle 0; exit', SCENARIO)
+            read_pids(job, 1)
+            job.send_signal(number)
+            self.assertEqual(job.wait(HANG), 128 + number)
 
     def test_warnings_are_passed_on_and_end_nothing(self):
         for flags, names in (([], ["SIGUSR2"]),

@@ -93,12 +93,15 @@ def test_options_override_variables(monkeypatch):
     monkeypatch.setenv("UVCOLL_ORDER", "pairwise")
     assert uvcoll.spawn(3, total, zero_copy=False, pipe_bytes="64K", op_timeout=None)[0] == [0] * 3
     assert 1 in uvcoll.spawn(3, total, order="Ring")[0]
+    assert uvcoll.spawn(3, total, transport="tcp", encrypt=True, port_range=None)[0] == [0] * 3
 
 
 @pytest.mark.parametrize("start, message", [
     (lambda: uvcoll.init(timeout=3), 'no option "timeout"; there are mode, '),
     (lambda: uvcoll.init(transport="udp"), "transport.*udp.*shm"),
     (lambda: uvcoll.init(op_timeout=-1), "op_timeout"),
+    (lambda: uvcoll.init(port_range=(9, 8)), '"9-8" is not a range'),
+    (lambda: uvcoll.init(port_range=range(9, 9)), '"9-8" is not a range'),
     (lambda: uvcoll.spawn(0, print), "world"),
     (lambda: uvcoll.spawn(2, None), "no function"),
     (lambda: uvcoll.connect(2, 2, "localhost:1"), "rank"),

@@ -108,13 +108,19 @@ int depth_of(const Launch& launch) {
 bool displaces(const Launch& later, const Launch& earlier) {
   // A batch script may export the world, and leave each rank's number to srun.
   if (!earlier.rank && later.rank && earlier.world == later.world) return true;
-  const auto is_further_in = [&] { return depth_of(later) < depth_of(earlier); };
-  if (later.launcher->mark != nullptr) return is_further_in();
+  if (later.launcher->mark != nullptr) return depth_of(later) < depth_of(earlier);
+
   // Mere numbers may be meant for something else, unless they make several ranks of each process.
   const int outer = earlier.world.value_or(0);
   const int inner = later.world.value_or(0);
-  return later.launcher->is_by_hand() && later.rank && outer > 0 && inner > outer &&
-         inner % outer == 0 && env_var("MASTER_ADDR") && (outer == 1 || is_further_in());
+  if (!later.launcher->is_by_hand() || !later.rank || !env_var("MASTER_ADDR") || outer <= 0 ||
+      inner <= outer || inner % outer != 0) {
+    return false;
+  }
+  // A tie is a script that has replaced itself, or else a launcher that has forwarded old numbers.
+  const bool fits =
+      *later.rank / (inner / outer) == earlier.rank || *later.rank % outer == earlier.rank;
+  return depth_of(later) < depth_of(earlier) + (fits ? 1 : 0);
 }
 
 }  // namespace
