@@ -18,6 +18,12 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blank_characters) + 1);
 }
 
+/// Without the two characters at its ends, and the blanks within them, if it has both.
+inline std::string_view unwrapped(std::string_view text, char first, char last) {
+  const bool wraps = text.size() >= 2 && text.front() == first && text.back() == last;
+  return wraps ? trimmed(text.substr(1, text.size() - 2)) : text;
+}
+
 /// What lies between any of the `separators`, empty fields included.
 inline std::vector<std::string_view> fields_of(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> fields;

@@ -31,7 +31,13 @@ void add_signals(std::set<int>& signals, std::string_view flag, std::string_view
       throw UsageError(
           fmt::format("{}: {} cannot be passed on", flag, detail::describe_signal(*signal)));
     }
-    signals.insert(*signal);
+    if (detail::ends_job(*signal)) {
+      print_error(
+          fmt::format("warning: {}: {} is always passed on, and ends the job after the grace", flag,
+                      detail::describe_signal(*signal)));
+    } else {
+      signals.insert(*signal);
+    }
   }
 }
 

@@ -129,7 +129,8 @@ class Prober {
                          address_of(self_.rank).port);
     }
     return fmt::format("a connection to rank {} on host {} ({}). {}", rank, host,
-                       dialers_.front().report(), advice_on_firewalls(self_.options.port_range));
+                       dialers_.front().report(),
+                       advice_on_reaching(address_of(rank), self_.options.port_range));
   }
 
   JoiningRank& self_;
@@ -155,10 +156,10 @@ PeerError first_trouble(const UnreachableError::Details& details, int own_rank, 
   }
   const auto from = static_cast<std::size_t>(caller - details.findings.begin());
   const int to = caller->blocked.front();
+  const PeerAddress& target = details.directory[static_cast<std::size_t>(to)];
   return {to, fmt::format("rank {} on host {} cannot reach rank {} on host {} ({}). {}", from,
-                          details.directory[from].host_name, to,
-                          details.directory[static_cast<std::size_t>(to)].host_name, caller->report,
-                          advice_on_firewalls(ports))};
+                          details.directory[from].host_name, to, target.host_name, caller->report,
+                          advice_on_reaching(target, ports))};
 }
 
 }  // namespace
@@ -182,7 +183,11 @@ UnreachableError::UnreachableError(Details details, int own_rank, PortRange port
     : PeerError(first_trouble(details, own_rank, ports)),
       details_(std::make_shared<const Details>(std::move(details))) {}
 
-std::string advice_on_firewalls(PortRange ports) {
+std::string advice_on_reaching(const PeerAddress& rank, PortRange ports) {
+  if (std::ranges::all_of(rank.addresses, &IpAddress::is_loopback)) {
+    return "It offers only loopback; name an interface that leads to the other hosts in "
+           "UVCOLL_IFACE";
+  }
   return fmt::format(
       "If a firewall is in the way, {}. If the address is on the wrong network, name the right "
       "interface in UVCOLL_IFACE",

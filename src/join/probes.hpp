@@ -34,7 +34,7 @@ class UnreachableError : public PeerError {
   std::shared_ptr<const Details> details_;
 };
 
-/// What to change, for hosts that cannot reach each other's `ports`.
-std::string advice_on_firewalls(PortRange ports);
+/// What to change, for a rank that cannot be reached.
+std::string advice_on_reaching(const PeerAddress& rank, PortRange ports);
 
 }  // namespace uvcoll::detail

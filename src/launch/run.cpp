@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/text.hpp"
 #include "launch/descendants.hpp"
 #include "launch/exec_rank.hpp"
 #include "launch/exit_report.hpp"
@@ -20,10 +21,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto time_for_last_output = 2s;
-
-bool ends_job(int signal) {
-  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
-}
 
 class Run {
  public:
@@ -102,14 +99,19 @@ class Run {
   }
 
   void on_signal(int signal, Supervisor& supervisor, const Descriptor& own_words) const {
+    const auto tell = [&own_words](const std::string& text) {
+      [[maybe_unused]] const auto written = ::write(own_words.get(), text.data(), text.size());
+    };
     if (ends_job(signal)) {
-      supervisor.interrupt(signal);
+      if (supervisor.interrupt(signal) && settings_.grace > 2s) {
+        tell(fmt::format("uvcoll run: the ranks have {} to end; a second signal kills them\n",
+                         describe(*settings_.grace)));
+      }
     } else if (settings_.forwarded.contains(signal)) {
       supervisor.forward(signal);
     } else if (signal == SIGUSR1) {
-      supervisor.query_all([&own_words](const std::string& table) {
-        const std::string text = fmt::format("uvcoll run: the ranks now:{}\n", table);
-        [[maybe_unused]] const auto written = ::write(own_words.get(), text.data(), text.size());
+      supervisor.query_all([tell](const std::string& table) {
+        tell(fmt::format("uvcoll run: the ranks now:{}\n", table));
       });
     } else if (signal == SIGTSTP) {
       supervisor.signal_all(SIGSTOP);
@@ -141,6 +143,10 @@ class Run {
 };
 
 }  // namespace
+
+bool ends_job(int signal) {
+  return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}
 
 int run_job(const RunSettings& settings) {
   try {

@@ -20,6 +20,8 @@ struct RunSettings {
   std::set<int> forwarded{SIGUSR2};
 };
 
+bool ends_job(int signal);
+
 /// Runs a job of fresh processes to its end, and returns the status to exit with. It takes over
 /// this process's signals and children, so it is for a command's `main` only.
 int run_job(const RunSettings& settings);

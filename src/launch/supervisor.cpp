@@ -226,7 +226,7 @@ void Supervisor::terminate(SupervisedRank& rank, int signal) const {
   rank.outcome.stopped_by_us = true;
 }
 
-void Supervisor::interrupt(int signal) {
+bool Supervisor::interrupt(int signal) {
   const bool insists = outcome_.interrupt.has_value();
   outcome_.set_interrupt(signal);
   for (SupervisedRank& rank : ranks_) {
@@ -234,6 +234,7 @@ void Supervisor::interrupt(int signal) {
     rank.terminate_at.reset();
     rank.kill_at = deadline_in(policy_.grace.value_or(default_grace));
   }
+  return !insists;
 }
 
 void Supervisor::forward(int signal) {

@@ -67,7 +67,8 @@ class Supervisor {
   JobOutcome run();
 
   /// Ends the job: passes `signal` on, and kills what is left after a while or on a second call.
-  void interrupt(int signal);
+  /// True for the first.
+  bool interrupt(int signal);
   /// To the ranks' whole process groups.
   void signal_all(int signal);
   /// To the program of each rank if that handles it, or else its script, or else its whole group.

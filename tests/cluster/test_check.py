@@ -15,6 +15,7 @@ class Check(Case):
         results = [finish(rank) for rank in self.start_job(hosts, *flags, each=each, program=CHECK,
                                                            **variables)]
         self.assertEqual(len({status for status, _ in results}), 1, results)
+        self.assertEqual([output for _, output in results if "died" in output], [])
         return results[0]
 
     def report(self, hosts, **variables):
@@ -110,15 +111,24 @@ class Unwell(Check):
         self.assertRegex(problem["problem"], r"10.77.0.3 port \d+: Connection refused")
         self.assertIn("UVCOLL_PORT_RANGE", problem["advice"])
 
-    def test_a_link_that_loses_large_packets(self):
+    def test_a_switch_with_a_smaller_mtu(self):
         hosts = self.add_hosts(2)
-        hosts[1].filter("meta length > 2000 drop")  # Which any hello of TLS is below.
         for host in hosts:
             host.ip("link set eth0 mtu 9000")
-            self.cluster.switch.ip(f"link set {host.name}-0 mtu 9000")
         status, output = self.check(hosts)
         self.assertEqual(status, 1)
         self.assertRegex(output, "node0 to host node1 .* stall\n  what to change: look for an MTU")
+
+    def test_a_host_that_loses_large_packets(self):
+        hosts = self.add_hosts(3)
+        hosts[2].filter("meta length > 2000 drop")  # Which any hello of TLS is below.
+        for host in hosts:
+            host.ip("link set eth0 mtu 9000")
+            self.cluster.switch.ip(f"link set {host.name}-0 mtu 9000")
+        report = self.report(hosts)
+        self.assertEqual(self.links_in(report, "stalled"), [("node0", "node2"), ("node1", "node2")])
+        self.assertIn("begin or end at host node2", str(report["problems"]))
+        self.assertEqual(report["status"], 1)
 
     def test_a_rank_that_does_not_come(self):
         status, output = finish(self.start_rank(self.cluster.add_host(), 0, 2, "--timeout", "200ms",

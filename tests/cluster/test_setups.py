@@ -84,7 +84,8 @@ class Spellings(Setup):
     def test_of_the_master(self):
         hosts = self.add_hosts(2, families=(4, 6))
         v6 = hosts[0].address(6)
-        for address, port in [(" node0\r\n", f"{PORT}\r"), ('"node0"', PORT), ("NODE0", PORT),
+        for address, port in [(" node0\r\n", f"{PORT}\r"), ('"node0"', f"'{PORT}'"),
+                              ("NODE0", PORT), ("node0:", PORT),
                               (f"node0:{PORT}", None), (f"tcp://node0:{PORT}/", None),
                               (f"[{v6}]:{PORT}", None), ("node0:1", PORT),
                               ("::ffff:10.77.0.1", PORT), ("node0", f"tcp://10.96.0.7:{PORT}")]:
@@ -227,7 +228,7 @@ class Ports(Setup):
         self.occupy(hosts[1], 50000)
         self.assert_sums(self.start_job(hosts, "sum", UVCOLL_PORT_RANGE=self.RANGE))
         self.assert_fail(self.start_job(hosts, "sum", each=2, UVCOLL_PORT_RANGE=self.RANGE),
-                         "50000-50001 .*all of it is taken.* here 2")
+                         "50000-50001 .*has no free port left.* here 2")
 
 
 class Interfaces(Setup):
@@ -254,7 +255,7 @@ class Interfaces(Setup):
     def test_one_that_does_not_lead_to_the_others(self):
         hosts = self.add_hosts(2)
         self.assert_fail(self.start_job(hosts, "ready", UVCOLL_IFACE="lo"),
-                         r"^PeerError: init: .*cannot reach .*127.0.0.1 port .*UVCOLL_IFACE")
+                         "^PeerError: init: .*cannot reach .*127.0.0.1 port .*only loopback")
 
     def test_only_link_local_addresses(self):
         hosts = self.add_hosts(2, families=())
@@ -276,7 +277,7 @@ class Waiting(Setup):
         # Side by side, to share the wait.
         waits = [
             (start(first, 0, 1000, 4), "rank 2, rank 3 of 4 to come"),
-            (start(second, 1, 1000, 4), "rank 2, rank 3 of 4, as rank 0 reports"),
+            (start(second, 1, 1000, 4), "rank 2, rank 3 of 4, according to rank 0"),
             (start(second, 1, 1001), "rank 0 .*tried 10.77.0.1 port 1001: Connection refused"),
             (start(second, 1, 1002, MASTER_ADDR="node2"), "rank 0 .*77.0.3 port 1002: no answer"),
             (start(second, 1, 1003, MASTER_ADDR="nowhere.invalid"),
@@ -284,6 +285,8 @@ class Waiting(Setup):
             (start(first, 0, 1004, MASTER_ADDR="localhost"),
              "rank 1 .*does not listen on the network.*LOCAL_WORLD_SIZE or UVCOLL_IFACE"),
             (start(second, 1, 1004, MASTER_ADDR="localhost"), "rank 0 .*give this rank that host"),
+            (start(second, 0, 1007, MASTER_ADDR=first.address()),
+             "rank 1 .*no address of this host"),
             (start(first, 0, 1005), "rank 1 .*turned away a caller with another secret"),
             (start(first, 0, 1006, UVCOLL_JOIN_TIMEOUT=15),
              r"a connection to rank 1 on host node3 \(10.77.0.4 port .*UVCOLL_PORT_RANGE"),

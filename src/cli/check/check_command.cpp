@@ -62,20 +62,24 @@ void note_blocked_links(const detail::UnreachableError& error, Survey& survey) {
           {Problem::Severity::error,
            fmt::format("host {} cannot reach rank {} on host {} ({})", directory[rank].host_name,
                        other, directory[to].host_name, tried),
-           detail::advice_on_firewalls(survey.options.port_range)});
+           detail::advice_on_reaching(directory[to], survey.options.port_range)});
     }
   }
 }
 
 std::string advice_on(const Error& error, bool has_joined) {
+  if (dynamic_cast<const MismatchError*>(&error) != nullptr) {
+    return "give each process a rank of its own, and all the same release, world, UVCOLL_ENCRYPT, "
+           "UVCOLL_MODE, UVCOLL_ALGORITHM, UVCOLL_TRANSPORT and UVCOLL_ORDER";
+  }
   if (dynamic_cast<const TimeoutError*>(&error) == nullptr) {
     return "mend what that message names, on every host, and check again";
   }
-  return has_joined
-             ? "see that every rank runs `uvcoll check`, and that no MTU on the way is below "
-               "the hosts' own"
-             : "start every rank, with the same settings; if some are slow to start, raise "
-               "--timeout";
+  return has_joined ? "see that every rank runs `uvcoll check` and is not stopped, and that no MTU "
+                      "on the way is below "
+                      "the hosts' own"
+                    : "start every rank, with the same settings; if some are slow to start, raise "
+                      "--timeout";
 }
 
 class Check {
@@ -88,17 +92,15 @@ class Check {
     } catch (const Error& error) {
       return fail(error);
     }
-    const int status = check::status_of(check::problems_in(survey_));
-    if (comm_->rank() == 0) print_report();
-    // So that no launcher ends rank 0 before it has spoken, on seeing another's status.
-    const int agreed = comm_->broadcast(status, 0).get();
-    const auto has_stalled = [](const Link& link) { return link.state == Link::State::stalled; };
-    if (comm_->broadcast(std::ranges::count_if(survey_.links, has_stalled), 0).get() != 0) {
-      detail::leak(std::move(comm_));  // A close would wait for the stalled transfer.
-    } else {
-      comm_->close().get();
+    try {
+      if (comm_->rank() == 0) print_report();
+      // So that no launcher ends rank 0 before it has spoken, on seeing another's status.
+      comm_->barrier().get();
+      if (status_ != 1) comm_->close().get();
+    } catch (const PeerError&) {  // NOLINT(bugprone-empty-catch): some have left already.
     }
-    return agreed;
+    detail::leak(std::move(comm_));  // A close would wait for a stalled transfer.
+    return status_;
   }
 
  private:
@@ -121,11 +123,14 @@ class Check {
     });
     check::gather_facts(*comm_, shares_memory, survey_);
     check::time_links(*comm_, survey_);
+    status_ = comm_->broadcast(check::status_of(check::problems_in(survey_)), 0).get();
   }
 
   /// Ranks that were started by hand each have an output of their own, and may not have met.
   int fail(const Error& error) {
-    if (survey_.failures.empty()) {
+    // A transfer that has stalled may go on to break its connection.
+    const auto is_cause = [](const Link& link) { return link.state >= Link::State::stalled; };
+    if (std::ranges::none_of(survey_.links, is_cause)) {
       survey_.failures.push_back(
           {Problem::Severity::error, error.what(), advice_on(error, comm_.has_value())});
     }
@@ -146,6 +151,7 @@ class Check {
   const CheckArguments& given_;
   Survey survey_;
   std::optional<Comm> comm_;
+  int status_ = 0;
 };
 
 }  // namespace

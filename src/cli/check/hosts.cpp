@@ -38,17 +38,25 @@ std::vector<Host> hosts_in(const std::vector<detail::PeerAddress>& directory, in
   if (directory.empty()) {
     const detail::JoiningRank self(0, 1, {});
     const detail::IpAddresses own = detail::choose_addresses(self.interface.wanted);
-    hosts.push_back({self.host_name, {}, {}, own.empty() ? std::nullopt : std::optional(own[0])});
+    hosts.push_back({self.host_name,
+                     self.host_name,
+                     {},
+                     {},
+                     own.empty() ? std::nullopt : std::optional(own[0])});
     for (int rank = 0; rank != world; ++rank) hosts[0].ranks.push_back(rank);
   }
   std::map<detail::HostId, std::size_t> places;
   for (int rank = 0; const detail::PeerAddress& peer : directory) {
     const auto [place, is_new] = places.try_emplace(peer.host, hosts.size());
-    if (is_new) hosts.push_back({peer.host_name, {}, {}, {}});
+    if (is_new) hosts.push_back({peer.host_name, peer.host_name, {}, {}, {}});
     Host& host = hosts[place->second];
     if (is_new && !peer.addresses.empty()) host.address = peer.addresses[0];
     host.ranks.push_back(rank++);
     host.ports.push_back(peer.port);
+  }
+  for (Host& host : hosts) {
+    if (std::ranges::count(hosts, host.name, &Host::name) == 1) continue;
+    host.label += " of rank " + std::to_string(host.ranks[0]);
   }
   return hosts;
 }
@@ -56,6 +64,7 @@ std::vector<Host> hosts_in(const std::vector<detail::PeerAddress>& directory, in
 void gather_facts(Comm& comm, bool shares_memory, Survey& survey) {
   // A host's address is the one that has worked for others: for rank 0, or for the second host.
   std::vector<detail::IpAddress> addresses;
+  addresses.reserve(survey.hosts.size());
   for (const Host& host : survey.hosts)
     addresses.push_back(host.address.value_or(detail::IpAddress()));
   const int second = survey.hosts.size() > 1 ? survey.hosts[1].ranks[0] : 0;

@@ -24,7 +24,9 @@ constexpr int few_hosts = 6;
 constexpr std::size_t most_rounds = 16;
 constexpr std::size_t largest_transfer = 32 * MiB;
 constexpr auto long_enough = 60ms;
-constexpr auto patience = 10s;
+constexpr auto patience = 5s;
+/// Enough to show which host is at fault, when each takes `patience`.
+constexpr std::ptrdiff_t most_stalls = 3;
 
 /// A round-robin tournament, cut short for a large job: every host has a partner in each round.
 std::vector<Round> rounds_for(int hosts) {
@@ -49,17 +51,19 @@ class LinkTimer {
  public:
   explicit LinkTimer(Comm& comm) : comm_(comm) {}
 
-  /// Both ways, the lower rank's first. It returns the way out.
-  Link time(Link link, int peer) try {
+  /// Both ways, the lower rank's first. It returns the way out, unless a stall came before its
+  /// turn.
+  std::optional<Link> time(int from, int to, int peer) {
+    std::optional<Link> link;
     peer_ = peer;
-    if (peer < comm_.rank()) echo();
-    link.latency_us = latency().count() * 1e6;
-    link.megabits = bytes_per_second() * 8 / 1e6;
-    await(comm_.send_from(buffer().first(0), peer_));
-    if (peer > comm_.rank()) echo();
-    return link;
-  } catch (const Stalled&) {
-    link.state = Link::State::stalled;
+    try {
+      if (peer < comm_.rank()) echo();
+      link = {from, to, Link::State::stalled};
+      link = {from, to, Link::State::ok, latency().count() * 1e6, bytes_per_second() * 8 / 1e6};
+      await(comm_.send_from(buffer().first(0), peer_));
+      if (peer > comm_.rank()) echo();
+    } catch (const Stalled&) {  // NOLINT(bugprone-empty-catch): `link` says how far it came.
+    }
     return link;
   }
 
@@ -105,7 +109,7 @@ class LinkTimer {
 
   /// Sizes double until they take long enough, by when TCP's window has grown too.
   double bytes_per_second() {
-    std::size_t bytes = 64 * KiB;
+    std::size_t bytes = 4 * KiB;
     while (round_trip(bytes) < long_enough && bytes < largest_transfer) bytes *= 2;
     return static_cast<double>(bytes) / std::min(round_trip(bytes), round_trip(bytes)).count();
   }
@@ -158,7 +162,7 @@ void time_links(Comm& comm, Survey& survey) {
       std::ranges::count(hosts, comm.rank(), [](auto& h) { return h.ranks[0]; }) != 0;
   Comm leaders = comm.split(leads ? 0 : 1, comm.rank()).get();
   comm.set_timeout({});  // From here on the leaders keep the time.
-  leaders.set_timeout(6 * patience);
+  leaders.set_timeout(12 * patience);
   LinkTimer timer(comm);
   const auto run = [&](const Round& round) {
     const int here = leaders.rank();
@@ -166,17 +170,19 @@ void time_links(Comm& comm, Survey& survey) {
     for (const auto& [one, other] : round) {
       if (one != here && other != here) continue;
       const int there = one == here ? other : one;
-      own.push_back(timer.time({here, there, Link::State::ok},
-                               hosts[static_cast<std::size_t>(there)].ranks[0]));
+      const int peer = hosts[static_cast<std::size_t>(there)].ranks[0];
+      if (const std::optional<Link> link = timer.time(here, there, peer)) own.push_back(*link);
     }
     for (const Link& link : leaders.all_gather(own).get()) merge(survey.links, link);
     mark_slow(survey.links);
   };
 
   if (leads) {
-    const auto has_stalled = [](const Link& link) { return link.state == Link::State::stalled; };
+    const auto stalls = [&] {
+      return std::ranges::count(survey.links, Link::State::stalled, &Link::state);
+    };
     for (const Round& round : rounds_for(leaders.world())) {
-      if (std::ranges::none_of(survey.links, has_stalled)) run(round);
+      if (stalls() < most_stalls) run(round);
     }
     // Once more and alone, since a moment's noise should not condemn a link.
     std::set<std::pair<int, int>> suspects;
@@ -186,7 +192,7 @@ void time_links(Comm& comm, Survey& survey) {
       }
     }
     for (const auto& pair : suspects) {
-      if (std::ranges::none_of(survey.links, has_stalled)) run({pair});
+      if (stalls() == 0) run({pair});
     }
     std::ranges::sort(survey.links, {},
                       [](const Link& link) { return std::pair(link.from, link.to); });

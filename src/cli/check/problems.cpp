@@ -17,7 +17,7 @@ using Severity = Problem::Severity;
 void add_problems_of_host(const Host& host, const Survey& survey, std::vector<Problem>& problems) {
   const auto warn = [&](const std::string& what, std::string advice) {
     problems.push_back(
-        {Severity::warning, fmt::format("host {} {}", host.name, what), std::move(advice)});
+        {Severity::warning, fmt::format("host {} {}", host.label, what), std::move(advice)});
   };
   const RankFacts facts = facts_of(host, survey);
   const std::size_t ranks = host.ranks.size();
@@ -60,7 +60,7 @@ void add_problems_of_host(const Host& host, const Survey& survey, std::vector<Pr
 void add_problem_of_mtus(const Survey& survey, std::vector<Problem>& problems) {
   std::map<int, std::string> hosts_by_mtu;
   for (const Host& host : survey.hosts) {
-    if (const int mtu = facts_of(host, survey).mtu; mtu != 0) hosts_by_mtu.emplace(mtu, host.name);
+    if (const int mtu = facts_of(host, survey).mtu; mtu != 0) hosts_by_mtu.emplace(mtu, host.label);
   }
   if (hosts_by_mtu.size() < 2) return;
   const auto& [least, small_host] = *hosts_by_mtu.begin();
@@ -74,12 +74,13 @@ void add_problem_of_mtus(const Survey& survey, std::vector<Problem>& problems) {
 void add_problem_of_link(const Link& link, const Survey& survey, std::vector<Problem>& problems) {
   const Host& to = survey.hosts[static_cast<std::size_t>(link.to)];
   const std::string name = fmt::format("the link from host {} to host {}{}",
-                                       survey.hosts[static_cast<std::size_t>(link.from)].name,
-                                       to.name, to.address ? " (" + to.address->text() + ")" : "");
+                                       survey.hosts[static_cast<std::size_t>(link.from)].label,
+                                       to.label, to.address ? " (" + to.address->text() + ")" : "");
   if (link.state == Link::State::stalled) {
     problems.push_back({Severity::error, name + " connects, but its transfers stall",
                         "look for an MTU on the way that is below the hosts' own, with `ping -M do "
-                        "-s SIZE`, and lower theirs to it; or else for heavy loss of packets"});
+                        "-s SIZE`, and lower theirs to it; or else for heavy loss of packets, or a "
+                        "rank that is stopped"});
   } else if (link.state == Link::State::slow) {
     const double best = std::ranges::max(survey.links, {}, &Link::megabits).megabits;
     problems.push_back(
@@ -89,6 +90,29 @@ void add_problem_of_link(const Link& link, const Survey& survey, std::vector<Pro
                      format_figure(best)),
          "the slowest link sets a collective's pace, so leave that host out, look at its cable and "
          "its other traffic, or name a faster interface in UVCOLL_IFACE"});
+  }
+}
+
+/// Many links that are unwell usually have one cause.
+void add_problem_of_common_host(const Survey& survey, std::vector<Problem>& problems) {
+  if (survey.links.empty()) return;
+  const Link::State worst = std::ranges::max(survey.links, {}, &Link::state).state;
+  if (worst == Link::State::ok) return;
+  std::map<int, std::size_t> ends;
+  std::size_t unwell = 0;
+  for (const Link& link : survey.links) {
+    if (link.state != worst) continue;
+    ++unwell;
+    ++ends[link.from];
+    ++ends[link.to];
+  }
+  if (ends.size() < 3) return;
+  for (const auto& [host, count] : ends) {
+    if (count != unwell) continue;
+    problems.push_back({Severity::warning,
+                        fmt::format("the {} worst links all begin or end at host {}", unwell,
+                                    survey.hosts[static_cast<std::size_t>(host)].label),
+                        "look at that host first, or leave it out"});
   }
 }
 
@@ -113,6 +137,7 @@ RankFacts facts_of(const Host& host, const Survey& survey) {
 std::vector<Problem> problems_in(const Survey& survey) {
   std::vector<Problem> problems = survey.failures;
   for (const Link& link : survey.links) add_problem_of_link(link, survey, problems);
+  add_problem_of_common_host(survey, problems);
   for (const std::string& text : survey.launches.disagreements()) {
     problems.push_back({Severity::warning, text, std::string(detail::advice_on_disagreement)});
   }

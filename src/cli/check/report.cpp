@@ -117,11 +117,12 @@ std::string table_of_hosts(const Json& hosts) {
   return aligned(rows);
 }
 
-std::string table_of_links(const Json& links) {
+std::string table_of_links(const Json& links, const std::vector<Host>& hosts) {
+  const auto label = [&](const Json& index) { return hosts[index.get<std::size_t>()].label; };
   std::vector<Row> rows{{"from", "to", "latency (us)", "bandwidth (Mbit/s)", "state"}};
   for (const Json& link : links) {
     if (links.size() > most_links_shown && link["state"] == "ok") continue;
-    rows.push_back({cell(link["from"]), cell(link["to"]), cell(link["latency_us"]),
+    rows.push_back({label(link["from_host"]), label(link["to_host"]), cell(link["latency_us"]),
                     cell(link["bandwidth_mbit"]), cell(link["state"])});
   }
   std::string text = aligned(rows);
@@ -163,7 +164,7 @@ std::string report_as_text(const Survey& survey) {
                         survey.hosts.size() == 1 ? "" : "s", survey.options.encrypt ? "" : "not ");
     text += table_of_hosts(report["hosts"]);
   }
-  if (!survey.links.empty()) text += table_of_links(report["links"]);
+  if (!survey.links.empty()) text += table_of_links(report["links"], survey.hosts);
   for (const Json& problem : report["problems"]) {
     text += fmt::format("\n{}: {}\n  what to change: {}\n", cell(problem["severity"]),
                         cell(problem["problem"]), cell(problem["advice"]));

@@ -33,6 +33,7 @@ struct RankFacts {
 
 struct Host {
   std::string name;
+  std::string label;  // The name, with its lowest rank if another host has that name too.
   std::vector<int> ranks;
   std::vector<std::uint16_t> ports;
   std::optional<detail::IpAddress> address;

@@ -93,10 +93,11 @@ int depth_of(const Launch& launch) {
   int depth = 0;
   for (auto process = parent_process_of(::getpid()); process.value_or(0) != 0;
        process = parent_process_of(*process)) {
-    const std::string environment = '\0' + initial_environment_of(*process);
+    const std::string environment = initial_environment_of(*process);
+    const std::vector<std::string_view> entries = fields_of(environment, {"\0", 1});
     const auto inherited = [&](const char* name) {
-      return environment.find(fmt::format("{0}{1}={2}{0}", '\0', name, *env_var(name))) !=
-             std::string::npos;
+      // NOLINTNEXTLINE(concurrency-mt-unsafe): we never set any.
+      return std::ranges::count(entries, fmt::format("{}={}", name, std::getenv(name))) != 0;
     };
     if (!std::ranges::all_of(variables_of(*launch.launcher), inherited)) break;
     ++depth;

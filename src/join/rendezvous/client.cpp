@@ -56,7 +56,7 @@ bool RendezvousClient::keeps_waiting() {
   channel_.check_health(self_.options.host_timeout);
   const auto explain = [this] {
     return missing_.empty() ? "rank 0, which it has reached, to say whether all ranks have come"
-                            : fmt::format("{}, as rank 0 reports, which it has reached", missing_);
+                            : fmt::format("{}, according to rank 0", missing_);
   };
   // Rank 0 began to wait first, so its own limit will end first, and it knows who is missing.
   return self_.timer.keeps_waiting(explain, std::chrono::seconds(2));

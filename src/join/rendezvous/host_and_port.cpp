@@ -52,11 +52,7 @@ HostAndPort parse_host_and_port(std::string_view address) {
 }
 
 HostAndPort split_master_address(std::string_view address) {
-  const auto without = [](std::string_view text, char first, char last) {
-    const bool encloses = text.size() >= 2 && text.front() == first && text.back() == last;
-    return encloses ? trimmed(text.substr(1, text.size() - 2)) : text;
-  };
-  std::string_view host = without(without(trimmed(address), '"', '"'), '\'', '\'');
+  std::string_view host = address;
   if (const std::size_t end = host.find("://"); end != std::string_view::npos) {
     host.remove_prefix(end + 3);
     if (host.ends_with('/')) host.remove_suffix(1);
@@ -66,9 +62,9 @@ HostAndPort split_master_address(std::string_view address) {
   // An IPv6 address has colons of its own, and so needs brackets before a port.
   if (colon != std::string_view::npos && (colon == host.find(':') || host[colon - 1] == ']')) {
     port = number_in<std::uint16_t>(host.substr(colon + 1));
-    if (port) host = host.substr(0, colon);
+    if (port || colon + 1 == host.size()) host = host.substr(0, colon);
   }
-  return {std::string(without(host, '[', ']')), port.value_or(0)};
+  return {std::string(unwrapped(host, '[', ']')), port.value_or(0)};
 }
 
 }  // namespace uvcoll::detail

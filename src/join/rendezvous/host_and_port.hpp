@@ -15,7 +15,7 @@ struct HostAndPort {
 /// `UsageError` for anything else. It looks no name up.
 HostAndPort parse_host_and_port(std::string_view address);
 
-/// `MASTER_ADDR` as people spell it: a name or an address, perhaps in quotes or brackets, after
+/// `MASTER_ADDR` as people spell it: a name or an address, perhaps in brackets, after
 /// "tcp://" or before a port. The port is 0 if there is none.
 HostAndPort split_master_address(std::string_view address);
 

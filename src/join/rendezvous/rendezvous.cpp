@@ -111,14 +111,22 @@ class Meeting {
   }
 
   [[nodiscard]] std::string token_advice() const {
-    return fmt::format("Ranks on several hosts need a secret that they share: {}",
-                       point_.settings.token_advice);
+    return fmt::format(
+        "Ranks on several hosts, or of several users, need a secret that they share: {}",
+        point_.settings.token_advice);
   }
 
   /// For when the ranks do not meet.
   [[nodiscard]] std::string advice() const {
     std::string text = fmt::format(" (rank 0 is at {}, port {})", host(), port());
     if (!port_trouble_.empty()) text += ". Only ranks on its host can come: it " + port_trouble_;
+    // Only for an address in numbers, since looking a name up could keep rank 0 from its callers.
+    const std::optional<IpAddress> literal = IpAddress::parse(host());
+    if (self_.rank == 0 && !on_one_host_ && literal && !is_own(*literal)) {
+      text +=
+          ". That is no address of this host's, so unless it is forwarded here, either it is wrong "
+          "or this process should not be rank 0";
+    }
     if (on_one_host_ && point_.spread != Spread::one_host) {
       text += fmt::format(
           ". That address means a job on one host, so {}",

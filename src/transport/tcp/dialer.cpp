@@ -158,6 +158,7 @@ bool Dialer::awaits_answer() const {
 
 std::string Dialer::report() const {
   std::vector<std::string> lines;
+  lines.reserve(attempts_.size());
   for (const Attempt& attempt : attempts_) {
     lines.push_back(
         fmt::format("{}: {}", attempt.route.name,

@@ -53,7 +53,7 @@ Encoded TcpConnections::tallies_for(int peer) {
   return tallies;
 }
 
-void TcpConnections::take_tallies(int peer, Bytes tallies) {
+void TcpConnections::take_tallies(int peer, Bytes tallies) const {
   for (Reader in(tallies); !in.done();) {
     const auto [group, lane, bytes] = decode<std::tuple<GroupId, Lane, std::uint64_t>>(in);
     const TcpConnection* connection = find({group, lane, peer});

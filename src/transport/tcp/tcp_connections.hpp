@@ -32,7 +32,7 @@ class TcpConnections {
   /// For `peer`: how many bytes its encrypted connections should have brought it. Empty if it
   /// knows.
   Encoded tallies_for(int peer);
-  void take_tallies(int peer, Bytes tallies);
+  void take_tallies(int peer, Bytes tallies) const;
   /// Throws a `ConnectionError` if bytes of a tally do not come.
   void check_for_loss(std::chrono::milliseconds host_timeout);
 

@@ -101,7 +101,7 @@ Descriptor listen_for_ranks(ListenOn where, PortRange range, std::size_t place, 
     if (errno != EADDRINUSE) throw_errno("listen in " + name);
   }
   throw Error(
-      fmt::format("{} is too small: all of it is taken, and each job needs a free port for "
+      fmt::format("{} has no free port left; each job needs a free port for "
                   "each of its ranks on a host, here {}",
                   name, ranks));
 }
