@@ -44,9 +44,18 @@ bool sends(const Answers& answers, int from, int to) {
   return status && std::ranges::find(status->sends_to, to) != status->sends_to.end();
 }
 
+/// Whether `rank` is in a collective that the one rank it waits for has finished, and so has sent.
+bool is_behind(const Answers& answers, int rank, int awaited) {
+  const auto& own = answers[static_cast<std::size_t>(rank)];
+  const auto& other = answers[static_cast<std::size_t>(awaited)];
+  return own && other && own->stalled && own->waits_for.size() == 1 &&
+         own->group.finished < std::min(own->group.started, other->group.finished);
+}
+
 /// Whether the network will end this wait, or help to, with no more work by either rank.
 bool waits_for_network(const Answers& answers, int rank, int awaited) {
-  return sends(answers, awaited, rank) || sends(answers, rank, awaited);
+  return sends(answers, awaited, rank) || sends(answers, rank, awaited) ||
+         is_behind(answers, rank, awaited);
 }
 
 std::string line_on_network(const Answers& answers) {

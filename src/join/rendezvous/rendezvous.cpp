@@ -49,6 +49,8 @@ class Meeting {
   Meeting(const RendezvousPoint& point, JoiningRank& self)
       : point_(point), self_(self), on_one_host_(is_known_to_be_on_one_host()) {
     if (has_token()) self_.key = Secret::hash_of({text_bytes(point.token)});
+    // The texts are not for others to read, whether or not the job's payloads are.
+    credentials_ = {point.identity, self_.key, true};
     if (has_token() || on_one_host_) return;
 
     if (point.spread == Spread::several_hosts) refuse_without_token();
@@ -64,7 +66,7 @@ class Meeting {
     if (has_token()) listeners.push_back(try_to_listen_as(shared_name(), 0));
     if (has_token() && !on_one_host_) listeners.push_back(listen_remotely());
     std::erase_if(listeners, std::logical_not());
-    RendezvousServer server(self_, credentials(), std::move(listeners), advice());
+    RendezvousServer server(self_, credentials_, std::move(listeners), advice());
     return join(self_, std::bind_front(&RendezvousServer::exchange, &server));
   }
 
@@ -77,8 +79,6 @@ class Meeting {
   [[nodiscard]] const std::string& host() const { return point_.host; }
   [[nodiscard]] std::uint16_t port() const { return point_.ports.front(); }
   [[nodiscard]] bool has_token() const { return !point_.token.empty(); }
-  /// The texts are not for others to read, whether or not the job's payloads are.
-  [[nodiscard]] Credentials credentials() const { return {point_.identity, self_.key, true}; }
 
   /// A name that resolves to loopback here proves nothing: a host's own name often does.
   [[nodiscard]] bool names_loopback() const {
@@ -151,7 +151,7 @@ class Meeting {
 
   [[nodiscard]] Dialer dialer_for(const std::vector<Dialer::Route>& routes) const {
     return {routes,
-            credentials(),
+            credentials_,
             {.from = self_.rank, .world = self_.world},
             self_.options.host_timeout};
   }
@@ -248,6 +248,7 @@ class Meeting {
   const RendezvousPoint& point_;
   JoiningRank& self_;
   bool on_one_host_;
+  Credentials credentials_;
   std::string port_trouble_;
 };
 

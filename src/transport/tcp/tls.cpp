@@ -31,6 +31,12 @@ constexpr std::uint64_t records_per_key = 1U << 18U;
 /// the application's own has run.
 bool start_openssl() { return ::OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr) == 1; }
 
+template <class Free, class Object>
+void free_with(Free free, Object* object) {
+  const ForkLock lock;
+  start_openssl() ? void(free(object)) : leak(object);
+}
+
 /// Takes the first error off this thread's queue, and leaves none for the application to find.
 unsigned long take_openssl_error() {
   const unsigned long error = ::ERR_get_error();
@@ -105,8 +111,11 @@ struct Tls::Callbacks {
   }
 };
 
-void Tls::Free::operator()(SSL* ssl) const noexcept { ::SSL_free(ssl); }
-void Tls::Free::operator()(BIO* bio) const noexcept { ::BIO_free(bio); }
+void FreeInOpenSsl::operator()(BIO* bio) const noexcept { free_with(::BIO_free, bio); }
+void FreeInOpenSsl::operator()(SSL_CTX* context) const noexcept {
+  free_with(::SSL_CTX_free, context);
+}
+void FreeInOpenSsl::operator()(SSL* ssl) const noexcept { free_with(::SSL_free, ssl); }
 
 Tls::Tls(SharedDescriptor socket, const Credentials& credentials, Role role)
     : socket_(std::move(socket)),
@@ -115,8 +124,8 @@ Tls::Tls(SharedDescriptor socket, const Credentials& credentials, Role role)
                             credentials.identity.allocation)) {
   const ForkLock lock;  // OpenSSL takes locks of its own, which a child would find held.
   require_of_openssl(start_openssl());
-  const std::unique_ptr<SSL_CTX, decltype(&::SSL_CTX_free)> context(::SSL_CTX_new(::TLS_method()),
-                                                                    &::SSL_CTX_free);
+  TlsContext& context = *credentials.context;
+  if (!context) context.reset(::SSL_CTX_new(::TLS_method()));
   require_of_openssl(context != nullptr);
   ssl_.reset(::SSL_new(context.get()));
   SSL* const ssl = ssl_.get();
@@ -130,6 +139,9 @@ Tls::Tls(SharedDescriptor socket, const Credentials& credentials, Role role)
   ::SSL_set_bio(ssl, inner, inner);
   SSL_set_app_data(ssl, this);
   ::SSL_clear_options(ssl, SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
+  // Keys that will protect nothing may come from the quickest exchange. For the rest, the system's
+  // own settings choose one.
+  if (!credentials.encrypt) SSL_set1_groups_list(ssl, "X25519:P-256");
   if (role == Role::client) {
     ::SSL_set_psk_use_session_callback(ssl, Callbacks::offer_key);
     ::SSL_set_verify(ssl, SSL_VERIFY_PEER, nullptr);  // It trusts no certificate at all.
@@ -139,13 +151,6 @@ Tls::Tls(SharedDescriptor socket, const Credentials& credentials, Role role)
     ::SSL_set_num_tickets(ssl, 0);
     ::SSL_set_accept_state(ssl);
   }
-}
-
-Tls::~Tls() {
-  const ForkLock lock;
-  if (!start_openssl()) leak(std::pair(std::move(ssl_), std::move(wire_)));
-  ssl_.reset();
-  wire_.reset();
 }
 
 HandshakeStep Tls::shake_hands() {

@@ -14,6 +14,7 @@
 #include "transport/tcp/secret.hpp"
 
 struct bio_st;
+struct ssl_ctx_st;
 struct ssl_st;
 
 namespace uvcoll::detail {
@@ -30,11 +31,21 @@ struct JobIdentity {
   std::uint64_t allocation = 0;  // A scheduler's, of which a rank started by ssh knows nothing.
 };
 
+struct FreeInOpenSsl {
+  void operator()(bio_st* bio) const noexcept;
+  void operator()(ssl_ctx_st* context) const noexcept;
+  void operator()(ssl_st* ssl) const noexcept;
+};
+
+using TlsContext = std::unique_ptr<ssl_ctx_st, FreeInOpenSsl>;
+
 /// What the two ends of a connection must share.
 struct Credentials {
   JobIdentity identity{};
   Secret secret{};
   bool encrypt = false;  // Otherwise TLS ends with the handshake.
+  /// The first connection makes it, for all copies: that takes as long as a handshake.
+  std::shared_ptr<TlsContext> context = std::make_shared<TlsContext>();
 };
 
 enum class HandshakeStep : std::uint8_t {
@@ -54,7 +65,7 @@ class Tls {
   Tls(SharedDescriptor socket, const Credentials& credentials, Role role);
   Tls(const Tls&) = delete;
   Tls& operator=(const Tls&) = delete;
-  ~Tls();
+  ~Tls() = default;
 
   HandshakeStep shake_hands();
   /// Names the two ends for errors.
@@ -84,10 +95,6 @@ class Tls {
   void check_for_loss(std::chrono::milliseconds host_timeout);
 
  private:
-  struct Free {
-    void operator()(ssl_st* ssl) const noexcept;
-    void operator()(bio_st* bio) const noexcept;
-  };
   struct Callbacks;
 
   bool begin_call() noexcept;
@@ -100,8 +107,9 @@ class Tls {
   SharedDescriptor socket_;
   Credentials credentials_;
   std::string identity_;
-  std::unique_ptr<ssl_st, Free> ssl_;
-  std::unique_ptr<bio_st, Free> wire_;  // OpenSSL's buffers towards the socket, one each way.
+  std::unique_ptr<ssl_st, FreeInOpenSsl> ssl_;
+  std::unique_ptr<bio_st, FreeInOpenSsl>
+      wire_;  // OpenSSL's buffers towards the socket, one each way.
   int own_rank_ = 0;
   int peer_rank_ = 0;
   bool reads_ahead_ = false;

@@ -62,6 +62,21 @@ struct StalledRank {
 
 }  // namespace
 
+TEST_CASE("a wait that the network will end is part of no cycle") {
+  Answers answers(2);
+  for (const int rank : {0, 1}) {
+    answers[static_cast<std::size_t>(rank)] =
+        Status{{}, "in a call", {1 - rank}, {.started = 2, .finished = 1, .calls = {}}, true};
+  }
+  CHECK(status_table(answers).ends_with("a cycle of waits: rank 0 -> rank 1 -> rank 0"));
+
+  SECTION("by a sender's own word") { answers[0]->sends_to = {1}; }
+  SECTION("since the sender has finished that call") { answers[1]->group.finished = 0; }
+  const std::string table = status_table(answers);
+  CHECK(table.find("cycle") == std::string::npos);
+  CHECK(table.find("data is on its way for") != std::string::npos);
+}
+
 TEST_CASE("a rank that waits for hundreds asks a few at a time and each in turn") {
   std::multiset<int> asked;
   StalledRank rank(5, {.op_timeout = {}, .stall_warning = {}},
