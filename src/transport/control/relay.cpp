@@ -18,8 +18,10 @@ int parent_of(int rank) { return (rank - 1) / 2; }
 }  // namespace
 
 std::vector<int> relatives_of(int rank, int world) {
-  std::vector<int> relatives{parent_of(rank), (2 * rank) + 1, (2 * rank) + 2};
-  std::erase_if(relatives, [=](int other) { return other == rank || other >= world; });
+  std::vector<int> relatives;
+  for (const int other : {parent_of(rank), (2 * rank) + 1, (2 * rank) + 2}) {
+    if (other != rank && other < world) relatives.push_back(other);
+  }
   return relatives;
 }
 
