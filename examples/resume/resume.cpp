@@ -80,6 +80,7 @@ void take_steps(uvcoll::Comm& comm, const Settings& settings, examples::Checkpoi
 void run_rank(uvcoll::Comm& comm, const Settings& settings) {
   const bool leads = comm.rank() == 0;
   examples::Checkpoint state;
+  comm.barrier().get();  // From here on, a warning finds every rank listening.
   if (leads) {
     state = examples::load_checkpoint(settings.checkpoint_path);
     // Flushed, since a crash would lose it.

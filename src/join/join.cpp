@@ -129,6 +129,7 @@ class Join {
       std::vector<Findings> all = read_findings(texts, setup_.job, self_.world, self_.rank);
       if (std::ranges::all_of(all, [](const Findings& f) { return f.blocked.empty(); })) return;
       if (round == most_rounds_of_probes || !may_all_be_slow(all)) {
+        forget_consequences(all);
         throw UnreachableError({std::move(setup_.directory), std::move(all)}, self_.rank,
                                self_.options.port_range);
       }

@@ -17,7 +17,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t most_dials = 16;
+constexpr std::size_t most_probes = 16;
 /// Room for a connection's first packet to be lost three times.
 constexpr std::chrono::milliseconds longest_wait = 12s;
 
@@ -61,7 +61,9 @@ class Prober {
     }
     findings_.inconclusive =
         findings_.blocked.empty() && std::ranges::all_of(dialers_, &Dialer::awaits_answer);
-    for (const Dialer& dialer : dialers_) note_blocked(dialer);
+    for (const Dialer& dialer : dialers_) {
+      if (findings_.inconclusive || !dialer.awaits_answer()) note_blocked(dialer);
+    }
     return findings_;
   }
 
@@ -72,7 +74,7 @@ class Prober {
     for (const AuthenticatedSocket& caller : listener_.admit())
       callers_.erase(caller.greeting.from);
     do {
-      while (dialed_ != partners_.size() && dialers_.size() < most_dials)
+      while (dialed_ != partners_.size() && dialers_.size() < most_probes)
         dial(partners_[dialed_++]);
     } while (dialers_.remove_if([this](Dialer& dialer) { return has_ended(dialer); }) != 0);
     if (open_work() != before) quiet_ = {};
@@ -149,11 +151,7 @@ class Prober {
 PeerError first_trouble(const UnreachableError::Details& details, int own_rank, PortRange ports) {
   const auto is_blocked = [](const Findings& findings) { return !findings.blocked.empty(); };
   auto caller = details.findings.begin() + own_rank;
-  if (!is_blocked(*caller) || caller->inconclusive) {
-    caller = std::ranges::max_element(details.findings, {}, [&](const Findings& findings) {
-      return std::pair(is_blocked(findings), !findings.inconclusive);
-    });
-  }
+  if (!is_blocked(*caller)) caller = std::ranges::find_if(details.findings, is_blocked);
   const auto from = static_cast<std::size_t>(caller - details.findings.begin());
   const int to = caller->blocked.front();
   const PeerAddress& target = details.directory[static_cast<std::size_t>(to)];
@@ -177,6 +175,13 @@ bool may_all_be_slow(const std::vector<Findings>& all) {
   return std::ranges::all_of(all, [&](const Findings& findings) {
     return std::ranges::all_of(findings.blocked, [&](int rank) { return slow.contains(rank); });
   });
+}
+
+void forget_consequences(std::vector<Findings>& all) {
+  if (std::ranges::all_of(all, &Findings::inconclusive)) return;
+  for (Findings& findings : all) {
+    if (findings.inconclusive) findings = {};
+  }
 }
 
 UnreachableError::UnreachableError(Details details, int own_rank, PortRange ports)

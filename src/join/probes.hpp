@@ -17,6 +17,8 @@ Findings probe_other_hosts(JoiningRank& self, RankSetup& setup, int round);
 
 /// Whether each rank that could not be reached has at least taken someone's connection.
 bool may_all_be_slow(const std::vector<Findings>& all);
+/// A rank that has found trouble stops answering, which is then no news.
+void forget_consequences(std::vector<Findings>& all);
 
 /// Some ranks cannot reach others. It names `own_rank`'s trouble, or else the first.
 class UnreachableError : public PeerError {

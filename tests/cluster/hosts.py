@@ -69,6 +69,14 @@ class Host(Namespace):
         chain = "\n".join(["type filter hook input priority 0", *rules])
         self.run("nft", "-f", "-", stdin=f"table inet cut {{\nchain input {{\n{chain}\n}}\n}}\n")
 
+    def drop_tcp_for(self, duration):
+        """The kernel ends it, so that it is no longer on a busy machine."""
+        self.filter()
+        self.run("nft", "-f", "-", stdin=f"""
+            add set inet cut lost {{ type inet_proto; flags timeout; }}
+            add element inet cut lost {{ tcp timeout {duration} }}
+            add rule inet cut input meta l4proto @lost drop\n""")
+
     def unfilter(self):
         self.run("nft", "flush", "ruleset")
 

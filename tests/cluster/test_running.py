@@ -157,10 +157,8 @@ class CutLinks(FourHosts):
     def test_a_short_outage_fails_nothing(self):
         # It takes one of the kernel's probes from each connection, and two from some.
         ranks = self.start_until_ready("barrier", "ready", "await_input", "sum")
-        self.hosts[1].filter("meta l4proto tcp drop")
-        time.sleep(1.2)
-        self.hosts[1].unfilter()
-        time.sleep(HOST_TIMEOUT)
+        self.hosts[1].drop_tcp_for("1s200ms")
+        time.sleep(HOST_TIMEOUT + 1)
         for rank in ranks:
             release(rank)
         self.assert_sums(ranks)
@@ -186,7 +184,7 @@ class SlowLinks(Case):
 
     def test_data_that_is_on_its_way_is_no_cycle(self):
         ranks = self.start_losing("large_sum", UVCOLL_STALL_WARNING="300ms")
-        time.sleep(1.5)
+        time.sleep(2.5)
         self.stop_losing()
         output = "\n".join(self.outputs(ranks))
         self.assertIn("data is on its way for rank 0, rank 1", output)

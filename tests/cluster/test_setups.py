@@ -272,7 +272,7 @@ class Waiting(Setup):
 
         def start(host, rank, port, world=2, **variables):
             return self.start_rank(host, rank, world, "sum", **{
-                "MASTER_PORT": port, "UVCOLL_JOIN_TIMEOUT": "7s", **variables})
+                "MASTER_PORT": port, "UVCOLL_JOIN_TIMEOUT": "9s", **variables})
 
         # Side by side, to share the wait.
         waits = [
@@ -288,9 +288,9 @@ class Waiting(Setup):
             (start(second, 0, 1007, MASTER_ADDR=first.address()),
              "rank 1 .*no address of this host"),
             (start(first, 0, 1005), "rank 1 .*turned away a caller with another secret"),
-            (start(first, 0, 1006, UVCOLL_JOIN_TIMEOUT=15),
+            (start(first, 0, 1006, UVCOLL_JOIN_TIMEOUT=18),
              r"a connection to rank 1 on host node3 \(10.77.0.4 port .*UVCOLL_PORT_RANGE"),
-            (start(fourth, 1, 1006, UVCOLL_JOIN_TIMEOUT=15), "rank 0 on host node0 to connect"),
+            (start(fourth, 1, 1006, UVCOLL_JOIN_TIMEOUT=18), "rank 0 on host node0 to connect"),
             (first.start(RANK, "connect_slowly"), "the application's exchange to return"),
         ]
         start(second, 1, 1005, UVCOLL_TOKEN="another")

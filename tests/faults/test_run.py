@@ -347,10 +347,11 @@ while True: time.sleep(0.01)"""
             self.assertEqual((done.returncode, done.stdout), (7, "saved\n"))
 
     def test_a_rank_that_handles_sigterm_is_told_of_the_death(self):
-        done = run("-n", 2, "--grace", "1000s", *shell(
-            '[ $RANK = 1 ] && { sleep 1; exit 7; }; trap "echo saved; exit" TERM; '
+        job = self.start("-n", 2, "--grace", "1000s", *shell(
+            '[ $RANK = 0 ] && { read line; exit 7; }; trap "echo saved; exit" TERM; echo $$; '
             'while :; do sleep 0.05; done'))
-        self.assertEqual((done.returncode, done.stdout), (7, "saved\n"))
+        read_pids(job, 1)
+        self.assertEqual((job.communicate("go\n", HANG)[0], job.returncode), ("saved\n", 7))
 
     def test_the_grace_ends(self):
         done = run("-n", 2, "--grace", "500ms", *shell('[ $RANK = 1 ] && exit 7; exec sleep 1000'))

@@ -176,7 +176,7 @@ bool is_in_transit(const Descriptor& socket) {
 bool is_retransmitting(const Descriptor& socket) { return info_of(socket).tcpi_retransmits != 0; }
 
 std::chrono::milliseconds longest_silence(std::chrono::milliseconds host_timeout) {
-  return std::min(host_timeout, forever) / 4 * 3;
+  return std::min(host_timeout, forever) / 3 * 2;
 }
 
 bool has_gone_silent(const Descriptor& socket, std::chrono::milliseconds host_timeout) {
