@@ -61,6 +61,7 @@ class Resume(ExampleTest):
                 job.send_signal(number)
                 (done,), = numbers(r"^warned: stopped and saved after (\d+)", job.stdout.read())
             self.assertEqual(job.returncode, status)
+        done = int(done)
         resumed = self.output_of(launched(2, [*self.program, "--steps", done + 1]))
         self.assertEqual(attempts(resumed), [(0, 2, done)])
         fresh = self.output_of(example("resume", self.directory / "fresh", "--steps", done + 1))
