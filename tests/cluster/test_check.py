@@ -50,6 +50,7 @@ class Well(Check):
         for words, name in (([CHECK[0], "run"], "uvcoll run"), (["mpiexec.mpich"], "with PMI,"),
                             (["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"], "Open")):
             output = self.outputs([host.start(*words, "-n", 2, *CHECK, "--json",
+                                              ASAN_OPTIONS="detect_leaks=0",  # libpmix has some.
                                               TMPDIR=self.cluster.directory)])
             report = json.loads("".join(output))
             self.assertIn(name, report["launcher"]["name"])

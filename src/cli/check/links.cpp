@@ -153,6 +153,16 @@ void merge(std::vector<Link>& links, const Link& timed) {
   }
 }
 
+std::set<std::pair<int, int>> slow_pairs(const std::vector<Link>& links) {
+  std::set<std::pair<int, int>> pairs;
+  for (const Link& link : links) {
+    if (link.state == Link::State::slow && pairs.size() < most_rounds) {
+      pairs.insert(std::minmax(link.from, link.to));
+    }
+  }
+  return pairs;
+}
+
 }  // namespace
 
 void time_links(Comm& comm, Survey& survey) {
@@ -185,13 +195,7 @@ void time_links(Comm& comm, Survey& survey) {
       if (stalls() < most_stalls) run(round);
     }
     // Once more and alone, since a moment's noise should not condemn a link.
-    std::set<std::pair<int, int>> suspects;
-    for (const Link& link : survey.links) {
-      if (link.state == Link::State::slow && suspects.size() < most_rounds) {
-        suspects.insert(std::minmax(link.from, link.to));
-      }
-    }
-    for (const auto& pair : suspects) {
+    for (const auto& pair : slow_pairs(survey.links)) {
       if (stalls() == 0) run({pair});
     }
     std::ranges::sort(survey.links, {},

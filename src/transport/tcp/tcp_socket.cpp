@@ -169,8 +169,8 @@ bool is_in_transit(const Descriptor& socket) {
   const tcp_info info = info_of(socket);
   if (info.tcpi_unacked != 0) return true;
   // With bytes left over and none on the wire, it is the reader that holds them up.
-  return info.tcpi_total_retrans != 0 && std::chrono::milliseconds(info.tcpi_last_data_sent) < 2s &&
-         is_acknowledged(socket);
+  return info.tcpi_total_retrans != 0 &&
+         std::chrono::milliseconds(info.tcpi_last_data_sent) < 300ms && is_acknowledged(socket);
 }
 
 bool is_retransmitting(const Descriptor& socket) { return info_of(socket).tcpi_retransmits != 0; }
