@@ -33,11 +33,7 @@ const Columns overlap_columns{{"alone", "(us)", "alone_us", 10},
                               {"of alone", "(%)", "exposed_percent", 10},
                               {"#wrong", "", "wrong", 7}};
 
-std::string text_of(const Json& value) {
-  if (value.is_null()) return "N/A";
-  if (value.is_number_float()) return format_figure(value.get<double>());
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
+std::string text_of(const Json& value) { return format_cell(value, "N/A"); }
 
 std::string cells(Columns columns, const Json& object) {
   std::string line;

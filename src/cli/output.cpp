@@ -81,6 +81,12 @@ Json absent(Json figures, Format format) {
   return format == Format::csv ? figures : Json();
 }
 
+std::string format_cell(const Json& value, std::string_view if_null) {
+  if (value.is_null()) return std::string(if_null);
+  if (value.is_number_float()) return format_figure(value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
 std::string format_bytes(std::size_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB"};
   std::size_t unit = 0;

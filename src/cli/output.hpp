@@ -37,6 +37,9 @@ std::string format_report(const Json& report, Format format);
 /// Stands for figures that do not exist: null, but in CSV they keep their columns.
 Json absent(Json figures, Format format);
 
+/// As a table shows it, with `if_null` for a figure that does not exist.
+std::string format_cell(const Json& value, std::string_view if_null);
+
 /// "64 KiB", or "65,508 B" for what is no whole number of a larger unit.
 std::string format_bytes(std::size_t bytes);
 

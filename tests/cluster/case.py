@@ -11,6 +11,7 @@ HANG = 100  # Seconds; only a guard.
 PORT = 29500
 TOKEN = "the tests' own token"
 HOST_TIMEOUT = 5  # Seconds.
+HEAD_START = 0.3  # Seconds. The tests pass whichever rank is first; this varies which is.
 
 
 def sums(world):

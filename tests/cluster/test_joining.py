@@ -4,10 +4,9 @@ import sys
 import time
 from pathlib import Path
 
-from case import HOST_TIMEOUT, PORT, TOKEN, Case, release, sums
+from case import HEAD_START, HOST_TIMEOUT, PORT, TOKEN, Case, release, sums
 
 STRAY_CLIENT = sys.executable, Path(__file__).resolve().with_name("stray_client.py")
-HEAD_START = 0.3  # Seconds. The tests pass whichever rank is first; this varies which is.
 
 
 class Variables(Case):

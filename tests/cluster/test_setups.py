@@ -6,11 +6,10 @@ import signal
 import sys
 import time
 
-from case import HOST_TIMEOUT, PORT, RANK, TOKEN, Case, finish, release, sums
+from case import HEAD_START, HOST_TIMEOUT, PORT, RANK, TOKEN, Case, finish, release, sums
 
 AGENT = {"TORCHELASTIC_RUN_ID": "none", "TORCHELASTIC_USE_AGENT_STORE": "True"}
 RENDEZVOUS = f"tcp dport {PORT} accept", f"tcp sport {PORT} accept"
-HEAD_START = 0.3  # Seconds. The tests pass whichever rank is first; this varies which is.
 
 
 def named(name):

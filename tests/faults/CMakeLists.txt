@@ -7,9 +7,10 @@ target_include_directories(uvcoll_scenario PRIVATE ..)
 target_link_libraries(uvcoll_scenario PRIVATE uvcoll_internal)
 
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
-foreach(topic IN ITEMS Starting Joining Output Failing Signals Preemption Restarting)
-  add_test(NAME run.${topic} COMMAND Python3::Interpreter -B -m unittest test_run.${topic}
+foreach(topic IN ITEMS run.Starting run.Joining run.Output run.Failing run.Restarting
+                       run_signals.Signals run_signals.Preemption)
+  add_test(NAME ${topic} COMMAND Python3::Interpreter -B -m unittest test_${topic}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(run.${topic} PROPERTIES LABELS faults TIMEOUT 300 ENVIRONMENT
+  set_tests_properties(${topic} PROPERTIES LABELS faults TIMEOUT 300 ENVIRONMENT
     "CLI_UNDER_TEST=$<TARGET_FILE:uvcoll_cli>;SCENARIO=$<TARGET_FILE:uvcoll_scenario>")
 endforeach()

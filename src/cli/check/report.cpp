@@ -81,11 +81,7 @@ Json json_of(const Survey& survey) {
 
 using Row = std::vector<std::string>;
 
-std::string cell(const Json& value) {
-  if (value.is_null()) return "-";
-  if (value.is_number_float()) return format_figure(value.get<double>());
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
+std::string cell(const Json& value) { return format_cell(value, "-"); }
 
 std::string aligned(const std::vector<Row>& rows) {
   std::vector<std::size_t> widths(rows[0].size());

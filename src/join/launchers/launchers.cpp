@@ -79,9 +79,9 @@ bool is_present(const Launcher& launcher) {
 }
 
 Launch launch_by(const Launcher& launcher) {
-  const auto number = [](const char* name) { return number_in<int>(value_of(name).value_or("")); };
   if (launcher.join != join_by_handoff) {
-    return {&launcher, number(launcher.rank), number(launcher.world), number(launcher.local_world)};
+    return {&launcher, launcher_number(launcher.rank), launcher_number(launcher.world),
+            launcher_number(launcher.local_world)};
   }
   const Ticket ticket = read_ticket(env_var(handoff_variable).value_or(""));
   return {&launcher, ticket.rank, ticket.world, ticket.world};
@@ -178,6 +178,10 @@ std::vector<std::string> Launches::disagreements() const {
         chosen->rank.value_or(0), *chosen->world, chosen->describe(), other.describe()));
   }
   return texts;
+}
+
+std::optional<int> launcher_number(const char* name) {
+  return number_in<int>(value_of(name).value_or(""));
 }
 
 int launcher_integer(const char* name, int least, int most) {

@@ -74,6 +74,8 @@ bool has_pmi_socket();
 RankSetup join_by_pmix(const Launch& launch, const Options& options);
 bool has_pmix_library();
 
+/// Nothing if `name` is null or unset, or holds no number.
+std::optional<int> launcher_number(const char* name);
 /// The number in one of a launcher's variables. Throws a `UsageError` that names it otherwise.
 int launcher_integer(const char* name, int least = 0, int most = INT_MAX);
 

@@ -69,10 +69,6 @@ Spread spread_of(const Launch& launch, int world) {
   return on_this_host == world ? Spread::one_host : Spread::several_hosts;
 }
 
-bool says(const char* name, int number) {
-  return number_in<int>(env_var(name).value_or("")) == number;
-}
-
 /// Those of torchrun's variables that are the same for all of a job's ranks.
 std::vector<const char*> variables_of_run(Spread spread) {
   if (!env_var("TORCHELASTIC_RUN_ID")) return {};
@@ -83,9 +79,11 @@ std::vector<const char*> variables_of_run(Spread spread) {
 
 /// And those of Slurm's. People make one job of several steps, and even of several allocations.
 std::vector<const char*> variables_of_allocation(const RendezvousPoint& point, int world) {
-  const bool is_one_step = point.spread == Spread::one_host || says("SLURM_STEP_NUM_TASKS", world);
-  const bool may_span_allocations = !point.token.empty() && says("SLURM_JOB_NUM_NODES", 1) &&
-                                    !is_one_step && !says("SLURM_NTASKS", world);
+  const bool is_one_step =
+      point.spread == Spread::one_host || launcher_number("SLURM_STEP_NUM_TASKS") == world;
+  const bool may_span_allocations = !point.token.empty() &&
+                                    launcher_number("SLURM_JOB_NUM_NODES") == 1 && !is_one_step &&
+                                    launcher_number("SLURM_NTASKS") != world;
   if (env_var("SLURM_HET_SIZE") || may_span_allocations) return {};
   if (!is_one_step && env_var("SLURM_STEP_NUM_TASKS"))
     return {"SLURM_JOB_ID", "SLURM_RESTART_COUNT"};

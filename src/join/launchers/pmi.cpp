@@ -9,7 +9,6 @@
 #include <cerrno>
 #include <uvcoll/errors.hpp>
 
-#include "base/environment.hpp"
 #include "base/interrupt.hpp"
 #include "base/process_hooks.hpp"
 #include "join/launchers/launcher_store.hpp"
@@ -124,7 +123,7 @@ class Pmi final : public LauncherStore {
 
 bool has_pmi_socket() {
   struct stat file{};
-  const int fd = number_in<int>(env_var("PMI_FD").value_or("")).value_or(-1);
+  const int fd = launcher_number("PMI_FD").value_or(-1);
   return ::fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode);
 }
 

@@ -31,7 +31,6 @@ class AuthenticatingListener {
   void watch(Interests& interests) const;
   /// Whether `admit` has deadlines to keep, and so should be called now and then.
   [[nodiscard]] bool busy() const noexcept { return !clients_.empty(); }
-  [[nodiscard]] const Descriptor& socket() const noexcept { return *listener_; }
   /// Why clients have been turned away.
   [[nodiscard]] const std::set<Handshake::Step>& refusals() const noexcept { return refusals_; }
 

@@ -1,7 +1,5 @@
 #include "transport/tcp/handshake.hpp"
 
-#include <sys/socket.h>
-
 #include <cerrno>
 #include <utility>
 
@@ -107,17 +105,11 @@ Handshake::Step Handshake::finish() {
 
 /// A fresh socket always has room for these few bytes.
 Handshake::Step Handshake::send(Bytes message) {
-  const ssize_t count =
-      socket_.tls ? socket_.tls->send(message)
-                  : ::send(socket_.descriptor->get(), message.data(), message.size(), MSG_NOSIGNAL);
-  return count == std::ssize(message) ? Step::done : Step::broken;
+  return socket_.send(message) == std::ssize(message) ? Step::done : Step::broken;
 }
 
 Handshake::Step Handshake::receive(MutableBytes message) {
-  const MutableBytes rest = message.subspan(received_);
-  const ssize_t count = socket_.tls
-                            ? socket_.tls->receive(rest)
-                            : ::recv(socket_.descriptor->get(), rest.data(), rest.size(), 0);
+  const ssize_t count = socket_.receive(message.subspan(received_));
   if (count == 0) errno = 0;
   if (count <= 0) return errno == EAGAIN || errno == EINTR ? Step::pending : Step::broken;
   received_ += static_cast<std::size_t>(count);

@@ -1,8 +1,6 @@
 #include "transport/tcp/tcp_link.hpp"
 
-#include <sys/socket.h>
-
-#include <array>
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -14,14 +12,6 @@ namespace {
 
 bool is_fatal(ssize_t result) { return result < 0 && errno != EAGAIN && errno != EINTR; }
 
-ssize_t send_plain(const Descriptor& socket, Bytes head, Bytes body) {
-  std::array parts{to_iovec(head), to_iovec(body)};
-  msghdr message{};
-  message.msg_iov = parts.data();
-  message.msg_iovlen = parts.size();
-  return ::sendmsg(socket.get(), &message, MSG_NOSIGNAL);
-}
-
 class TcpWriter final : public LinkWriter {
  public:
   explicit TcpWriter(std::shared_ptr<TcpConnection> connection)
@@ -30,9 +20,8 @@ class TcpWriter final : public LinkWriter {
   std::size_t write(Bytes head, Bytes body, ZeroCopy /*zero_copy*/) override {
     if (!usable()) return 0;
     // A reader that keeps up would otherwise keep one call from returning.
-    body = body.first(std::min(body.size(), 1 * MiB));
-    const auto& [socket, tls] = connection_->socket;
-    const ssize_t count = tls ? tls->send(head, body) : send_plain(*socket, head, body);
+    const ssize_t count =
+        connection_->socket.send(head, body.first(std::min(body.size(), 1 * MiB)));
     connection_->blocked = is_fatal(count);
     return count < 0 ? 0 : static_cast<std::size_t>(count);
   }
@@ -67,9 +56,7 @@ class TcpReader final : public BufferedReader {
 
   std::size_t pull(MutableBytes into) override {
     if (!usable()) return 0;
-    const auto& [socket, tls] = connection_->socket;
-    const ssize_t count =
-        tls ? tls->receive(into) : ::recv(socket->get(), into.data(), into.size(), 0);
+    const ssize_t count = connection_->socket.receive(into);
     connection_->ended = count == 0 || is_fatal(count);
     return count < 0 ? 0 : static_cast<std::size_t>(count);
   }

@@ -299,4 +299,17 @@ void Tls::fail(std::string_view evidence) {
                   std::min(own_rank_, peer_rank_), std::max(own_rank_, peer_rank_), evidence));
 }
 
+ssize_t Socket::send(Bytes head, Bytes body) const noexcept {
+  if (tls) return tls->send(head, body);
+  std::array parts{to_iovec(head), to_iovec(body)};
+  msghdr message{};
+  message.msg_iov = parts.data();
+  message.msg_iovlen = parts.size();
+  return ::sendmsg(descriptor->get(), &message, MSG_NOSIGNAL);
+}
+
+ssize_t Socket::receive(MutableBytes into) const {
+  return tls ? tls->receive(into) : ::recv(descriptor->get(), into.data(), into.size(), 0);
+}
+
 }  // namespace uvcoll::detail

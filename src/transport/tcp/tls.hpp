@@ -108,8 +108,7 @@ class Tls {
   Credentials credentials_;
   std::string identity_;
   std::unique_ptr<ssl_st, FreeInOpenSsl> ssl_;
-  std::unique_ptr<bio_st, FreeInOpenSsl>
-      wire_;  // OpenSSL's buffers towards the socket, one each way.
+  std::unique_ptr<bio_st, FreeInOpenSsl> wire_;  // OpenSSL's buffers towards the socket.
   int own_rank_ = 0;
   int peer_rank_ = 0;
   bool reads_ahead_ = false;
@@ -130,6 +129,10 @@ class Tls {
 
 /// A connected socket. If it has `tls`, all its bytes go through that.
 struct Socket {
+  /// As those of `Tls`.
+  [[nodiscard]] ssize_t send(Bytes head, Bytes body = {}) const noexcept;
+  [[nodiscard]] ssize_t receive(MutableBytes into) const;
+
   SharedDescriptor descriptor;
   std::shared_ptr<Tls> tls{};
 };
