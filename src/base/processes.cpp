@@ -25,6 +25,10 @@ std::optional<pid_t> parent_process_of(pid_t process) {
   return status_field<pid_t>(process, "PPid:", 10);
 }
 
+std::string name_of_process(pid_t process) {
+  return std::string(trimmed(read_file(fmt::format("/proc/{}/comm", process))));
+}
+
 std::string initial_environment_of(pid_t process) {
   return read_file(fmt::format("/proc/{}/environ", process));
 }

@@ -14,6 +14,13 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
 from tooling.hosts import PATH, Namespace, NoNamespace, Switch  # noqa: E402
 
 
+def kept_variables():
+    """The tests may themselves run under a launcher, whose variables must not reach the ranks."""
+    kept = {name: value for name, value in os.environ.items()
+            if name in ("HOME", "LD_LIBRARY_PATH") or name.endswith("SAN_OPTIONS")}
+    return {**kept, "PATH": PATH}
+
+
 def require(*programs):
     for program in programs:
         if not shutil.which(program, path=PATH):
@@ -34,11 +41,8 @@ class Host(Namespace):
 
     def start(self, *command, **variables):
         """A variable whose value is None is left unset."""
-        # The tests may themselves run under a launcher, whose variables must not reach the ranks.
-        kept = {name: value for name, value in os.environ.items()
-                if name in ("HOME", "LD_LIBRARY_PATH") or name.endswith("SAN_OPTIONS")}
         given = {name: str(value) for name, value in variables.items() if value is not None}
-        process = subprocess.Popen(self.command(command), env={**kept, "PATH": PATH, **given},
+        process = subprocess.Popen(self.command(command), env={**kept_variables(), **given},
                                    text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                                    stderr=subprocess.STDOUT)
         self.cleanup.enter_context(process)
@@ -167,8 +171,11 @@ class Cluster:
             process.kill()
 
     def remote_shell(self):
-        """A program that launchers can use in place of ssh."""
-        cases = "".join(f'{host.name}) shift; exec {shlex.join(host.side_entry)} sh -c "$*";;\n'
+        """A program that launchers can use in place of ssh. It too passes on no variables."""
+        variables = {**kept_variables(), "TMPDIR": self.directory}
+        login = shlex.join(["env", "-i", *(f"{name}={value}" for name, value in variables.items())])
+        cases = "".join(f'{host.name}) shift; exec {shlex.join(host.side_entry)} {login} '
+                        'sh -c "$*";;\n'
                         for host in self.hosts)
         script = self.directory / "remote-shell"
         script.write_text(f'#!/bin/sh\nwhile [ $# -gt 0 ]; do case $1 in\n{cases}'

@@ -87,6 +87,14 @@ class WithoutMpi:
         self.assert_job_sums(hosts[0].start(*run, 1, *self.command(hosts, 3), "-n", 3, RANK, "sum",
                                             TMPDIR=self.cluster.directory), 3)
 
+    def test_on_several_hosts_inside_another_launcher(self):
+        hosts = self.add_hosts(2)
+        as_torchrun = "env", "TORCHELASTIC_RUN_ID=a", "RANK=0", "WORLD_SIZE=1"
+        for outer in ((os.environ["UVCOLL"], "run", "-n", 1), as_torchrun):
+            with self.subTest(outer):
+                self.assert_job_sums(hosts[0].start(*outer, *self.command(hosts, 1), "-n", 2, RANK,
+                                                    "sum", TMPDIR=self.cluster.directory), 2)
+
     def test_a_late_rank_is_reported(self):
         script = (f'[ "${self.rank_variable}" = 1 ] && until [ -e "$1" ]; do sleep 0.1; done; '
                   'exec "$0" sum')

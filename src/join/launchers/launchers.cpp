@@ -87,6 +87,14 @@ Launch launch_by(const Launcher& launcher) {
   return {&launcher, ticket.rank, ticket.world, ticket.world};
 }
 
+/// The daemons of mpiexec and srun start without the variables of whoever called those, but hand
+/// them to the ranks together with their own, which are PMI's or PMIx's.
+bool only_passes_on(pid_t process, const Launcher& launcher) {
+  if (launcher.mark == nullptr || std::string_view(launcher.mark).starts_with("PMI")) return false;
+  const std::string name = name_of_process(process);
+  return name == "hydra_pmi_proxy" || name == "slurmstepd";
+}
+
 /// How many of this process's ancestors were started with the same variables. The further in a
 /// launcher is, the fewer.
 int depth_of(const Launch& launch) {
@@ -99,7 +107,9 @@ int depth_of(const Launch& launch) {
       // NOLINTNEXTLINE(concurrency-mt-unsafe): we never set any.
       return std::ranges::count(entries, fmt::format("{}={}", name, std::getenv(name))) != 0;
     };
-    if (!std::ranges::all_of(variables_of(*launch.launcher), inherited)) break;
+    if (!std::ranges::all_of(variables_of(*launch.launcher), inherited)) {
+      return depth + (only_passes_on(*process, *launch.launcher) ? 1 : 0);
+    }
     ++depth;
   }
   return depth;
@@ -143,8 +153,9 @@ Launches Launches::recognise() {
     const auto is_same = [&](const Launch& found) {
       return launcher.join == join_by_pmix && found.launcher->join == join_by_pmix;
     };
-    if (is_present(launcher) && std::ranges::none_of(all, is_same))
+    if (is_present(launcher) && std::ranges::none_of(all, is_same)) {
       all.push_back(launch_by(launcher));
+    }
   }
   const auto is_usable = [](const Launch& launch) {
     return launch.launcher->is_usable == nullptr || launch.launcher->is_usable();
