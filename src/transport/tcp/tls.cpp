@@ -262,7 +262,10 @@ ssize_t Tls::receive(MutableBytes into) {
     }
   }
   const bool has_ended = filled == 0 || (filled < 0 && errno == ECONNRESET);
-  if (has_ended && lacks_end_of_record()) fail("it ended within a record");
+  if (has_ended && lacks_end_of_record()) {
+    fail(fmt::format("it ended within a record. Or else rank {} died while sending that",
+                     peer_rank_));
+  }
   busy_ = false;
   starved_ = done != into.size();
   if (done == 0) return filled;
@@ -284,7 +287,11 @@ void Tls::check_for_loss(std::chrono::milliseconds host_timeout) {
         Clock::now() +
         longest_silence(host_timeout.count() != 0 ? host_timeout : Options().host_timeout);
   } else if (Clock::now() >= *loss_is_certain_at_) {
-    fail("bytes that were sent have never come");
+    fail(received_ < expected_
+             ? "bytes that were sent have never come"
+             : fmt::format("the end of a record has never come. Or else rank {} was stopped while "
+                           "sending that",
+                           peer_rank_));
   }
 }
 

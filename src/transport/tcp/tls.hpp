@@ -88,7 +88,7 @@ class Tls {
   [[nodiscard]] bool has_unsent() const noexcept;
   /// The peer says that so many have left its host.
   void expect(std::uint64_t bytes_sent) noexcept { expected_ = bytes_sent; }
-  /// For a peer that never pauses within a record.
+  /// For a peer that pauses within a record only if its socket is full, which is rare.
   void expect_whole_records() noexcept { expects_whole_records_ = true; }
   /// Throws a `ConnectionError` once the same bytes have been missing for as long as a host may be
   /// silent. A proxy may hold them for a while.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "support/catch.hpp"
@@ -85,6 +86,30 @@ TEST_CASE("TLS has delivered every byte that it has taken, however full the sock
     REQUIRE(done == sent.size() - rest.size());
   }
   CHECK((received == sent));
+}
+
+TEST_CASE("a record without its end may be the sender's doing, and TLS says so") {
+  TlsPair pair;
+  pair.server.set_ranks(1, 0);
+  pair.server.expect_whole_records();
+  const int room = 1;
+  ::setsockopt(pair.client_socket->get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof(room));
+  std::vector<std::byte> message(16 * KiB);
+  pair.client.send(message);
+  REQUIRE(pair.client.has_unsent());
+  REQUIRE(pair.server.receive(message) < 0);
+
+  SECTION("the sender has died") {
+    ::shutdown(pair.client_socket->get(), SHUT_WR);
+    CHECK_THROWS_WITH(pair.server.receive(message), contains("damaged") && contains("rank 0 died"));
+  }
+  SECTION("the sender is stopped") {
+    constexpr std::chrono::milliseconds host_timeout(3);
+    pair.server.check_for_loss(host_timeout);
+    std::this_thread::sleep_for(host_timeout);
+    CHECK_THROWS_WITH(pair.server.check_for_loss(host_timeout),
+                      contains("damaged") && contains("rank 0 was stopped"));
+  }
 }
 
 TEST_CASE("TLS goes on through a change of keys") {
