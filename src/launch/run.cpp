@@ -62,7 +62,7 @@ class Run {
     Supervisor supervisor(
         loop_, std::move(ranks),
         {.timeout = settings_.timeout,
-         .started = started_,
+         .watch = watch_,
          .terminates = true,
          .grace = settings_.grace,
          .find_fault = [](const RankOutcome& outcome) -> std::optional<std::string> {
@@ -71,7 +71,6 @@ class Run {
          .on_signal = [&](int signal) { on_signal(signal, supervisor, own_words.write_end); }},
         &reception);
     JobOutcome outcome = supervisor.run();
-    started_ += outcome.time_stopped;
     descendants_.kill_all();
     finish_output(forwarder, outcome);
     lost_output_ = lost_output_ || forwarder.lost_output();
@@ -94,6 +93,7 @@ class Run {
       const std::string tag = settings_.tag_output ? fmt::format("[{}] ", rank) : "";
       sources.push_back({share(std::move(output.read_end)), STDOUT_FILENO, tag});
       sources.push_back({share(std::move(error.read_end)), STDERR_FILENO, tag});
+      watch_.read();
     }
     return ranks;
   }
@@ -125,6 +125,7 @@ class Run {
   void finish_output(OutputForwarder& forwarder, JobOutcome& outcome) {
     const auto give_up = Clock::now() + time_for_last_output;
     while (!output_is_stuck_ && !forwarder.finish(50ms)) {
+      watch_.read();
       loop_.sleep({}, 0ms);
       for (const int signal : loop_.take_signals()) {
         if (ends_job(signal)) outcome.set_interrupt(signal);
@@ -135,7 +136,7 @@ class Run {
 
   const RunSettings& settings_;
   int ranks_;
-  Clock::time_point started_ = Clock::now();
+  Stopwatch watch_;
   EventLoop loop_;
   Descendants descendants_;
   bool output_is_stuck_ = false;

@@ -59,7 +59,8 @@ void flush_output() {
   }
 }
 
-std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& options) {
+std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& options,
+                                    Stopwatch& watch) {
   const DiagnosticSettings diagnostics = diagnostics_from_env();
   const pid_t parent = ::getpid();
   RankStarter starter(world);
@@ -82,6 +83,7 @@ std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& 
       be_rank(std::move(setup), Descriptor(report_pipe), body, options, diagnostics);
     }
     starter.add(Process(child, false), std::move(report.read_end));
+    watch.read();
   }
   return starter.take();
 }
@@ -123,9 +125,9 @@ std::vector<Encoded> fork_and_supervise(int world, const Body& body, const Optio
     throw UsageError(
         "spawn: Options::loop is for init and connect, since a libuv loop does not survive fork");
   }
-  const Supervisor::Policy policy{options.run_timeout, Clock::now(), false, options.grace,
-                                  find_fault};
-  std::vector<RankProcess> ranks = fork_ranks(world, body, options);
+  Stopwatch watch;
+  const Supervisor::Policy policy{options.run_timeout, watch, false, options.grace, find_fault};
+  std::vector<RankProcess> ranks = fork_ranks(world, body, options, watch);
   after_forks();
   EventLoop loop;
   JobOutcome job = Supervisor(loop, std::move(ranks), policy).run();

@@ -48,7 +48,7 @@ Supervisor::Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy p
     ranks_.push_back({std::move(rank.process), std::move(rank.report)});
   }
   if (policy_.timeout != 0ms && policy_.timeout < forever) {
-    times_out_at_ = policy_.started + policy_.timeout;
+    times_out_at_ = Clock::now() + (policy_.timeout - policy_.watch.read());
   }
 }
 
@@ -275,8 +275,8 @@ void Supervisor::finish_query_round() {
 
 /// By as long as this process was stopped, which the ranks probably were too.
 void Supervisor::put_off_deadlines() {
-  const Clock::duration so_far = watch_.time_stopped();
-  const Clock::duration more = so_far - std::exchange(outcome_.time_stopped, so_far);
+  const Clock::duration so_far = policy_.watch.time_stopped();
+  const Clock::duration more = so_far - std::exchange(time_stopped_, so_far);
   if (more == Clock::duration::zero()) return;
   if (times_out_at_) *times_out_at_ += more;
   for (SupervisedRank& rank : ranks_) {

@@ -41,7 +41,6 @@ struct JobOutcome {
   std::optional<std::string> timeout;  // With the table of ranks.
   std::optional<int> interrupt;        // A signal.
   std::vector<RankOutcome> ranks;
-  Clock::duration time_stopped{};  // For which the supervisor itself was, if it had a timeout.
 };
 
 /// Watches a job's ranks from a libuv loop until all have ended. It tells them the first failure,
@@ -50,7 +49,8 @@ class Supervisor {
  public:
   struct Policy {
     std::chrono::milliseconds timeout;  // Zero for none.
-    Clock::time_point started;
+    /// For the timeout. It has run since before the first rank was started.
+    Stopwatch& watch;
     /// Whether a rank gets SIGTERM before SIGKILL.
     bool terminates;
     /// How long ranks may go on after a failure or a signal. If it is given, a failure brings
@@ -120,7 +120,7 @@ class Supervisor {
   std::map<std::uint64_t, SupervisedJob> jobs_;  // By number; each rank joins them in order.
   ReadySet ready_;
   JobOutcome outcome_;
-  Stopwatch watch_;
+  Clock::duration time_stopped_ = policy_.watch.time_stopped();  // That the deadlines allow for.
   Deadline times_out_at_;
   std::optional<QueryRound> query_round_;
   std::uint64_t query_rounds_ = 0;

@@ -282,5 +282,17 @@ TEST_CASE("the run's timeout shows what each rank was doing") {
   CHECK(state_of(pids[1]) == 0);
 }
 
+TEST_CASE("the run's timeout leaves out the time for which the job was stopped") {
+  const auto stop_supervisor = [](Comm&) {
+    ::kill(::getppid(), SIGSTOP);
+    std::this_thread::sleep_for(4s);
+    ::kill(::getppid(), SIGCONT);
+    std::this_thread::sleep_for(300ms);  // So that it looks at its deadline while this rank runs.
+    return std::string("finished");
+  };
+  CHECK(in_isolation([&] { return spawn(1, stop_supervisor, {.run_timeout = 3s})[0]; }) ==
+        "finished");
+}
+
 }  // namespace
 }  // namespace fault
