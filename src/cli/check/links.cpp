@@ -107,11 +107,15 @@ class LinkTimer {
     return times[times.size() / 2] / 2;
   }
 
-  /// Sizes double until they take long enough, by when TCP's window has grown too.
+  /// Sizes double until they take long enough, by when TCP's window has grown too. All of three
+  /// must, or a moment's delay would end it at a size that a limited link lets through in a burst.
   double bytes_per_second() {
-    std::size_t bytes = 4 * KiB;
-    while (round_trip(bytes) < long_enough && bytes < largest_transfer) bytes *= 2;
-    return static_cast<double>(bytes) / std::min(round_trip(bytes), round_trip(bytes)).count();
+    for (std::size_t bytes = 4 * KiB;; bytes *= 2) {
+      Seconds best = round_trip(bytes);
+      const auto is_enough = [&] { return best >= long_enough || bytes == largest_transfer; };
+      if (is_enough()) best = std::min({best, round_trip(bytes), round_trip(bytes)});
+      if (is_enough()) return static_cast<double>(bytes) / best.count();
+    }
   }
 
   Comm& comm_;
