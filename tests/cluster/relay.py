@@ -5,6 +5,7 @@ here. After a line on standard input, ACTION is done to the next encrypted recor
 as long as the line says.
 """
 
+import contextlib
 import socket
 import struct
 import sys
@@ -34,7 +35,7 @@ def next_piece(source):
 
 
 def pass_on(source, sink):
-    try:
+    with contextlib.suppress(OSError):
         while piece := next_piece(source):
             capture.write(piece)
             with lock:
@@ -42,9 +43,8 @@ def pass_on(source, sink):
                     least_lengths.clear()
                     piece = action(piece)
             sink.sendall(piece)
-        sink.shutdown(socket.SHUT_WR)
-    except OSError:
-        sink.close()
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)  # What it has sent may still be on its way back.
 
 
 def serve(listener):

@@ -171,7 +171,8 @@ class SlowLinks(Case):
         self.hosts = self.add_hosts(2)
         ranks = self.start_job(self.hosts, "large_sum", "barrier", "ready", "await_input", *steps,
                                **variables)
-        self.await_ready(ranks)
+        for rank in ranks:
+            self.assertIn("ready\n", rank.stdout)  # Past any warning about a rank that began late.
         for host in self.hosts:
             host.filter("meta length > 1000 drop")
         for rank in ranks:

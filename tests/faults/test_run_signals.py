@@ -66,10 +66,11 @@ class Signals(Case):
 
 
 class Preemption(Case):
+    # A handler must not print() while the program does.
     SAVES_ON_SIGNALS = """import signal
 def save(number, _):
     time.sleep(float(sys.argv[1]))
-    print('saved on', signal.Signals(number).name, flush=True)
+    os.write(1, b'saved on %s\\n' % signal.Signals(number).name.encode())
     if number == signal.SIGTERM: sys.exit()
 for name in 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGXCPU': signal.signal(getattr(signal, name), save)
 print(os.getpid(), flush=True)
