@@ -53,6 +53,7 @@ Supervisor::Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy p
 }
 
 JobOutcome Supervisor::run() {
+  meet_deadlines();  // Or ranks that fail at once would come first in every attempt.
   while (std::ranges::any_of(ranks_,
                              [](const SupervisedRank& rank) { return rank.process.running(); })) {
     ready_.assign(sleep());

@@ -241,6 +241,11 @@ class Restarting(Case):
         self.assertEqual(self.attempts("--max-restarts", 1, succeed_at=9), (5, ["0:4", "1:4"]))
         self.assertEqual(self.attempts(succeed_at=9), (5, ["0:4"]))
 
+    def test_until_the_timeout_though_ranks_fail_at_once(self):
+        done = run("-n", 64, "--timeout", "1ms", "--max-restarts", 20, "false")
+        self.assertEqual(done.returncode, 124, done.stderr)
+        self.assertNotIn("restart 1", done.stderr)
+
     def test_with_fewer_ranks(self):
         self.assertEqual(self.attempts("--max-restarts", 3, "--min-ranks", 2, succeed_at=3),
                          (0, ["0:4", "1:3", "2:2", "3:2"]))
