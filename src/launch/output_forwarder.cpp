@@ -18,7 +18,20 @@ namespace {
 /// A longer line is passed on in pieces, between which other ranks' lines may come.
 constexpr std::size_t longest_line = 1 * MiB;
 
+/// Unlike that of `std::async`, the future does not wait for a thread that is stuck.
+template <class Work>
+std::future<void> run_detached(Work work) {
+  std::packaged_task<void()> task(std::move(work));
+  std::future<void> done = task.get_future();
+  std::thread(std::move(task)).detach();
+  return done;
+}
+
 }  // namespace
+
+void say_within(std::string text, std::chrono::milliseconds limit) {
+  run_detached([text = std::move(text)] { say(text); }).wait_for(limit);
+}
 
 class OutputForwarder::Worker {
  public:
@@ -113,11 +126,8 @@ class OutputForwarder::Worker {
 };
 
 OutputForwarder::OutputForwarder(std::vector<Source> sources)
-    : worker_(std::make_shared<Worker>(std::move(sources))) {
-  std::packaged_task<void()> task([worker = worker_] { worker->run(); });
-  done_ = task.get_future();
-  std::thread(std::move(task)).detach();
-}
+    : worker_(std::make_shared<Worker>(std::move(sources))),
+      done_(run_detached([worker = worker_] { worker->run(); })) {}
 
 OutputForwarder::~OutputForwarder() { worker_->stop(); }
 

@@ -14,6 +14,8 @@ namespace uvcoll::detail {
 
 /// Writes to standard error. If that fails, there is nobody to tell.
 inline void say(std::string_view text) { (void)write_all(STDERR_FILENO, text_bytes(text)); }
+/// For when nobody may be reading that.
+void say_within(std::string text, std::chrono::milliseconds limit);
 
 /// Copies what ranks print to this process's own output, by whole lines.
 ///

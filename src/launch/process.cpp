@@ -45,10 +45,16 @@ std::string describe_signal(int signal) {
 }
 
 std::optional<int> signal_named(std::string_view name) {
+  const auto is_named = [typed = std::string(name)](std::string_view known) {
+    return ::strcasecmp(typed.c_str(), std::string(known).c_str()) == 0 ||
+           ::strcasecmp(typed.c_str(), fmt::format("SIG{}", known).c_str()) == 0;
+  };
   for (const auto& [number, known] : named_signals) {
-    for (const std::string& spelling : {std::string(known), fmt::format("SIG{}", known)}) {
-      if (::strcasecmp(std::string(name).c_str(), spelling.c_str()) == 0) return number;
-    }
+    if (is_named(known)) return number;
+  }
+  for (int step = 0; step <= SIGRTMAX - SIGRTMIN; ++step) {
+    if (is_named(step == 0 ? "RTMIN" : fmt::format("RTMIN+{}", step))) return SIGRTMIN + step;
+    if (is_named(step == 0 ? "RTMAX" : fmt::format("RTMAX-{}", step))) return SIGRTMAX - step;
   }
   const int number = number_in<int>(name).value_or(0);
   const bool exists =

@@ -35,7 +35,11 @@ class Run {
   int run() {
     for (int restarts = 0;; ++restarts) {
       const JobOutcome outcome = attempt(restarts);
-      if (output_is_stuck_) return status_of(outcome);
+      if (output_is_stuck_) {
+        say_within(summary_of(outcome) + "uvcoll run: the last output was not read, and is lost\n",
+                   time_for_last_output);
+        return status_of(outcome);
+      }
       say(summary_of(outcome));
       if (!outcome.cause || restarts == settings_.max_restarts) {
         return std::max(status_of(outcome), lost_output_ ? 1 : 0);

@@ -39,6 +39,17 @@ class Signals(Case):
         job.terminate()
         self.assertEqual(job.wait(HANG), 143)
 
+    def test_output_that_is_left_unread_is_reported_if_that_can_be_read(self):
+        for unread, other in ((1, 2), (2, 1)):
+            # The launcher holds an unfinished line until the end. This one overfills a pipe.
+            job = self.start("-n", 1, *shell(
+                f"head -c 500000 /dev/zero >&{unread}; echo ready >&{other}; exec sleep 1000"))
+            self.assertEqual((job.stderr if unread == 1 else job.stdout).readline(), "ready\n")
+            job.terminate()
+            self.assertEqual(job.wait(HANG), 143)
+            if unread == 1:
+                self.assertRegex(job.stderr.read(), "on signal 15.*\n.*output .* is lost")
+
     def test_ranks_die_with_the_launcher_even_behind_a_wrapper(self):
         job = self.start("-n", 2, *shell('echo $$; "$0" idle $RANK; true'))
         pids = read_pids(job, 4)
@@ -72,7 +83,8 @@ def save(number, _):
     time.sleep(float(sys.argv[1]))
     os.write(1, b'saved on %s\\n' % signal.Signals(number).name.encode())
     if number == signal.SIGTERM: sys.exit()
-for name in 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGXCPU': signal.signal(getattr(signal, name), save)
+for name in 'SIGTERM', 'SIGUSR1', 'SIGUSR2', 'SIGXCPU', 'SIGRTMAX':
+    signal.signal(getattr(signal, name), save)
 print(os.getpid(), flush=True)
 while True: time.sleep(0.01)"""
 
@@ -113,7 +125,9 @@ while True: time.sleep(0.01)"""
 
     def test_warnings_are_passed_on_and_end_nothing(self):
         for flags, names in (([], ["SIGUSR2"]),
-                             (["--forward", "usr1, SIGXCPU"], ["SIGUSR1", "SIGXCPU", "SIGUSR2"])):
+                             (["--forward", "usr1, SIGXCPU"], ["SIGUSR1", "SIGXCPU", "SIGUSR2"]),
+                             (["--forward", f"RTMIN+{signal.SIGRTMAX - signal.SIGRTMIN}"],
+                              ["SIGRTMAX"])):
             job = self.start("-n", 2, *flags, *python(self.SAVES_ON_SIGNALS), 0)
             read_pids(job, 2)
             for name in [*names, "SIGTERM"]:
