@@ -44,6 +44,12 @@ class Well(Check):
         self.assertRegex(output, r"(?s)^launcher: none.*\nnode0 +0 .* 10.77.0.1 +eth0 +1500\n"
                                  r".*The job will work.\n$")
 
+    def test_another_launcher_is_listed_once(self):
+        _, output = finish(self.cluster.add_host().start(CHECK[0], "run", "-n", 1, *CHECK,
+                                                         PMI_FD=99, PMI_RANK=1, PMI_SIZE=2))
+        self.assertRegex(output, "also set: a launcher with PMI")
+        self.assertEqual(output.count("also set:"), 1, output)
+
     def test_under_launchers(self):
         require("mpiexec.mpich", "mpirun.openmpi")
         host = self.cluster.add_host()

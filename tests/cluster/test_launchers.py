@@ -247,6 +247,12 @@ class ByVariables(Case):
                                           SLURM_PROCID=host.number, SLURM_STEP_NUM_TASKS=2)
                           for host in self.add_hosts(2) for local in range(2)])
 
+    def test_but_several_on_a_host_are(self):
+        lines = self.outputs([self.start_rank(host, host.number, 3, "sum", TORCHELASTIC_RUN_ID="a",
+                                              LOCAL_WORLD_SIZE=1, PMI_RANK=0, PMI_SIZE=2,
+                                              PMI_LOCAL_SIZE=2) for host in self.add_hosts(3)])
+        self.assertEqual("".join(lines).count("launchers disagree"), 3)
+
     def test_a_script_inside_uvcoll_run(self):
         script = 'export WORLD_SIZE=2; RANK=0 "$0" sum & RANK=1 "$0" sum; wait'
         lines = self.outputs([self.cluster.add_host().start(os.environ["UVCOLL"], "run", "-n", 1,

@@ -76,10 +76,9 @@ std::string advice_on(const Error& error, bool has_joined) {
     return "mend what that message names, on every host, and check again";
   }
   return has_joined ? "see that every rank runs `uvcoll check` and is not stopped, and that no MTU "
-                      "on the way is below "
-                      "the hosts' own"
-                    : "start every rank, with the same settings; if some are slow to start, raise "
-                      "--timeout";
+                      "on the way is below the hosts' own"
+                    : "start every rank, with the same settings, and let MASTER_PORT through any "
+                      "firewall if they meet there; if some are slow to start, raise --timeout";
 }
 
 class Check {

@@ -167,23 +167,26 @@ Launches Launches::recognise() {
   for (auto other = chosen + 1; other != all.end(); ++other) {
     if (displaces(*other, *chosen)) chosen = other;
   }
-  const Launch launch = *chosen;
-  std::erase_if(all, [&](const Launch& other) { return other.agrees_with(launch); });
-  return {launch, std::move(all)};
+  Launches launches{*chosen, {}};
+  for (const Launch& other : all) {
+    const auto is_same = [&](const Launch& known) { return other.agrees_with(known); };
+    if (!is_same(*chosen) && std::ranges::none_of(launches.others, is_same)) {
+      launches.others.push_back(other);
+    }
+  }
+  return launches;
 }
 
 std::vector<std::string> Launches::disagreements() const {
   std::vector<std::string> texts;
   if (!chosen || !chosen->world) return texts;
-  std::vector<Launch> told{*chosen};
   for (const Launch& other : others) {
     if (!other.world) continue;
     // As when srun starts one torchrun on each host.
-    const bool starts_hosts = chosen->local_world && other.world < chosen->world &&
+    const bool starts_hosts = chosen->local_world && other.local_world.value_or(1) == 1 &&
+                              other.world < chosen->world &&
                               *other.world <= *chosen->world / std::max(*chosen->local_world, 1);
-    const auto is_same = [&](const Launch& known) { return known.agrees_with(other); };
-    if (starts_hosts || std::ranges::any_of(told, is_same)) continue;
-    told.push_back(other);
+    if (starts_hosts || other.agrees_with(*chosen)) continue;
     texts.push_back(fmt::format(
         "launchers disagree: this process joins as rank {} of {}, by {}, and not by {}",
         chosen->rank.value_or(0), *chosen->world, chosen->describe(), other.describe()));
