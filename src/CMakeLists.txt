@@ -26,7 +26,8 @@ add_library(uvcoll::uvcoll ALIAS uvcoll)
 set(dependencies Threads::Threads PkgConfig::uvcoll_libuv PkgConfig::uvcoll_openssl
                  spdlog::spdlog_header_only fmt::fmt ${CMAKE_DL_LIBS})
 
-# Only Highway's headers are used; kernels.cpp says why. It includes itself, so it stands alone.
+# Only Highway's headers are used; instruction_sets.cpp says why. kernels.cpp includes itself, so it
+# stands alone.
 pkg_check_modules(uvcoll_highway REQUIRED libhwy>=1.0.3)
 target_include_directories(uvcoll SYSTEM PRIVATE ${uvcoll_highway_INCLUDE_DIRS})
 set_source_files_properties(collectives/kernels/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -17,6 +17,7 @@
 #include <uvcoll/detail/arguments.hpp>
 #include <uvcoll/detail/call.hpp>
 #include <uvcoll/detail/export.hpp>
+#include <uvcoll/detail/piece_list.hpp>
 #include <uvcoll/detail/results.hpp>
 #include <uvcoll/future.hpp>
 #include <uvcoll/message.hpp>
@@ -30,25 +31,6 @@ namespace uvcoll {
 
 namespace detail {
 class GroupHandle;
-
-/// Borrows a list that its group uses again and again, so that `all_reduce_many_into` need not
-/// allocate one.
-class UVCOLL_EXPORT PieceList {
- public:
-  using Pieces = std::vector<std::span<std::byte>>;
-
-  explicit PieceList(GroupHandle& group);
-  PieceList(const PieceList&) = delete;
-  PieceList& operator=(const PieceList&) = delete;
-  ~PieceList();
-
-  void add(void* data, std::size_t bytes);
-  [[nodiscard]] std::span<const std::span<std::byte>> all() const noexcept;
-
- private:
-  GroupHandle& group_;
-  Pieces* pieces_;  // Owned. A `unique_ptr` would add to the time that this header takes.
-};
 }  // namespace detail
 
 /// One rank's place in a group of ranks.

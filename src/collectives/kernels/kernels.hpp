@@ -38,6 +38,12 @@ struct InstructionSet {
   Conversions (*find_conversions)(DType type);
 };
 
+/// One that this build lacks has no functions.
+struct CompiledSets {
+  InstructionSet avx512, avx2, sse4, baseline;
+};
+CompiledSets compiled_sets();
+
 /// Those that this processor has, widest first. Tests put each in front in turn.
 std::span<InstructionSet> instruction_sets();
 
