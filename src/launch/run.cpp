@@ -107,7 +107,7 @@ class Run {
       [[maybe_unused]] const auto written = ::write(own_words.get(), text.data(), text.size());
     };
     if (ends_job(signal)) {
-      if (supervisor.interrupt(signal) && settings_.grace > 2s) {
+      if (supervisor.interrupt(signal) && settings_.grace > default_grace) {
         tell(fmt::format("uvcoll run: the ranks have {} to end; a second signal kills them\n",
                          describe(*settings_.grace)));
       }

@@ -22,8 +22,6 @@ using namespace std::chrono_literals;
 constexpr auto time_to_notice = 250ms;
 /// The rank to blame has longer, since only it can say what went wrong.
 constexpr auto culprits_time = 1500ms;
-/// From SIGTERM to SIGKILL.
-constexpr auto default_grace = 2000ms;
 constexpr auto check_every = 2ms;
 
 /// Appends what the pipe holds now. False at its end.

@@ -20,6 +20,9 @@
 
 namespace uvcoll::detail {
 
+/// From SIGTERM to SIGKILL.
+inline constexpr std::chrono::milliseconds default_grace{2000};
+
 /// What became of one rank.
 struct RankOutcome {
   Exit exit;
