@@ -247,7 +247,7 @@ class ByVariables(Case):
                                           SLURM_PROCID=host.number, SLURM_STEP_NUM_TASKS=2)
                           for host in self.add_hosts(2) for local in range(2)])
 
-    def test_but_several_on_a_host_are(self):
+    def test_an_outer_launcher_with_several_ranks_on_a_host_disagrees(self):
         lines = self.outputs([self.start_rank(host, host.number, 3, "sum", TORCHELASTIC_RUN_ID="a",
                                               LOCAL_WORLD_SIZE=1, PMI_RANK=0, PMI_SIZE=2,
                                               PMI_LOCAL_SIZE=2) for host in self.add_hosts(3)])

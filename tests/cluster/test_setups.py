@@ -254,7 +254,8 @@ class Interfaces(Setup):
     def test_one_that_does_not_lead_to_the_others(self):
         hosts = self.add_hosts(2)
         self.assert_fail(self.start_job(hosts, "ready", UVCOLL_IFACE="lo"),
-                         "^PeerError: init: .*cannot reach .*127.0.0.1 port .*only loopback")
+                         "^PeerError: init: .*cannot reach .*127.0.0.1 port .*only loopback"
+                         ".*UVCOLL_IFACE")
 
     def test_only_link_local_addresses(self):
         hosts = self.add_hosts(2, families=())
