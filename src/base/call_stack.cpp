@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <unwind.h>
 
+#include <csignal>
 #include <cstdlib>
 
 namespace uvcoll::detail {
@@ -52,6 +53,12 @@ bool signal_handler_is_running() noexcept {
     _Unwind_GetIPInfo(frame, &interrupted);
     return interrupted != 0;
   });
+}
+
+bool signal_handler_is_exiting() noexcept {
+  sigset_t blocked{};
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+  return ::sigisemptyset(&blocked) == 0 && signal_handler_is_running() && exit_is_running();
 }
 
 }  // namespace uvcoll::detail

@@ -14,5 +14,7 @@ bool unloading_is_running() noexcept;
 
 bool dlclose_is_running() noexcept;
 bool signal_handler_is_running() noexcept;
+/// Quick on a thread that blocks no signal, as a handler does unless it has `SA_NODEFER`.
+bool signal_handler_is_exiting() noexcept;
 
 }  // namespace uvcoll::detail

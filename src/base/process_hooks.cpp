@@ -195,6 +195,14 @@ void set_signal_mask_of_children(const sigset_t& mask) noexcept { mask_of_childr
 
 unsigned fork_count() noexcept { return process_state.forks.load(std::memory_order_relaxed); }
 
+void* room_for_leak(std::size_t bytes) {
+  static constinit std::array<std::max_align_t, 512> room{};
+  static constinit std::atomic<std::size_t> used = 0;
+  const std::size_t count = (bytes + sizeof(room[0]) - 1) / sizeof(room[0]);
+  const std::size_t first = used.fetch_add(count);
+  return first + count <= room.size() ? &room[first] : ::operator new(bytes);
+}
+
 void add_running_job(std::shared_ptr<RunningJob> job) {
   const ForkLock lock;
   // No sooner, so that it runs before the destructors of all statics that are older than the job.

@@ -12,9 +12,11 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstddef>
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <new>
 #include <string_view>
 #include <utility>
 #include <uvcoll/log.hpp>
@@ -64,6 +66,9 @@ void set_signal_mask_of_children(const sigset_t& mask) noexcept;
 /// How many forks lie behind this process. What was made under a lower count is inherited.
 unsigned fork_count() noexcept;
 
+/// The first few kilobytes are static, since an `exit` may have interrupted `malloc`.
+void* room_for_leak(std::size_t bytes);
+
 /// Never destroys `value`, which may be half changed. Leak checkers can still reach it.
 template <class T>
 void leak(T value) {
@@ -71,8 +76,9 @@ void leak(T value) {
     T value;
     Leaked* next;
   };
+  static_assert(alignof(Leaked) <= alignof(std::max_align_t));
   static constinit std::atomic<Leaked*> first = nullptr;
-  auto* leaked = new Leaked{std::move(value), nullptr};
+  auto* leaked = new (room_for_leak(sizeof(Leaked))) Leaked{std::move(value), nullptr};
   leaked->next = first.exchange(leaked);
 }
 

@@ -109,7 +109,10 @@ std::span<const std::span<std::byte>> PieceList::all() const noexcept { return *
 Comm::Comm(std::unique_ptr<detail::GroupHandle> handle) noexcept : handle_(std::move(handle)) {}
 Comm::Comm(Comm&& other) noexcept = default;
 Comm& Comm::operator=(Comm&& other) noexcept = default;
-Comm::~Comm() = default;
+
+Comm::~Comm() {
+  if (handle_ && !handle_->runtime()->may_free()) detail::leak(std::move(handle_));
+}
 
 detail::GroupHandle& Comm::handle() const {
   if (!handle_) throw UsageError("this Comm has been moved from");

@@ -86,7 +86,7 @@ void Executor::schedule(Lock& lock) {
 
 void Executor::seal_for_exit(bool /*success*/) noexcept {
   note_exit();
-  seal("exit was called inside one of this job's calls, and has ended it");
+  seal("exit was called in a signal handler or inside one of this job's calls, and has ended it");
 }
 
 void Executor::seal(const char* reason) noexcept {

@@ -83,7 +83,8 @@ class Executor : public std::enable_shared_from_this<Executor> {
   bool failure_seen = false;   // By the application, so it need not be logged.
 
  protected:
-  /// For an `exit` that has interrupted this thread's work under the lock.
+  /// For an `exit` that has interrupted this thread's work under the lock, or is a signal
+  /// handler's.
   virtual void seal_for_exit(bool success) noexcept;
 
   const Log log_;

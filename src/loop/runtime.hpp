@@ -26,6 +26,10 @@ class Runtime final : public Executor, public RunningJob {
 
   Runtime(RankSetup setup, const Options& options, const DiagnosticSettings& diagnostics);
 
+  /// False once it is sealed, and during a signal handler's `exit`, which may have interrupted
+  /// `malloc`. The exit hook then leaves the job.
+  [[nodiscard]] bool may_free() const noexcept;
+
   // These take the lock themselves.
 
   /// The first handle, for the whole job, is counted from the start.

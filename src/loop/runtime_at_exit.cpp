@@ -5,6 +5,8 @@
 
 namespace uvcoll::detail {
 
+bool Runtime::may_free() const noexcept { return !mutex.sealed() && !signal_handler_is_exiting(); }
+
 bool Runtime::leave(Ending ending) noexcept try {
   if (mutex.held_here()) seal_for_exit(ending.success);
   if (mutex.sealed()) return false;
@@ -12,7 +14,8 @@ bool Runtime::leave(Ending ending) noexcept try {
   const auto patience = ending.unloading ? forever : std::chrono::seconds(1);
   const Lock lock(mutex, Clock::now() + patience);
   if (!lock) return false;
-  if (closes_later_ && ending.success && !signal_handler_is_running()) {
+  const bool in_handler = signal_handler_is_running();
+  if (closes_later_ && ending.success && !in_handler) {
     driver.take_over();
     return true;
   }
@@ -20,11 +23,14 @@ bool Runtime::leave(Ending ending) noexcept try {
   if (ending.unloading) {
     abandon_calls();
     driver.request_progress();
-  } else if (state.world > 1) {
-    depart(ending.success);
-  } else {  // Nobody waits for a world of one, so statics may still use it.
+  } else if (state.world == 1) {  // Nobody waits for it, so statics may still use it.
     if (state.trace) state.trace->flush();
     driver.dismiss_thread();
+  } else if (in_handler) {  // Giving up the calls would free memory, on top of a `malloc` perhaps.
+    if (state.trace) state.trace->flush();
+    seal_for_exit(ending.success);
+  } else {
+    depart(ending.success);
   }
   return false;
 } catch (const UsageError&) {  // It has just been sealed.
@@ -55,7 +61,7 @@ void Runtime::await_end(Ending ending) noexcept {
   });
 }
 
-/// Only what is quick and safe on top of any other code: the kernel is about to do the rest.
+/// Only what is quick: the kernel is about to do the rest.
 void Runtime::depart(bool success) {
   note_exit();
   abandon_calls();

@@ -4,11 +4,14 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <uvcoll/errors.hpp>
 
 #include "base/bytes.hpp"
@@ -89,29 +92,29 @@ TraceFile::TraceFile(const std::string& path, const RankSetup& setup, const Warn
         decltype(epoch_)(std::chrono::nanoseconds(std::stoll(start.substr(signature_.size()))));
     return;
   }
-  const std::string empty_trace =
-      fmt::format(R"({}{}"}},"displayTimeUnit":"ns","traceEvents":[)"
-                  "\n"
-                  "{}{}",
-                  signature_, std::chrono::nanoseconds(epoch_.time_since_epoch()).count(),
-                  first_event, closing);
-  if (::ftruncate(file_.get(), 0) != 0 || !write(0, empty_trace)) throw_errno("write the trace");
+  const std::string empty_trace = fmt::format(
+      R"({}{}"}},"displayTimeUnit":"ns","traceEvents":[)"
+      "\n"
+      "{}",
+      signature_, std::chrono::nanoseconds(epoch_.time_since_epoch()).count(), first_event);
+  if (::ftruncate(file_.get(), 0) != 0 || !write_last(0, empty_trace))
+    throw_errno("write the trace");
 }
 
-bool TraceFile::append(std::string events) {
+bool TraceFile::append(std::string_view events) {
   const FileLock lock(file_, job_);
-  if (!lock.held || read(0, signature_.size()) != signature_) return false;
+  if (!lock.held || !holds(0, signature_)) return false;
   const off_t size = ::lseek(file_.get(), 0, SEEK_END);
   off_t end = size - static_cast<off_t>(closing.size());
-  if (read(end, closing.size()) != closing) {
+  if (!holds(end, closing)) {
     // A rank was killed in the middle of a write, so its last event goes.
     const off_t start = std::max<off_t>(0, size - static_cast<off_t>(MiB));
     end = start + static_cast<off_t>(read(start, MiB).rfind(",\n"));
     if (::ftruncate(file_.get(), end) != 0) return false;
   }
-  if (write(end, events.append(closing))) return true;
+  if (write_last(end, events)) return true;
   // The disk is full; what was there before still fits.
-  if (::ftruncate(file_.get(), end) == 0) (void)write(end, closing);
+  if (::ftruncate(file_.get(), end) == 0) (void)write_last(end, "");
   return false;
 }
 
@@ -122,9 +125,19 @@ std::string TraceFile::read(off_t offset, std::size_t most) const {
   return text;
 }
 
-bool TraceFile::write(off_t offset, std::string_view text) const {
-  return within_file_size_limit(static_cast<std::size_t>(offset) + text.size()) &&
-         ::pwrite(file_.get(), text.data(), text.size(), offset) == std::ssize(text);
+bool TraceFile::holds(off_t offset, std::string_view text) const {
+  std::array<char, 64> found{};
+  const ssize_t count = ::pread(file_.get(), found.data(), found.size(), offset);
+  return count > 0 &&
+         std::string_view(found.data(), static_cast<std::size_t>(count)).starts_with(text);
+}
+
+bool TraceFile::write_last(off_t offset, std::string_view text) const {
+  const std::array parts{iovec{const_cast<char*>(text.data()), text.size()},
+                         iovec{const_cast<char*>(closing.data()), closing.size()}};
+  const std::size_t size = text.size() + closing.size();
+  return within_file_size_limit(static_cast<std::size_t>(offset) + size) &&
+         std::cmp_equal(::pwritev(file_.get(), parts.data(), parts.size(), offset), size);
 }
 
 }  // namespace uvcoll::detail

@@ -27,13 +27,17 @@ class TraceFile {
   /// What the job's timestamps count from.
   [[nodiscard]] std::chrono::system_clock::time_point epoch() const noexcept { return epoch_; }
 
-  /// Adds events, each of which begins with ",\n". False if the file cannot take them.
-  bool append(std::string events);
+  /// Adds events, each of which begins with ",\n". False if the file cannot take them. It allocates
+  /// only to mend the file, since an `exit` may have interrupted `malloc`.
+  bool append(std::string_view events);
   void close() { file_ = {}; }
 
  private:
   [[nodiscard]] std::string read(off_t offset, std::size_t most) const;
-  [[nodiscard]] bool write(off_t offset, std::string_view text) const;
+  /// For a text no longer than the signature.
+  [[nodiscard]] bool holds(off_t offset, std::string_view text) const;
+  /// Writes `text`, and after it the end of the JSON.
+  [[nodiscard]] bool write_last(off_t offset, std::string_view text) const;
 
   Descriptor file_;
   JobId job_;

@@ -1,4 +1,5 @@
 uvcoll_add_tests(contract
+  ../support/allocator.cpp
   abort.cpp
   allocations.cpp
   arguments.cpp

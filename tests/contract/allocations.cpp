@@ -1,80 +1,24 @@
 // The borrowing path allocates nothing in steady state, and messages that wait take little memory.
 
-#include <malloc.h>
-
 #include <atomic>
-#include <cstdlib>
 
 #include "contract/harness.hpp"
+#include "support/allocator.hpp"
 #include "support/catch.hpp"
-
-namespace {
-
-/// On all threads, and by `new` too, which calls `malloc`.
-constinit std::atomic<long> allocations = 0;
-
-}  // namespace
-
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZER_OWNS_MALLOC
-#endif
-#endif
-
-#if defined(SANITIZER_OWNS_MALLOC) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-
-extern "C" int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, size_t),
-                                                         void (*)(const volatile void*));
-extern "C" size_t __sanitizer_get_current_allocated_bytes();
-
-static std::size_t allocated_bytes() { return __sanitizer_get_current_allocated_bytes(); }
-
-static void start_counting() {
-  __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) { ++allocations; },
-                                            [](const volatile void*) {});
-}
-
-#else
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
-extern "C" {
-
-void* __libc_malloc(size_t bytes);
-void* __libc_calloc(size_t count, size_t bytes);
-void* __libc_realloc(void* memory, size_t bytes);
-void* __libc_memalign(size_t alignment, size_t bytes);
-
-static void* counted(void* memory) {
-  allocations.fetch_add(1, std::memory_order_relaxed);
-  return memory;
-}
-
-void* malloc(size_t bytes) noexcept { return counted(__libc_malloc(bytes)); }
-void* calloc(size_t count, size_t bytes) noexcept { return counted(__libc_calloc(count, bytes)); }
-void* realloc(void* memory, size_t bytes) noexcept {
-  return counted(__libc_realloc(memory, bytes));
-}
-void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  return counted(__libc_memalign(alignment, bytes));
-}
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
-
-static std::size_t allocated_bytes() {
-#if __GLIBC_PREREQ(2, 33)
-  const auto heap = mallinfo2();
-#else
-  const auto heap = mallinfo();
-#endif
-  return static_cast<std::size_t>(heap.uordblks) + static_cast<std::size_t>(heap.hblkhd);
-}
-
-static void start_counting() {}
-
-#endif
 
 namespace contract {
 namespace {
+
+using support::allocated_bytes;
+
+/// On all threads.
+constinit std::atomic<long> allocations = 0;
+
+void start_counting() {
+  support::watch_allocator([](support::AllocatorUse use) {
+    if (use == support::AllocatorUse::allocate) ++allocations;
+  });
+}
 
 /// A batch in which some rank stalls does allocate, for the watchdog's questions. So batches go on
 /// until several in a row have been clean on every rank, which a call that allocates never allows.

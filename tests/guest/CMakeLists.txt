@@ -1,4 +1,4 @@
-add_executable(uvcoll_guest guest.cpp actions.cpp places.cpp)
+add_executable(uvcoll_guest guest.cpp actions.cpp places.cpp ../support/allocator.cpp)
 target_include_directories(uvcoll_guest PRIVATE ..)
 target_link_libraries(uvcoll_guest PRIVATE uvcoll::uvcoll)
 target_compile_options(uvcoll_guest PRIVATE ${UVCOLL_WARNINGS} -Og -g1)

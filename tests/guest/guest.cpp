@@ -15,6 +15,7 @@
 #include <memory>
 #include <thread>
 
+#include "support/allocator.hpp"
 #include "support/exchange.hpp"
 #include "support/resources.hpp"
 
@@ -51,6 +52,12 @@ struct AtExit {
   std::function<void()> action;
 };
 
+Comm init_with(const std::string& progress) {
+  uvcoll::Options options = uvcoll::Options::from_env();
+  if (progress == "caller") options.progress = uvcoll::Progress::caller;
+  return uvcoll::init(options);
+}
+
 /// Rank 0 makes the first call, serves rank 1's messages, and makes a second.
 void be_peer(Comm comm, const std::string& action) {
   report("call", [&] { return comm.all_reduce(1, [](int a, int b) { return a + b; }).get(); });
@@ -76,9 +83,7 @@ void run_cell(const std::string& action, const std::string& place, const std::st
   Job local_job;
   Job& job = place.ends_with("_static") ? static_job : local_job;
   static AtExit old_static;
-  uvcoll::Options options = uvcoll::Options::from_env();
-  if (progress == "caller") options.progress = uvcoll::Progress::caller;
-  job.comm = uvcoll::init(options);
+  job.comm = init_with(progress);
   static AtExit new_static;
   job.ready = job.comm->all_reduce(1);
   job.ready.wait();
@@ -119,6 +124,37 @@ void sum_until_signalled() {
       }
     }
   });
+}
+
+/// The signal comes inside this thread's next use of the allocator. A real one might hold a lock
+/// then, so any further use counts as a hang.
+void signal_in_allocator() {
+  static const pthread_t thread = ::pthread_self();
+  (void)std::signal(SIGTERM, exit_cleanly);
+  support::watch_allocator([](support::AllocatorUse) {
+    static bool interrupted = false;
+    if (::pthread_self() != thread) return;
+    if (std::exchange(interrupted, true)) ::_exit(7);
+    (void)std::raise(SIGTERM);
+  });
+}
+
+/// Rank 1 has static groups and unfinished calls. Rank 0 reads its input, and so takes no payload.
+void exit_in_malloc(const std::string& whose, const std::string& progress) {
+  static Comm comm = init_with(progress);
+  static Comm part = comm.split(0, 0).get();
+  std::vector<int> values(100'000);
+  comm.all_reduce_into(values, values).get();
+  if (comm.rank() == 0 && comm.world() != 1) {
+    (void)std::cin.get();
+    report("after", [] { return part.recv_value<int>(1).get(); });
+    return;
+  }
+  const auto unmatched = part.recv<int>(0);
+  const auto unread = comm.broadcast_into(values, comm.rank());
+  signal_in_allocator();
+  // Each call that stays pending needs room, which is made under the job's lock.
+  while (true) whose == "library" ? void(comm.barrier()) : values.push_back(0);
 }
 
 void exit_after_last_call() {
@@ -296,6 +332,7 @@ void start_no_thread() {
 int main(int argc, char** argv) try {
   using namespace guest;
   const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.at(0) == "exit_in_malloc") return exit_in_malloc(words.at(1), words.at(2)), 0;
   if (words.size() == 3) return run_cell(words[0], words[1], words[2]), 0;
   if (words.at(0) == "sum_and_print") return sum_and_print();
   const std::map<std::string, void (*)()> scenarios{

@@ -8,6 +8,7 @@ import subprocess
 GUEST = os.environ["GUEST"]
 UVCOLL = os.environ["CLI_UNDER_TEST"]
 HANG = 100  # Seconds; only a guard.
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 # The signal handlers here are unsafe on purpose, and a sleep at each exit would add up to minutes.
 os.environ["TSAN_OPTIONS"] = (os.environ.get("TSAN_OPTIONS", "")

@@ -7,7 +7,7 @@ import os
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from job import GUEST, outcome, pair
+from job import GUEST, NO_LEAK_CHECK, outcome, pair
 
 THREADS = {"main", "worker"}
 CALLBACKS = {"continuation", "unattended_continuation", "task", "log_handler"}
@@ -18,8 +18,6 @@ PLACES = THREADS | CALLBACKS | UNDER_LOCK | {HANDLER} | STATICS
 
 # It crashes if a child's last thread is not its first, and it puts off signal handlers.
 THREAD_SANITIZER = os.environ["SANITIZE"] == "thread"
-# A child has lost the other threads, and so all that only they could reach.
-NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 INHERITED = "UsageError: this Comm or Future was inherited through fork.*"
 REENTERED = "UsageError: a reduction function or signal handler must not call uvcoll"
@@ -62,6 +60,8 @@ class Grid(unittest.TestCase):
 
 
 class Fork(Grid):
+    """A child has lost the other threads, so a leak check would report all that only they reach."""
+
     def check_child(self, action, child, **settings):
         def expect(place):
             peer, parent = undisturbed(place)

@@ -1,5 +1,6 @@
 """The program around the library: its signals, threads, children and standard streams."""
 
+import itertools
 import json
 import os
 import random
@@ -10,7 +11,7 @@ import time
 import unittest
 from pathlib import Path
 
-from job import GUEST, HANG, UVCOLL, outcome, pair
+from job import GUEST, HANG, NO_LEAK_CHECK, UVCOLL, outcome, pair
 
 
 class Host(unittest.TestCase):
@@ -20,7 +21,9 @@ class Host(unittest.TestCase):
     def test_exit_in_a_signal_handler_at_any_moment(self):
         pauses = random.Random(1)
         for transport in ["shm", "pipe", "tcp"] * 8:
-            with pair(GUEST, "sum_until_signalled", UVCOLL_TRANSPORT=transport) as ranks:
+            # The leak check would wait for an allocator that the signal has interrupted.
+            with pair(GUEST, "sum_until_signalled", UVCOLL_TRANSPORT=transport,
+                      **NO_LEAK_CHECK) as ranks:
                 for rank in ranks:
                     self.assertRegex(rank.stdout.readline(), "^pid")
                 time.sleep(pauses.uniform(0, 0.01))
@@ -28,6 +31,27 @@ class Host(unittest.TestCase):
                     rank.send_signal(signal.SIGTERM)
                 for said in map(outcome, ranks):
                     self.assertEqual(said["status"], "0", said)
+
+    def test_exit_in_a_signal_handler_leaves_the_allocator_alone(self):
+        for whose, progress, transport in itertools.product(
+                ("program", "library"), ("thread", "caller"), ("shm", "pipe", "tcp")):
+            with self.subTest(whose, progress=progress, transport=transport), pair(
+                    GUEST, "exit_in_malloc", whose, progress,
+                    UVCOLL_TRANSPORT=transport) as (peer, leaver):
+                self.assert_clean(outcome(leaver))
+                self.assertRegex(outcome(peer)["after"], "^PeerError 1: rank 1 left while")
+
+    def test_exit_in_a_signal_handler_still_writes_the_trace(self):
+        command = (GUEST, "exit_in_malloc", "program", "caller")  # No thread writes it meanwhile.
+        with tempfile.TemporaryDirectory() as directory:
+            alone, paired = Path(directory, "alone.json"), Path(directory, "paired.json")
+            subprocess.run(command, env={**os.environ, "UVCOLL_TRACE": str(alone)}, check=True,
+                           timeout=HANG)
+            with pair(*command, UVCOLL_TRACE=str(paired)) as (_, leaver):
+                self.assert_clean(outcome(leaver))
+            for trace in (alone, paired):
+                events = json.loads(trace.read_text())["traceEvents"]
+                self.assertIn("broadcast", [event.get("name") for event in events], trace.name)
 
     def test_exit_in_a_continuation_after_the_last_call(self):
         with pair(GUEST, "exit_after_last_call") as (peer, leaver):

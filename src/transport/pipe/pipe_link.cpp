@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <cerrno>
 #include <climits>
 #include <cstdint>
+#include <new>
 #include <uvcoll/detail/codec.hpp>
 #include <uvcoll/errors.hpp>
 
@@ -72,10 +74,13 @@ class PipeWriter final : public LinkWriter {
     if (!awaits_ack()) return;
     // In one read, which holds the pipe's lock throughout: the reader then gets a prefix of the
     // stream, never bytes from beyond a gap.
-    const int capacity = ::fcntl(read_end_->get(), F_GETPIPE_SZ);
-    std::vector<std::byte> discarded(static_cast<std::size_t>(std::max(capacity, 0)));
-    [[maybe_unused]] const auto taken =
-        ::read(read_end_->get(), discarded.data(), discarded.size());
+    const auto size =
+        static_cast<std::size_t>(std::max(::fcntl(read_end_->get(), F_GETPIPE_SZ), 1));
+    // Not from `malloc`, which an `exit` may have interrupted.
+    void* const room = ::mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED) throw std::bad_alloc();
+    [[maybe_unused]] const auto taken = ::read(read_end_->get(), room, size);
+    ::munmap(room, size);
     zero_copy_end_ = 0;
   }
 
