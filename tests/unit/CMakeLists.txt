@@ -11,6 +11,7 @@ uvcoll_add_tests(unit
   collectives/symbolic_run_test.cpp
   engine/waiting_messages_test.cpp
   engine/watchdog_test.cpp
+  transport/channel_test.cpp
   transport/host_memory_test.cpp
   transport/shm_ring_test.cpp
   transport/tls_test.cpp)

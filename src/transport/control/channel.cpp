@@ -112,7 +112,11 @@ void Channel::flush() {
 void Channel::end_with(std::uint8_t kind) const noexcept {
   if (!socket_) return;
   const FrameHeader header{0, 0, kind};
-  if (flushed()) {
+  // An `exit` may have interrupted `send`, but a socket with room takes so little whole or not at
+  // all.
+  const bool is_whole_or_unsent = (sent_ == 0 || sent_ == outgoing_.size()) && !socket_is_full_ &&
+                                  outgoing_.size() <= read_bytes;
+  if (flushed() || is_whole_or_unsent) {
     tls_ ? tls_->send(bytes_of(header))
          : ::send(socket_->get(), &header, sizeof(header), MSG_NOSIGNAL | MSG_DONTWAIT);
   }

@@ -33,8 +33,8 @@ class Channel {
   /// Sends what it can, and queues the rest. Frames to a peer that has gone are dropped.
   void send(std::uint8_t kind, Bytes payload, std::vector<SharedDescriptor> descriptors = {});
   void flush();
-  /// Sends a last, empty frame, unless an earlier one is unfinished. The other end then sees its
-  /// end.
+  /// Sends a last, empty frame, unless an earlier one may be half sent. The other end then sees
+  /// its end.
   void end_with(std::uint8_t kind) const noexcept;
 
   /// The next whole frame, if one has come. Throws on bytes that are no frame.
