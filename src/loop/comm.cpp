@@ -111,7 +111,7 @@ Comm::Comm(Comm&& other) noexcept = default;
 Comm& Comm::operator=(Comm&& other) noexcept = default;
 
 Comm::~Comm() {
-  if (handle_ && !handle_->runtime()->may_free()) detail::leak(std::move(handle_));
+  if (handle_ && handle_->runtime()->abandon_handle()) detail::leak(std::move(handle_));
 }
 
 detail::GroupHandle& Comm::handle() const {

@@ -110,10 +110,10 @@ void ProgressDriver::leave_app_loop() {
   if (!app_loop_->engaged()) app_loop_.reset();
 }
 
-void ProgressDriver::strand_thread() {
-  if (!has_thread_ || thread_.is_this_thread()) return;
-  wake();
-  thread_.join(Clock::now() + 10ms);
+void ProgressDriver::end_sealed_thread(Deadline deadline) {
+  if (thread_.is_this_thread()) return;
+  if (has_thread_) wake();
+  thread_.join(deadline);
 }
 
 void ProgressDriver::shut_down(Lock& lock, Deadline deadline) {
@@ -178,6 +178,7 @@ void ProgressDriver::reassess_overlap() {
 
 void ProgressDriver::run_thread() try {
   set_signal_mask_of_children(starters_mask_);
+  never_yield_to_exit();
   Lock lock = state_.executor.lock();
   std::optional<ContinuationScope> runs_no_continuation;
   if (thread_only_closes_) runs_no_continuation.emplace(this_thread_id());

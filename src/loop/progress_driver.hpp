@@ -47,8 +47,8 @@ class ProgressDriver {
   void dismiss_thread();
   /// The same, and the loop never runs again. Nothing is closed.
   void halt();
-  /// With the lock sealed: gives the thread a moment to run into that, and stay there.
-  void strand_thread();
+  /// With the lock sealed: waits for the thread to run into that, and end.
+  void end_sealed_thread(Deadline deadline);
 
   /// Whether everything is closed. It needs no lock.
   [[nodiscard]] bool stopped() const noexcept { return stopped_; }

@@ -26,16 +26,15 @@ class Runtime final : public Executor, public RunningJob {
 
   Runtime(RankSetup setup, const Options& options, const DiagnosticSettings& diagnostics);
 
-  /// False once it is sealed, and during a signal handler's `exit`, which may have interrupted
-  /// `malloc`. The exit hook then leaves the job.
-  [[nodiscard]] bool may_free() const noexcept;
-
   // These take the lock themselves.
 
   /// The first handle, for the whole job, is counted from the start.
   void add_handle();
   /// Closes `group`, if there is one. The last handle waits for every close, if it may.
   void remove_handle(std::shared_ptr<Group>& group) noexcept;
+  /// Takes its place once the job is sealed, and in a signal handler's `exit`. True if it has, and
+  /// then the handle must not be destroyed.
+  bool abandon_handle() noexcept;
   void abort(std::string_view reason) noexcept;
   /// For `Comm::memory`. It works in a forked child too.
   std::pmr::memory_resource* heap();
@@ -90,6 +89,7 @@ class Runtime final : public Executor, public RunningJob {
   void linger(Lock& lock, Deadline deadline);
   bool stop(Lock& lock, Deadline deadline);
   void depart(bool success);
+  void depart_in_handler(bool success);
   void seal_for_exit(bool success) noexcept override;
 
   /// Made in advance, since `exit` may have interrupted `malloc`.

@@ -5,7 +5,15 @@
 
 namespace uvcoll::detail {
 
-bool Runtime::may_free() const noexcept { return !mutex.sealed() && !signal_handler_is_exiting(); }
+bool Runtime::abandon_handle() noexcept {
+  if (mutex.sealed()) return true;
+  if (!signal_handler_is_exiting()) return false;
+  // Not left to the exit hook: what holds this handle may go on to free buffers or join a waiter.
+  quietly([this](Lock&) {
+    if (--handles_ == 0) depart_in_handler(true);
+  });
+  return true;
+}
 
 bool Runtime::leave(Ending ending) noexcept try {
   if (mutex.held_here()) seal_for_exit(ending.success);
@@ -24,13 +32,10 @@ bool Runtime::leave(Ending ending) noexcept try {
     abandon_calls();
     driver.request_progress();
   } else if (state.world == 1) {  // Nobody waits for it, so statics may still use it.
-    if (state.trace) state.trace->flush();
+    if (state.trace) state.trace->flush_quietly();
     driver.dismiss_thread();
-  } else if (in_handler) {  // Giving up the calls would free memory, on top of a `malloc` perhaps.
-    if (state.trace) state.trace->flush();
-    seal_for_exit(ending.success);
   } else {
-    depart(ending.success);
+    in_handler ? depart_in_handler(ending.success) : depart(ending.success);
   }
   return false;
 } catch (const UsageError&) {  // It has just been sealed.
@@ -66,15 +71,21 @@ void Runtime::depart(bool success) {
   note_exit();
   abandon_calls();
   if (success) state.network.say_goodbye();
-  if (state.trace) state.trace->flush();
+  if (state.trace) state.trace->flush_quietly();
   driver.halt();
+}
+
+/// Giving up the calls would free memory, and the handler may have interrupted `malloc`.
+void Runtime::depart_in_handler(bool success) {
+  if (state.trace) state.trace->flush_quietly();
+  seal_for_exit(success);
 }
 
 void Runtime::seal_for_exit(bool success) noexcept {
   state.network.cancel_zero_copy();
   if (success) state.network.say_goodbye();
   Executor::seal_for_exit(success);
-  driver.strand_thread();
+  driver.end_sealed_thread(Clock::now() + time_to_stop);
 }
 
 }  // namespace uvcoll::detail

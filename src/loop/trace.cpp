@@ -159,13 +159,17 @@ void Trace::add(char phase, int thread, TraceTrack::Time time, std::string_view 
 }
 
 void Trace::flush() {
-  if (!events_.empty() && !ended_ && !file_.append(events_)) {
-    ended_ = true;
-    warn_(
-        "UVCOLL_TRACE: the trace ends here; the disk is full, the file cannot be locked, or "
-        "another job took it");
-  }
+  if (flush_quietly()) return;
+  warn_(
+      "UVCOLL_TRACE: the trace ends here; the disk is full, the file cannot be locked, or "
+      "another job took it");
+}
+
+bool Trace::flush_quietly() {
+  const bool fails = !events_.empty() && !ended_ && !file_.append(events_);
+  ended_ = ended_ || fails;
   events_.clear();
+  return !fails;
 }
 
 void Trace::close() {

@@ -22,6 +22,8 @@ class Trace {
   void end_message(const Request& request);
 
   void flush();
+  /// For `exit`, since a warning would allocate. False if the trace has just had to end.
+  bool flush_quietly();
   /// Flushes, and gives back the file. Later events are dropped.
   void close();
 

@@ -157,6 +157,21 @@ void exit_in_malloc(const std::string& whose, const std::string& progress) {
   while (true) whose == "library" ? void(comm.barrier()) : values.push_back(0);
 }
 
+/// One static holds a thread that waits, and the `Comm`, whose destructor must release that.
+void exit_in_handler_and_join_waiter() {
+  static struct {
+    std::jthread waiter;
+    Comm comm = uvcoll::init();
+  } app;
+  app.comm.barrier().get();
+  if (app.comm.rank() == 0) return void(std::cin.get());
+  app.waiter = std::jthread([never = app.comm.recv_value<int>(0)]() mutable {
+    report("waiter", [&] { return never.get(); });
+  });
+  (void)std::signal(SIGTERM, exit_cleanly);
+  (void)std::raise(SIGTERM);
+}
+
 void exit_after_last_call() {
   Comm comm = uvcoll::init();
   auto sum = comm.all_reduce(1);
@@ -337,6 +352,7 @@ int main(int argc, char** argv) try {
   if (words.at(0) == "sum_and_print") return sum_and_print();
   const std::map<std::string, void (*)()> scenarios{
       {"sum_until_signalled", sum_until_signalled},
+      {"exit_in_handler_and_join_waiter", exit_in_handler_and_join_waiter},
       {"exit_after_last_call", exit_after_last_call},
       {"exit_while_main_idles", [] { exit_on_worker(false); }},
       {"exit_while_main_waits", [] { exit_on_worker(true); }},

@@ -13,6 +13,9 @@ from pathlib import Path
 
 from job import GUEST, HANG, NO_LEAK_CHECK, UVCOLL, outcome, pair
 
+# glibc keeps 40 MiB of stacks, and frees memory if a thread that is joined leaves more.
+USUAL_STACK = "prlimit", "--stack=8388608:"
+
 
 class Host(unittest.TestCase):
     def assert_clean(self, said):
@@ -36,7 +39,7 @@ class Host(unittest.TestCase):
         for whose, progress, transport in itertools.product(
                 ("program", "library"), ("thread", "caller"), ("shm", "pipe", "tcp")):
             with self.subTest(whose, progress=progress, transport=transport), pair(
-                    GUEST, "exit_in_malloc", whose, progress,
+                    *USUAL_STACK, GUEST, "exit_in_malloc", whose, progress,
                     UVCOLL_TRANSPORT=transport) as (peer, leaver):
                 self.assert_clean(outcome(leaver))
                 self.assertRegex(outcome(peer)["after"], "^PeerError 1: rank 1 left while")
@@ -47,11 +50,26 @@ class Host(unittest.TestCase):
             alone, paired = Path(directory, "alone.json"), Path(directory, "paired.json")
             subprocess.run(command, env={**os.environ, "UVCOLL_TRACE": str(alone)}, check=True,
                            timeout=HANG)
-            with pair(*command, UVCOLL_TRACE=str(paired)) as (_, leaver):
+            with pair(*command, UVCOLL_TRACE=str(paired)) as (peer, leaver):
                 self.assert_clean(outcome(leaver))
+                self.assert_clean(outcome(peer))
             for trace in (alone, paired):
                 events = json.loads(trace.read_text())["traceEvents"]
                 self.assertIn("broadcast", [event.get("name") for event in events], trace.name)
+
+    def test_exit_in_a_signal_handler_with_no_room_for_the_trace(self):
+        with tempfile.TemporaryDirectory() as directory:
+            trace = Path(directory, "trace.json")
+            subprocess.run(["prlimit", "--fsize=500", GUEST, "exit_in_malloc", "program", "caller"],
+                           env={**os.environ, "UVCOLL_TRACE": str(trace)}, check=True, timeout=HANG)
+            events = json.loads(trace.read_text())["traceEvents"]
+        self.assertEqual({event["ph"] for event in events}, {"M"})
+
+    def test_a_static_may_join_a_waiting_thread_after_an_exit_in_a_signal_handler(self):
+        with pair(GUEST, "exit_in_handler_and_join_waiter") as (_, leaver):
+            said = outcome(leaver)
+        self.assert_clean(said)
+        self.assertRegex(said["waiter"], "^UsageError: exit was called in a signal handler")
 
     def test_exit_in_a_continuation_after_the_last_call(self):
         with pair(GUEST, "exit_after_last_call") as (peer, leaver):

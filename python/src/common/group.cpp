@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/call_stack.hpp"
 #include "common/interpreter.hpp"
 #include "common/per_process.hpp"
 #include "common/posted_call.hpp"
@@ -67,7 +68,9 @@ class OpenGroups {
 
  private:
   static void close_at_exit(int status, void* self) {
-    if (status == 0) static_cast<OpenGroups*>(self)->close();
+    // A signal handler may have interrupted `malloc`, so the rank then just leaves.
+    if (status == 0 && !detail::signal_handler_is_running())
+      static_cast<OpenGroups*>(self)->close();
   }
 
   const unsigned forks_ = detail::fork_count();
