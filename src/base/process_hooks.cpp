@@ -52,7 +52,7 @@ struct OwnedByProcess {
 
 constinit ProcessState process_state;
 thread_local constinit std::optional<sigset_t> mask_of_children;
-thread_local constinit bool yields_to_exit = true;
+thread_local bool (*yields_to_exit)() = nullptr;
 
 /// Needs the lock. Never destroyed, since statics may use the library after our exit hook has run.
 OwnedByProcess& owned() {
@@ -266,11 +266,14 @@ void note_exit() noexcept {
 
 void yield_to_exit() noexcept {
   const std::uintptr_t exiting = process_state.exiting_thread;
-  if (exiting == 0 || !yields_to_exit || exiting == this_thread_id()) return;
+  if (exiting == 0 || exiting == this_thread_id()) return;
+  if (yields_to_exit != nullptr && !yields_to_exit()) return;
   std::this_thread::sleep_until(process_state.exit_began.load() + std::chrono::seconds(1));
 }
 
-void never_yield_to_exit() noexcept { yields_to_exit = false; }
+void yield_to_exit_only_if(bool (*runs_applications_code)()) noexcept {
+  yields_to_exit = runs_applications_code;
+}
 
 std::shared_ptr<const LogHandler> log_handler() {
   const ForkLock lock;

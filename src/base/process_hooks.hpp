@@ -122,8 +122,8 @@ void note_exit() noexcept;
 /// On any other thread, gives that exit a second to finish, which an uncaught error would turn into
 /// a crash. A process that lasts longer is probably waiting for this thread.
 void yield_to_exit() noexcept;
-/// For a thread that catches those errors, and that the exit waits for.
-void never_yield_to_exit() noexcept;
+/// For the library's thread, which the exit waits for, and whose own code catches those errors.
+void yield_to_exit_only_if(bool (*runs_applications_code)()) noexcept;
 
 // Logging.
 

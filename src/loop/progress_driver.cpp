@@ -113,7 +113,8 @@ void ProgressDriver::leave_app_loop() {
 void ProgressDriver::end_sealed_thread(Deadline deadline) {
   if (thread_.is_this_thread()) return;
   if (has_thread_) wake();
-  thread_.join(deadline);
+  if (!thread_.join(deadline))
+    thread_ = {};  // Detached, since nobody will get the lock to join it.
 }
 
 void ProgressDriver::shut_down(Lock& lock, Deadline deadline) {
@@ -178,7 +179,7 @@ void ProgressDriver::reassess_overlap() {
 
 void ProgressDriver::run_thread() try {
   set_signal_mask_of_children(starters_mask_);
-  never_yield_to_exit();
+  yield_to_exit_only_if(ContinuationScope::active);
   Lock lock = state_.executor.lock();
   std::optional<ContinuationScope> runs_no_continuation;
   if (thread_only_closes_) runs_no_continuation.emplace(this_thread_id());

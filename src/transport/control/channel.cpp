@@ -114,8 +114,8 @@ void Channel::end_with(std::uint8_t kind) const noexcept {
   const FrameHeader header{0, 0, kind};
   // An `exit` may have interrupted `send`, but a socket with room takes so little whole or not at
   // all.
-  const bool is_whole_or_unsent = (sent_ == 0 || sent_ == outgoing_.size()) && !socket_is_full_ &&
-                                  outgoing_.size() <= read_bytes;
+  const bool is_whole_or_unsent =
+      (sent_ == 0 || sent_ == outgoing_.size()) && !was_refused_ && outgoing_.size() <= read_bytes;
   if (flushed() || is_whole_or_unsent) {
     tls_ ? tls_->send(bytes_of(header))
          : ::send(socket_->get(), &header, sizeof(header), MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -131,7 +131,8 @@ bool Channel::send_some() {
   std::span<const SharedDescriptor> descriptors;
   if (attaches) descriptors = attachments_.front().descriptors;
   const ssize_t count = tls_ ? tls_->send(bytes) : SocketMessage(bytes).send(*socket_, descriptors);
-  socket_is_full_ = count < 0 && errno == EAGAIN;
+  was_refused_ = count < 0;
+  socket_is_full_ = was_refused_ && errno == EAGAIN;
   if (count >= 0) {
     sent_ += static_cast<std::size_t>(count);
     if (attaches) attachments_.pop_front();

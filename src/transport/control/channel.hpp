@@ -68,6 +68,7 @@ class Channel {
   std::vector<std::byte> outgoing_;
   std::size_t sent_ = 0;
   std::deque<Attachment> attachments_;
+  bool was_refused_ = false;  // The latest try to send, for any reason.
   bool socket_is_full_ = false;
 
   std::vector<std::byte> incoming_;
