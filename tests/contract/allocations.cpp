@@ -15,7 +15,7 @@ using support::allocated_bytes;
 constinit std::atomic<long> allocations = 0;
 
 void start_counting() {
-  support::watch_allocator([](support::AllocatorUse use) {
+  support::watch_allocator([](support::AllocatorUse use, void*) {
     if (use == support::AllocatorUse::allocate) ++allocations;
   });
 }

@@ -4,6 +4,7 @@
 
 #include "guest/guest.hpp"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -126,14 +127,22 @@ void sum_until_signalled() {
   });
 }
 
+/// glibc's `exit` itself frees each further list of 32 handlers, which a sanitizer soon needs.
+bool is_list_of_exit_handlers(void* memory) {
+  constexpr std::size_t bytes = (2 + (32 * 4)) * sizeof(void*);
+  const std::size_t usable = ::malloc_usable_size(memory);
+  return usable == bytes || usable == bytes + sizeof(void*);
+}
+
 /// The signal comes inside this thread's next use of the allocator. A real one might hold a lock
 /// then, so any further use counts as a hang.
 void signal_in_allocator() {
   static const pthread_t thread = ::pthread_self();
   (void)std::signal(SIGTERM, exit_cleanly);
-  support::watch_allocator([](support::AllocatorUse) {
+  support::watch_allocator([](support::AllocatorUse use, void* memory) {
     static bool interrupted = false;
     if (::pthread_self() != thread) return;
+    if (use == support::AllocatorUse::free && is_list_of_exit_handlers(memory)) return;
     if (std::exchange(interrupted, true)) ::_exit(7);
     (void)std::raise(SIGTERM);
   });

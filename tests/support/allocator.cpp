@@ -13,11 +13,11 @@
 
 namespace {
 
-constinit std::atomic<void (*)(support::AllocatorUse)> allocator_hook = nullptr;
+constinit std::atomic<support::AllocatorHook> allocator_hook = nullptr;
 
 void note_use(support::AllocatorUse use, const volatile void* memory) {
   const auto hook = allocator_hook.load();
-  if (hook != nullptr && memory != nullptr) hook(use);
+  if (hook != nullptr && memory != nullptr) hook(use, const_cast<void*>(memory));
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ extern "C" size_t __sanitizer_get_current_allocated_bytes();
 
 std::size_t support::allocated_bytes() { return __sanitizer_get_current_allocated_bytes(); }
 
-void support::watch_allocator(void (*hook)(AllocatorUse)) {
+void support::watch_allocator(AllocatorHook hook) {
   if (allocator_hook.exchange(hook) != nullptr) return;
   __sanitizer_install_malloc_and_free_hooks(
       [](const volatile void* memory, size_t) { note_use(AllocatorUse::allocate, memory); },
@@ -75,6 +75,6 @@ std::size_t support::allocated_bytes() {
   return static_cast<std::size_t>(heap.uordblks) + static_cast<std::size_t>(heap.hblkhd);
 }
 
-void support::watch_allocator(void (*hook)(AllocatorUse)) { allocator_hook = hook; }
+void support::watch_allocator(AllocatorHook hook) { allocator_hook = hook; }
 
 #endif

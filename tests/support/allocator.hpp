@@ -9,8 +9,10 @@ namespace support {
 
 enum class AllocatorUse : std::uint8_t { allocate, free };
 
-/// From now on `hook` runs inside each use, on the thread that makes it.
-void watch_allocator(void (*hook)(AllocatorUse));
+using AllocatorHook = void (*)(AllocatorUse use, void* memory);
+
+/// From now on `hook` runs inside each use, on the thread that makes it, while `memory` is valid.
+void watch_allocator(AllocatorHook hook);
 
 std::size_t allocated_bytes();
 
