@@ -113,8 +113,8 @@ void ProgressDriver::leave_app_loop() {
 void ProgressDriver::end_sealed_thread(Deadline deadline) {
   if (thread_.is_this_thread()) return;
   if (has_thread_) wake();
-  if (!thread_.join(deadline))
-    thread_ = {};  // Detached, since nobody will get the lock to join it.
+  // One that is late is detached, since nobody will get the lock to join it.
+  if (!thread_.join(deadline)) thread_ = {};
 }
 
 void ProgressDriver::shut_down(Lock& lock, Deadline deadline) {

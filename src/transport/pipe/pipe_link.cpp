@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <climits>
 #include <cstdint>
+#include <memory>
 #include <new>
 #include <uvcoll/detail/codec.hpp>
 #include <uvcoll/errors.hpp>
@@ -77,10 +78,11 @@ class PipeWriter final : public LinkWriter {
     const auto size =
         static_cast<std::size_t>(std::max(::fcntl(read_end_->get(), F_GETPIPE_SZ), 1));
     // Not from `malloc`, which an `exit` may have interrupted.
-    void* const room = ::mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED) throw std::bad_alloc();
-    [[maybe_unused]] const auto taken = ::read(read_end_->get(), room, size);
-    ::munmap(room, size);
+    void* const start = ::mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) throw std::bad_alloc();
+    const auto unmap = [size](void* mapped) { ::munmap(mapped, size); };
+    const std::unique_ptr<void, decltype(unmap)> discarded(start, unmap);
+    [[maybe_unused]] const auto taken = ::read(read_end_->get(), discarded.get(), size);
     zero_copy_end_ = 0;
   }
 
