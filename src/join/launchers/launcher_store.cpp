@@ -52,7 +52,10 @@ class StoreExchange {
   }
 
   void fence() {
-    if (store_.fence(in_time())) return;
+    if (!store_.fence(in_time())) throw_timeout();
+  }
+
+  [[noreturn]] void throw_timeout() const {
     const std::vector<int> missing = store_.absentees();
     throw TimeoutError(
         missing.empty()
@@ -65,6 +68,7 @@ class StoreExchange {
   std::string must_read(int rank, const std::string& key) {
     if (auto value = store_.read(rank, key)) return *value;
     if (auto value = store_.read_late(rank, key, in_time())) return *value;
+    if (!in_time()()) throw_timeout();
     throw Error(fmt::format("rank {} did not post {}; is it a uvcoll program?", rank, key));
   }
 

@@ -107,6 +107,7 @@ class Pmix final : public LauncherStore {
   }
 
   bool fence(const KeepsWaiting& keeps_waiting) override {
+    if (skips_fences()) return true;
     std::future<pmix_status_t>& done = session.unfinished_fence;
     while (true) {
       if (!done.valid()) done = start_fence();
@@ -138,8 +139,9 @@ class Pmix final : public LauncherStore {
   std::optional<std::string> read_late(int rank, const std::string& key,
                                        const KeepsWaiting& keeps_waiting) override {
     Stopwatch waited;
-    while (mpi_stage() == MpiStage::finalized && waited.read() < std::chrono::seconds(10) &&
-           keeps_waiting()) {
+    const bool has_had_no_fence = skips_fences();
+    while (mpi_stage() == MpiStage::finalized &&
+           (has_had_no_fence || waited.read() < std::chrono::seconds(10)) && keeps_waiting()) {
       const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_IMMEDIATE);
       if (value && value->type == PMIX_STRING) return value->data.string;
       wait_for({}, std::chrono::milliseconds(1));
@@ -161,6 +163,14 @@ class Pmix final : public LauncherStore {
 
   static constexpr const char* presence_key = "uvcoll-presence";
   static constexpr pmix_status_t partial_success = -52;  // It has a name only from PMIx 4 on.
+
+  /// Fences that end early get out of step, and some ranks then wait in one that the others never
+  /// enter. On one host none is needed, since the launcher has each value once it is posted.
+  [[nodiscard]] bool skips_fences() const {
+    if (mpi_stage() != MpiStage::finalized) return false;
+    const Value here = get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE);
+    return here && here->type == PMIX_UINT32 && std::cmp_equal(here->data.uint32, world_);
+  }
 
   static std::future<pmix_status_t> start_fence() {
     using Outcome = std::promise<pmix_status_t>;
