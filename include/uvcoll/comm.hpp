@@ -47,6 +47,10 @@ class UVCOLL_PUBLIC Comm {
 
   [[nodiscard]] int rank() const;
   [[nodiscard]] int world() const;
+  /// This process's rank when the job began, before any `regroup`.
+  [[nodiscard]] int origin() const;
+  /// Whether `uvcoll run --replace` has started this process in the place of a lost one.
+  [[nodiscard]] bool is_replacement() const;
   /// This rank's chunk of `n` elements, as `chunk_bounds` cuts them.
   [[nodiscard]] Bounds chunk(std::size_t n) const;
   /// The payload that this group's calls have sent from this rank, once per receiver.
@@ -333,6 +337,11 @@ class UVCOLL_PUBLIC Comm {
   /// so may a reduction function, where it takes effect when that returns; a signal handler may
   /// not.
   void abort(std::string_view reason) noexcept;
+
+  /// Under `Options::survive`, after the job has failed: a new job of the ranks that are left, in
+  /// their old order. Each calls it once, on any of its groups, and all that get a group get the
+  /// same members. With `Progress::caller` or `Options::loop`, the call itself waits for them.
+  Future<Comm> regroup();
 
   /// Advances calls and runs continuations without waiting, for `Progress::caller`.
   void poll();

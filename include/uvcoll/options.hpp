@@ -54,7 +54,8 @@ struct PortRange {
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Wait wait) noexcept;
 [[nodiscard]] UVCOLL_EXPORT std::string_view to_string(Order order) noexcept;
 
-/// Every rank of a job must use the same `mode`, `algorithm`, `transport`, `order` and `encrypt`.
+/// Every rank of a job must use the same `mode`, `algorithm`, `transport`, `order`, `encrypt` and
+/// `survive`.
 struct UVCOLL_PUBLIC Options {
   Mode mode = Mode::concurrent;
   Algorithm algorithm = Algorithm::automatic;
@@ -74,7 +75,8 @@ struct UVCOLL_PUBLIC Options {
   std::chrono::milliseconds stall_warning = std::chrono::minutes(1);
   /// The time within which a host that has vanished fails the job; zero for never.
   std::chrono::milliseconds host_timeout = std::chrono::seconds(30);
-  /// How long to wait for the other ranks, at a rendezvous or another launcher; zero for no limit.
+  /// How long to wait for the other ranks: at a rendezvous, under another launcher, or in
+  /// `regroup`. Zero for no limit.
   std::chrono::milliseconds join_timeout = std::chrono::minutes(5);
   Wait wait = Wait::adaptive;
   Order order = Order::ring;
@@ -84,6 +86,8 @@ struct UVCOLL_PUBLIC Options {
   bool encrypt = false;
   /// How long the ranks of a `spawn` may go on after a failure, before they are killed.
   std::chrono::milliseconds grace{250};
+  /// Whether the ranks that are left after a failure may go on, with `Comm::regroup`.
+  bool survive = false;
 
   /// The defaults, changed by `UVCOLL_MODE`, `UVCOLL_OP_TIMEOUT` and so on.
   [[nodiscard]] static Options from_env();

@@ -39,6 +39,9 @@ auto run_rank(F& fn, Comm& comm) {
 /// The first failure ends the other ranks and throws `RankError`. Outlasting `run_timeout` ends
 /// them and throws `TimeoutError`. Fork keeps only the calling thread, so start a program that
 /// already runs threads with `uvcoll run` instead.
+///
+/// Under `Options::survive` a failure ends nobody. The results are then those of the ranks that
+/// returned, in the order of their origins, and it throws only if none did.
 template <std::invocable<Comm&> F>
 auto spawn(int world, F&& fn, const Options& options = Options::from_env()) {
   using R = decltype(detail::run_rank(fn, std::declval<Comm&>()));

@@ -13,6 +13,7 @@
 #include <uvcoll/message.hpp>
 #include <uvcoll/options.hpp>
 #include <uvcoll/promise.hpp>
+#include <uvcoll/retry.hpp>
 #include <uvcoll/spawn.hpp>
 #include <uvcoll/strided.hpp>
 #include <uvcoll/task.hpp>

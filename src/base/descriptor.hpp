@@ -24,6 +24,10 @@ namespace uvcoll::detail {
 /// Growing a file past `ulimit -f` raises SIGXFSZ, even a file in memory.
 bool within_file_size_limit(std::size_t size);
 
+/// Raises `ulimit -n` to that many and some more, if it can. The limit is never put back, since by
+/// then the job or another thread may rely on it.
+void make_room_for_descriptors(std::size_t count);
+
 /// Held while descriptors are made. No fork can then copy one that it does not yet know to close,
 /// and none gets the number of a closed standard stream: the application's output would end up in
 /// it, and libuv aborts on those numbers.

@@ -194,6 +194,12 @@ pid_t fork_keeping(std::initializer_list<int> kept) {
 
 void set_signal_mask_of_children(const sigset_t& mask) noexcept { mask_of_children = mask; }
 
+sigset_t signal_mask_of_children() noexcept {
+  sigset_t own{};
+  ::pthread_sigmask(SIG_BLOCK, nullptr, &own);
+  return mask_of_children.value_or(own);
+}
+
 unsigned fork_count() noexcept { return process_state.forks.load(std::memory_order_relaxed); }
 
 void* room_for_leak(std::size_t bytes) {

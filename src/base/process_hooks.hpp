@@ -63,6 +63,8 @@ void set_close_on_fork(int fd, bool closes) noexcept;
 pid_t fork_keeping(std::initializer_list<int> kept);
 /// For the children that this thread forks, which should not inherit what it blocks.
 void set_signal_mask_of_children(const sigset_t& mask) noexcept;
+/// That, or else this thread's own.
+sigset_t signal_mask_of_children() noexcept;
 /// How many forks lie behind this process. What was made under a lower count is inherited.
 unsigned fork_count() noexcept;
 

@@ -10,6 +10,7 @@
 #include "base/environment.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "join/options.hpp"
 #include "launch/process.hpp"
 #include "launch/run.hpp"
 
@@ -52,8 +53,13 @@ Command run_command() {
        [job](auto flag, auto text) { job->timeout = detail::parse_duration(flag, text); }},
       integer_flag("--max-restarts", "Start the ranks again after a failure, this many times (0)",
                    job->max_restarts, 0),
-      integer_flag("--min-ranks", "Restart with one rank fewer each time, down to this many",
+      integer_flag("--min-ranks",
+                   "The fewest ranks to survive with (1), or to shrink to in restarts",
                    job->min_ranks, 1),
+      switch_flag("--survive", "Let the other ranks regroup and go on when one is lost",
+                  job->survive, true),
+      integer_flag("--replace", "With --survive, start up to this many lost ranks again (0)",
+                   job->replacements, 0),
       {"--grace", "TIME", "How long ranks may go on after a failure or a signal (2s)",
        [job](auto flag, auto text) { job->grace = detail::parse_duration(flag, text); }},
       {"--forward", "SIGNALS", "Pass these signals to the ranks, besides USR2 (USR1,XCPU)",
@@ -68,8 +74,13 @@ Command run_command() {
       throw UsageError(fmt::format("--min-ranks is {}, but must be 1 to the number of ranks, {}",
                                    *job->min_ranks, job->ranks));
     }
-    if (job->min_ranks && job->max_restarts == 0) {
-      print_error("warning: --min-ranks has no effect without --max-restarts of 1 or more");
+    if (const auto survive = detail::env_var("UVCOLL_SURVIVE"); survive && !job->survive) {
+      job->survive = detail::parse_switch("UVCOLL_SURVIVE", *survive);
+    }
+    if (job->replacements != 0 && !job->survive) throw UsageError("--replace needs --survive");
+    if (job->min_ranks && job->max_restarts == 0 && !job->survive) {
+      print_error(
+          "warning: --min-ranks has no effect without --max-restarts of 1 or more, or --survive");
     }
     if (const auto grace = detail::env_var("UVCOLL_GRACE"); grace && !job->grace) {
       job->grace = detail::parse_duration("UVCOLL_GRACE", *grace);

@@ -19,6 +19,7 @@ struct Failure {
   Type type = Type::peer;
   int rank = 0;  // For `peer`, the rank to blame; otherwise the rank that found out.
   std::string message;
+  bool host_is_silent = false;  // That of `rank`, which need not be waited for all over again.
 };
 
 using SharedFailure = std::shared_ptr<const Failure>;

@@ -12,8 +12,8 @@ constexpr std::size_t longest_notice_text = 64 * KiB;
 // Each notice's fields, in the order in which they travel.
 
 auto fields(Query& q) { return std::tie(q.round, q.group, q.sequence, q.purpose); }
-auto fields(Failure& f) { return std::tie(f.type, f.rank, f.message); }
-auto fields(Joined& j) { return std::tie(j.encrypts); }
+auto fields(Failure& f) { return std::tie(f.type, f.rank, f.message, f.host_is_silent); }
+auto fields(Joined& j) { return std::tie(j.encrypts, j.survives); }
 auto fields(Departed& d) { return std::tie(d.rank); }
 auto fields(Credit& c) { return std::tie(c.group, c.bytes); }
 auto fields(Status& s) {

@@ -57,6 +57,7 @@ struct Status {
 /// From a rank to its supervisor: it has called `init`.
 struct Joined {
   bool encrypts = false;
+  bool survives = false;
 };
 
 /// From the supervisor: this rank has gone without failing, which matters only if it is needed.

@@ -8,6 +8,7 @@
 
 #include "join/memory_handover.hpp"
 #include "join/probes.hpp"
+#include "join/regroup/by_vote.hpp"
 #include "join/texts.hpp"
 #include "transport/tcp/interfaces.hpp"
 #include "transport/tcp/tcp_socket.hpp"
@@ -63,7 +64,7 @@ class Join {
   Join(JoiningRank& self, const Exchange& exchange) : self_(self), exchange_(exchange) {}
 
   RankSetup run() {
-    const Introduction own{self_.rank,   self_.world, self_.options.encrypt,
+    const Introduction own{self_.rank,   self_.world, self_.options.encrypt, self_.options.survive,
                            self_.kernel, self_.host,  Secret::random().hex()};
     Descriptor marker = listen_as(marker_of(own), 0);
     const Texts introductions = exchange_(write_introduction(own));
@@ -76,6 +77,9 @@ class Join {
       setup_.host_memory = handover_->finish();
     }
     if (!setup_.network_listener) setup_.directory = {};
+    if (self_.options.survive) {
+      setup_.regroup = regroup_by_vote(self_, Voters::of_first_job(setup_, std::move(votes_)));
+    }
     return std::move(setup_);
   }
 
@@ -99,8 +103,10 @@ class Join {
     setup_ = new_setup(self_, ranks);
     const std::vector<int> here = ranks_on_host_of(own, ranks);
     PeerAddress address;
+    if (self_.options.survive) votes_.listen_on_host(setup_.secret, setup_.origin());
     if (here.size() != ranks.size()) {
       const auto place = static_cast<std::size_t>(std::ranges::find(here, own.rank) - here.begin());
+      if (self_.options.survive) votes_.listen_on_network(self_.options.port_range, here.size());
       setup_.network_listener =
           share(listen_for_ranks(ListenOn::network, self_.options.port_range, place, here.size()));
       const std::string& wanted = self_.interface.wanted;
@@ -109,6 +115,7 @@ class Join {
       address = {ranks[static_cast<std::size_t>(here.front())].host, self_.host_name,
                  own_port(*setup_.network_listener), choose_addresses(wanted, self_.proven)};
     }
+    address.vote_port = votes_.port();
     address.shares_memory = handover_.emplace(self_, setup_.job, here).has_memory();
     return write_address(self_.rank, setup_.job, address);
   }
@@ -140,6 +147,7 @@ class Join {
   const Exchange& exchange_;
   RankSetup setup_{.job = 0};
   std::optional<MemoryHandover> handover_;
+  VoteListeners votes_;
 };
 
 }  // namespace

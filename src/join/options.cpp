@@ -19,11 +19,6 @@ namespace detail {
 
 namespace {
 
-bool parse_switch(std::string_view setting, std::string_view text) {
-  static constexpr auto spellings = name_list("0", "1", "off", "on", "false", "true", "no", "yes");
-  return parse_choice(setting, text, spellings) % 2 == 1;
-}
-
 Progress parse_progress(std::string_view setting, std::string_view text) {
   static constexpr auto spellings = name_list("thread", "caller");
   return static_cast<Progress>(parse_choice(setting, text, spellings));
@@ -70,6 +65,7 @@ constexpr auto option_fields = std::to_array<OptionField>({
     {"port_range", "UVCOLL_PORT_RANGE", set_field<&Options::port_range, parse_port_range>},
     {"encrypt", "UVCOLL_ENCRYPT", set_field<&Options::encrypt, parse_switch>},
     {"grace", "UVCOLL_GRACE", set_field<&Options::grace, parse_duration>},
+    {"survive", "UVCOLL_SURVIVE", set_field<&Options::survive, parse_switch>},
 });
 
 template <class Enum>
@@ -85,6 +81,11 @@ void check_not_negative(std::string_view field, std::chrono::milliseconds time) 
 }
 
 }  // namespace
+
+bool parse_switch(std::string_view setting, std::string_view text) {
+  static constexpr auto spellings = name_list("0", "1", "off", "on", "false", "true", "no", "yes");
+  return parse_choice(setting, text, spellings) % 2 == 1;
+}
 
 DiagnosticSettings diagnostics_from_env() {
   const LogThreshold threshold = log_threshold_from_env();

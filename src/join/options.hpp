@@ -6,6 +6,8 @@
 
 namespace uvcoll::detail {
 
+bool parse_switch(std::string_view setting, std::string_view text);
+
 /// From `UVCOLL_LOG` and `UVCOLL_TRACE`. Throws a `UsageError` for a bad one.
 DiagnosticSettings diagnostics_from_env();
 

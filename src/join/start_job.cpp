@@ -5,10 +5,10 @@
 #include <uvcoll/errors.hpp>
 
 #include "join/options.hpp"
+#include "join/regroup/by_vote.hpp"
 #include "loop/group_handle.hpp"
 
 namespace uvcoll::detail {
-namespace {
 
 RankSetup join_as(std::string_view caller, const std::function<RankSetup()>& join) {
   const auto message_of = [caller](const Error& error) {
@@ -31,13 +31,15 @@ RankSetup join_as(std::string_view caller, const std::function<RankSetup()>& joi
   }
 }
 
-}  // namespace
-
 Comm start_job(std::string_view caller, const Options& options,
                const std::function<RankSetup()>& join) {
   check_options(options);
   const DiagnosticSettings diagnostics = diagnostics_from_env();
-  return GroupHandle::whole_job(Runtime::start(join_as(caller, join), options, diagnostics));
+  // Nobody joins the thread of a `regroup`, which has no time for the loader.
+  if (options.survive) stay_loaded();
+  RankSetup setup = join_as(caller, join);
+  if (options.survive && !setup.regroup) setup.regroup = regroup_alone(setup.origin());
+  return GroupHandle::whole_job(Runtime::start(std::move(setup), options, diagnostics));
 }
 
 }  // namespace uvcoll::detail

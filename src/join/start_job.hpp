@@ -9,8 +9,10 @@
 
 namespace uvcoll::detail {
 
-/// What `init` and `connect` share: checks the settings, calls `join`, and starts the rank.
-/// `caller` goes before the message of whatever `Error` comes of joining.
+/// Calls `join`, and puts `caller` before the message of whatever `Error` comes of it.
+RankSetup join_as(std::string_view caller, const std::function<RankSetup()>& join);
+
+/// What `init` and `connect` share: checks the settings, joins, and starts the rank.
 Comm start_job(std::string_view caller, const Options& options,
                const std::function<RankSetup()>& join);
 

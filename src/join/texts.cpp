@@ -71,6 +71,8 @@ class ReturnedText {
     return required(number_in<T>(take()));
   }
 
+  bool take_switch() { return take_number<int>() != 0; }
+
   std::uint64_t take_id() {
     const std::string_view digits = take();
     require(digits.size() == id_digits);
@@ -120,8 +122,9 @@ void check_count(const Texts& texts, int world) {
 
 Introduction read_introduction(ReturnedText text) {
   if (text.kind != "is") throw_stale(text.rank);
-  Introduction other{text.rank,      text.take_number<int>(), text.take_number<int>() != 0,
-                     text.take_id(), text.take_id(),          std::string(text.take())};
+  Introduction other{
+      text.rank,      text.take_number<int>(), text.take_switch(),      text.take_switch(),
+      text.take_id(), text.take_id(),          std::string(text.take())};
   text.require(text.fields_left() == 0 && other.nonce.size() == 2 * sizeof(Secret) &&
                other.nonce.find_first_not_of("0123456789abcdef") == std::string::npos);
   return other;
@@ -161,8 +164,8 @@ void check_worlds(const Texts& texts, const Introduction& own) {
 }  // namespace
 
 std::string write_introduction(const Introduction& own) {
-  return fmt::format("{},{},{:d},{:016x},{:016x},{}", head_of(own.rank, "is"), own.world,
-                     own.encrypts, own.kernel, own.host, own.nonce);
+  return fmt::format("{},{},{:d},{:d},{:016x},{:016x},{}", head_of(own.rank, "is"), own.world,
+                     own.encrypts, own.survives, own.kernel, own.host, own.nonce);
 }
 
 std::vector<Introduction> read_introductions(const Texts& texts, const Introduction& own) {
@@ -183,18 +186,19 @@ std::vector<Introduction> read_introductions(const Texts& texts, const Introduct
                     "stale, from an earlier call, or there is a duplicate rank {0}",
                     own.rank));
   }
-  const auto with = std::ranges::find(ranks, true, &Introduction::encrypts);
-  const auto without = std::ranges::find(ranks, false, &Introduction::encrypts);
-  if (with != ranks.end() && without != ranks.end()) {
-    throw MismatchError(encryption_differs(with->rank, without->rank));
+  SharedSwitches switches;
+  for (const Introduction& rank : ranks) {
+    if (const auto complaint = switches.add(rank.rank, rank.encrypts, rank.survives)) {
+      throw MismatchError(*complaint);
+    }
   }
   return ranks;
 }
 
 std::string write_address(int rank, JobId job, const PeerAddress& address) {
-  std::string text = fmt::format("{},{:016x},{},{},{:d}", head_of(rank, "at"), address.host,
+  std::string text = fmt::format("{},{:016x},{},{},{:d},{}", head_of(rank, "at"), address.host,
                                  to_field(address.host_name.substr(0, longest_host_name)),
-                                 address.port, address.shares_memory);
+                                 address.port, address.shares_memory, address.vote_port);
   const std::size_t count = std::min(address.addresses.size(), most_addresses);
   for (const IpAddress& ip : std::span(address.addresses).first(count)) text += ',' + ip.text();
   return fmt::format("{},{:016x}", text, job);
@@ -206,11 +210,9 @@ std::string write_failure(int rank, std::string_view reason) {
 
 std::vector<PeerAddress> read_addresses(const Texts& texts, JobId job, int world, int own_rank) {
   return read_each(texts, "at", job, world, own_rank, [](ReturnedText& text) {
-    PeerAddress address{text.take_id(),
-                        from_field(text.take()),
-                        text.take_number<std::uint16_t>(),
-                        {},
-                        text.take_number<int>() != 0};
+    PeerAddress address{
+        text.take_id(),     from_field(text.take()),          text.take_number<std::uint16_t>(), {},
+        text.take_switch(), text.take_number<std::uint16_t>()};
     while (text.fields_left() > 1) {
       address.addresses.push_back(text.required(IpAddress::parse(std::string(text.take()))));
     }
@@ -230,7 +232,7 @@ std::string write_findings(int rank, JobId job, const Findings& findings) {
 std::vector<Findings> read_findings(const Texts& texts, JobId job, int world, int own_rank) {
   return read_each(texts, "tried", job, world, own_rank, [world](ReturnedText& text) {
     Findings findings;
-    findings.inconclusive = text.take_number<int>() != 0;
+    findings.inconclusive = text.take_switch();
     findings.report = without_secrets(from_field(text.take()));
     while (text.fields_left() > 1) {
       const int other = findings.blocked.emplace_back(text.take_number<int>());
@@ -255,11 +257,21 @@ std::string duplicate_rank(int rank) {
   return fmt::format("duplicate rank: two processes are both rank {}", rank);
 }
 
-std::string encryption_differs(int rank_with, int rank_without) {
-  return fmt::format(
-      "rank {} encrypts its connections, but rank {} does not; give every rank the same "
-      "UVCOLL_ENCRYPT (Options::encrypt)",
-      rank_with, rank_without);
+std::optional<std::string> SharedSwitches::add(int rank, bool encrypts, bool survives) {
+  by_encrypt_[encrypts ? 1 : 0] = by_survive_[survives ? 1 : 0] = rank;
+  if (const auto [off, on] = by_encrypt_; off && on) {
+    return fmt::format(
+        "rank {} encrypts its connections, but rank {} does not; give every rank the same "
+        "UVCOLL_ENCRYPT (Options::encrypt)",
+        *on, *off);
+  }
+  if (const auto [off, on] = by_survive_; off && on) {
+    return fmt::format(
+        "rank {} is set to survive a loss, but rank {} is not; give every rank the same "
+        "UVCOLL_SURVIVE (Options::survive)",
+        *on, *off);
+  }
+  return std::nullopt;
 }
 
 }  // namespace uvcoll::detail

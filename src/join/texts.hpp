@@ -2,15 +2,17 @@
 
 // What ranks say through an exchange, and the checks on what comes back:
 //
-//   round 1:  uvcoll,VERSION,RANK,is,WORLD,ENCRYPT,KERNEL,HOST,NONCE
-//   round 2:  uvcoll,VERSION,RANK,at,HOST,HOST_NAME,PORT,MEMORY,ADDRESS...,JOB
+//   round 1:  uvcoll,VERSION,RANK,is,WORLD,ENCRYPT,SURVIVE,KERNEL,HOST,NONCE
+//   round 2:  uvcoll,VERSION,RANK,at,HOST,HOST_NAME,PORT,MEMORY,VOTE_PORT,ADDRESS...,JOB
 //   round 3:  uvcoll,VERSION,RANK,tried,AGAIN,REPORT,BLOCKED...,JOB
 //   2 and 3:  uvcoll,VERSION,RANK,failed,REASON
 //
 // The first three fields are the same in every version. All forms but the last end in a field of
 // fixed width, so that a text that was cut short is noticed.
 
+#include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <uvcoll/errors.hpp>
@@ -30,6 +32,7 @@ struct Introduction {
   int rank;
   int world;
   bool encrypts;
+  bool survives;
   HostId kernel;
   HostId host;
   std::string nonce;  // A `Secret`, in hexadecimal.
@@ -68,7 +71,17 @@ std::vector<Findings> read_findings(const Texts& texts, JobId job, int world, in
 std::string versions_differ(int rank, int version, int own_rank);
 std::string worlds_differ(int rank, int world, int own_rank, int own_world);
 std::string duplicate_rank(int rank);
-/// And a supervisor this.
-std::string encryption_differs(int rank_with, int rank_without);
+
+/// The switches in which a job's ranks must be alike. A supervisor checks them too.
+class SharedSwitches {
+ public:
+  /// Notes one rank's, and returns the complaint if they differ from an earlier rank's.
+  std::optional<std::string> add(int rank, bool encrypts, bool survives);
+
+ private:
+  // A rank with each, off and on, if there is one.
+  std::array<std::optional<int>, 2> by_encrypt_;
+  std::array<std::optional<int>, 2> by_survive_;
+};
 
 }  // namespace uvcoll::detail

@@ -23,6 +23,7 @@ std::vector<std::string> environment_for(const Ticket& ticket, const Attempt& at
       {"LOCAL_WORLD_SIZE", std::to_string(attempt.world)},
       {"UVCOLL_RESTART_COUNT", std::to_string(attempt.restart_count)},
       {handoff_variable, write_ticket(ticket)}};
+  if (attempt.survives) ours.emplace("UVCOLL_SURVIVE", "1");
   if (!env_var("MASTER_ADDR")) ours["MASTER_ADDR"] = "127.0.0.1";
   if (!env_var("MASTER_PORT") && attempt.master_port) {
     ours["MASTER_PORT"] = std::to_string(*attempt.master_port);

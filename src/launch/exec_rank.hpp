@@ -34,6 +34,7 @@ struct Attempt {
   int world;
   int restart_count;
   std::optional<std::uint16_t> master_port;  // A free one, for PyTorch's `env://`.
+  bool survives;
 };
 
 /// Starts `command` as a rank, with no shell, in a process group of its own.

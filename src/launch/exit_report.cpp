@@ -29,7 +29,7 @@ std::string cause_of(const JobOutcome& job) {
 std::string consequences_of(const JobOutcome& job) {
   std::map<std::string, std::vector<int>> ranks_by_fate;
   for (int rank = 0; const RankOutcome& outcome : job.ranks) {
-    if (outcome.fault && &outcome != culprits_own_fault(job)) {
+    if (outcome.fault && !outcome.was_lost && &outcome != culprits_own_fault(job)) {
       ranks_by_fate[outcome.stopped_by_us ? "was stopped by uvcoll run" : *outcome.fault].push_back(
           rank);
     }
@@ -53,12 +53,16 @@ int status_of(const JobOutcome& job) {
 }
 
 std::string summary_of(const JobOutcome& job) {
+  std::string text;
+  for (const LostRank& loss : job.losses) text += fmt::format("uvcoll run: {}\n", loss.describe());
   if (job.interrupt) {
-    return fmt::format("uvcoll run: ended the job on {}\n", describe_signal(*job.interrupt));
+    text += fmt::format("uvcoll run: ended the job on {}\n", describe_signal(*job.interrupt));
+  } else if (job.timeout) {
+    text += fmt::format("uvcoll run: timed out: {}\n", *job.timeout);
+  } else if (job.cause) {
+    text += fmt::format("uvcoll run: first cause: {}\n{}", cause_of(job), consequences_of(job));
   }
-  if (job.timeout) return fmt::format("uvcoll run: timed out: {}\n", *job.timeout);
-  if (!job.cause) return {};
-  return fmt::format("uvcoll run: first cause: {}\n{}", cause_of(job), consequences_of(job));
+  return text;
 }
 
 }  // namespace uvcoll::detail

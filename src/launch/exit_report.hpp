@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "launch/supervisor.hpp"
+#include "launch/outcome.hpp"
 
 namespace uvcoll::detail {
 
@@ -11,7 +11,7 @@ inline constexpr int timed_out_status = 124;
 /// The first cause's status, as a shell would give it; 0 if the job succeeded.
 int status_of(const JobOutcome& job);
 
-/// Lines that tell the cause from its consequences; none if the job succeeded.
+/// Lines that list the losses, and tell the cause of a failure from its consequences.
 std::string summary_of(const JobOutcome& job);
 
 }  // namespace uvcoll::detail

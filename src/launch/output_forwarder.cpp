@@ -6,6 +6,8 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <list>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -35,24 +37,26 @@ void say_within(std::string text, std::chrono::milliseconds limit) {
 
 class OutputForwarder::Worker {
  public:
-  explicit Worker(std::vector<Source> sources) {
+  void add(std::vector<Source> sources) {
+    const std::lock_guard lock(mutex_);
     for (Source& source : sources) {
       ::fcntl(source.pipe->get(), F_SETFL, O_NONBLOCK);
-      streams_.push_back({std::move(source)});
+      added_.push_back({std::move(source)});
     }
+    loop_.wake();
   }
 
   void run() {
     while (!stopping_) {
+      update_streams();
       Interests interests;
-      for (const Stream& stream : streams_) {
-        if (stream.pipe) interests.push_back({stream.pipe});
-      }
+      for (const Stream& stream : streams_) interests.push_back({stream.pipe});
       const auto ready = loop_.sleep(interests, std::nullopt);
       for (Stream& stream : streams_) {
         if (is_among(ready, stream.pipe.get())) read_once(stream);
       }
     }
+    update_streams();
     for (Stream& stream : streams_) {
       while (stream.pipe && read_once(stream)) {
       }
@@ -71,6 +75,12 @@ class OutputForwarder::Worker {
   struct Stream : Source {
     std::string held{};  // The start of a line.
   };
+
+  void update_streams() {
+    streams_.remove_if([](const Stream& stream) { return !stream.pipe; });
+    const std::lock_guard lock(mutex_);
+    streams_.splice(streams_.end(), added_);
+  }
 
   bool read_once(Stream& stream) {
     const ssize_t count = ::read(stream.pipe->get(), buffer_.data(), buffer_.size());
@@ -117,7 +127,9 @@ class OutputForwarder::Worker {
     return mid_line_[stream.destination == STDOUT_FILENO ? 0 : 1];
   }
 
-  std::vector<Stream> streams_;
+  std::list<Stream> streams_;
+  std::mutex mutex_;
+  std::list<Stream> added_;  // Guarded by the mutex.
   EventLoop loop_;
   std::atomic<bool> stopping_ = false;
   std::array<const Stream*, 2> mid_line_{};
@@ -126,8 +138,12 @@ class OutputForwarder::Worker {
 };
 
 OutputForwarder::OutputForwarder(std::vector<Source> sources)
-    : worker_(std::make_shared<Worker>(std::move(sources))),
-      done_(run_detached([worker = worker_] { worker->run(); })) {}
+    : worker_(std::make_shared<Worker>()),
+      done_(run_detached([worker = worker_] { worker->run(); })) {
+  add(std::move(sources));
+}
+
+void OutputForwarder::add(std::vector<Source> sources) { worker_->add(std::move(sources)); }
 
 OutputForwarder::~OutputForwarder() { worker_->stop(); }
 

@@ -34,6 +34,7 @@ class OutputForwarder {
   OutputForwarder& operator=(const OutputForwarder&) = delete;
   ~OutputForwarder();
 
+  void add(std::vector<Source> sources);
   /// Forwards what the pipes still hold, and stops. False if that is not over within `limit`.
   bool finish(std::chrono::milliseconds limit);
   /// Whether a write has failed. The job goes on, after a warning.

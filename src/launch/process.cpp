@@ -79,6 +79,13 @@ Process::Process(Process&& other) noexcept
       leads_group_(other.leads_group_),
       pidfd_(std::move(other.pidfd_)) {}
 
+Process& Process::operator=(Process&& other) noexcept {
+  std::swap(pid_, other.pid_);
+  std::swap(leads_group_, other.leads_group_);
+  std::swap(pidfd_, other.pidfd_);
+  return *this;
+}
+
 Process::~Process() {
   if (!running()) return;
   signal(SIGKILL);

@@ -38,7 +38,7 @@ class Process {
   /// `leads_group` makes signals go to its whole process group.
   Process(pid_t pid, bool leads_group);
   Process(Process&& other) noexcept;
-  Process& operator=(Process&&) = delete;
+  Process& operator=(Process&& other) noexcept;
   ~Process();
 
   /// Readable once the process has ended, so no SIGCHLD handler is needed. Null on systems that

@@ -11,9 +11,10 @@
 namespace uvcoll::detail {
 namespace {
 
-void check_descriptor_limit(int world) {
-  // For each rank a socket, a pidfd and up to two pipes; and some for the loop.
-  constexpr rlim_t per_rank = 4;
+void check_descriptor_limit(int world, bool survives) {
+  // For each rank a socket, a pidfd and up to two pipes; and some for the loop. One that
+  // regroups has two more sockets for a while.
+  const rlim_t per_rank = survives ? 6 : 4;
   constexpr rlim_t besides = 32;
   std::error_code no_proc;
   const auto open_now =
@@ -29,11 +30,11 @@ void check_descriptor_limit(int world) {
 
 }  // namespace
 
-int checked_world(int world) {
+int checked_world(int world, bool survives) {
   if (world < 1 || world > max_ranks) {
     throw UsageError(fmt::format("the world is {}, but must be 1 to {} ranks", world, max_ranks));
   }
-  check_descriptor_limit(world);
+  check_descriptor_limit(world, survives);
   return world;
 }
 

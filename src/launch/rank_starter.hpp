@@ -15,12 +15,12 @@ struct RankProcess {
 };
 
 /// `world`, unless that is out of range or too large for `ulimit -n`, which is a `UsageError`.
-int checked_world(int world);
+int checked_world(int world, bool survives);
 
 /// Starts the ranks of a job one by one, each with its setup.
 class RankStarter {
  public:
-  explicit RankStarter(int world) : world_(checked_world(world)), sockets_(world) {}
+  RankStarter(int world, bool survives) : world_(checked_world(world, survives)), sockets_(world) {}
 
   [[nodiscard]] bool complete() const noexcept { return std::ssize(ranks_) == world_; }
 

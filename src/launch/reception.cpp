@@ -1,7 +1,7 @@
 #include "launch/reception.hpp"
 
 #include <algorithm>
-#include <uvcoll/detail/codec.hpp>
+#include <utility>
 
 namespace uvcoll::detail {
 namespace {
@@ -19,29 +19,53 @@ void Reception::watch(Interests& interests) const {
 bool Reception::backed_up() const { return std::ranges::any_of(callers_, &Caller::answered); }
 
 void Reception::serve(const Admit& admit) {
+  // To the end of the queue, since what a rank has said there must be known before its exit is.
+  while (true) {
+    accept_callers();
+    const bool may_have_more = callers_.size() >= most_callers;
+    answer_callers(admit);
+    if (!may_have_more || callers_.size() >= most_callers) return;
+  }
+}
+
+void Reception::accept_callers() {
   while (callers_.size() < most_callers) {
     Descriptor socket = accept_connection(*listener_);
     if (!socket) break;
-    callers_.push_back({Channel(share(std::move(socket)))});
+    const pid_t process = process_behind(socket);
+    callers_.push_back({Channel(share(std::move(socket))), process});
   }
-  for (Caller& caller : callers_) {
-    if (!caller.answered) answer(caller, admit);
-    caller.channel.flush();
+}
+
+void Reception::answer_callers(const Admit& admit) {
+  callers_.splice(callers_.end(), waiting_);
+  for (auto next = callers_.begin(); next != callers_.end();) {
+    const auto caller = next++;
+    if (!caller->answered) answer(*caller, admit);
+    caller->channel.flush();
+    if (caller->channel.ended() || (caller->answered && caller->channel.flushed())) {
+      callers_.erase(caller);
+    } else if (caller->request && !caller->answered) {
+      waiting_.splice(waiting_.end(), callers_, caller);
+    }
   }
-  callers_.remove_if([](const Caller& caller) {
-    return caller.channel.ended() || (caller.answered && caller.channel.flushed());
-  });
 }
 
 void Reception::answer(Caller& caller, const Admit& admit) const try {
-  const std::optional<Channel::Frame> request = caller.channel.receive();
-  if (!request) return;
-  caller.answered = true;
-  Reader in(request->payload);
-  const int rank = decode<int>(in);
-  Reader::require(request->kind == static_cast<std::uint8_t>(HandoffKind::request) && rank >= 0 &&
-                  rank < world_);
-  send_grant(caller.channel, admit(rank, process_behind(*caller.channel.socket())));
+  if (!caller.request) {
+    const std::optional<Channel::Frame> frame = caller.channel.receive();
+    if (!frame) return;
+    caller.request = read_request(*frame, world_);
+  }
+  const JoinRequest::Purpose purpose = caller.request->purpose;
+  // A replacement that has died while it waited must not take the place of the next one.
+  if (purpose == JoinRequest::Purpose::init && !caller.channel.receive() &&
+      caller.channel.ended()) {
+    return;
+  }
+  std::optional<RankSetup> setup = admit(*caller.request, caller.process);
+  caller.answered = setup || purpose > JoinRequest::Purpose::regroup;
+  if (setup) send_grant(caller.channel, std::move(*setup));
 } catch (const Error& error) {
   caller.answered = true;
   caller.channel.send(static_cast<std::uint8_t>(HandoffKind::refusal), text_bytes(error.what()));

@@ -51,17 +51,35 @@ class Run {
   }
 
  private:
+  using Tell = std::function<void(const std::string&)>;
+
   JobOutcome attempt(int restarts) {
     // The supervisor's own words go through the forwarder too, so that they never block it.
     Pipe own_words = Pipe::open(O_NONBLOCK);
     std::vector<OutputForwarder::Source> sources;
     sources.push_back({share(std::move(own_words.read_end)), STDERR_FILENO, ""});
-    Reception reception(checked_world(ranks_));
+    Reception reception(checked_world(ranks_, settings_.survive));
     const Descriptor master_port = reserve_port();
     const Attempt shared{ranks_, restarts,
-                         master_port ? std::optional(own_port(master_port)) : std::nullopt};
-    std::vector<RankProcess> ranks = start_ranks(reception, shared, sources);
+                         master_port ? std::optional(own_port(master_port)) : std::nullopt,
+                         settings_.survive};
+    std::vector<RankProcess> ranks;
+    ranks.reserve(static_cast<std::size_t>(ranks_));
+    for (int rank = 0; rank != ranks_; ++rank) {
+      ranks.push_back({start_rank(reception.ticket_for(rank), shared, sources)});
+    }
     OutputForwarder forwarder(std::move(sources));
+    const auto start_replacement = [&](int rank) {
+      std::vector<OutputForwarder::Source> streams;
+      Process process = start_rank(reception.ticket_for(rank), shared, streams);
+      forwarder.add(std::move(streams));
+      return process;
+    };
+    const Tell tell = [&own_words](const std::string& text) {
+      const std::string line = fmt::format("uvcoll run: {}\n", text);
+      [[maybe_unused]] const auto written =
+          ::write(own_words.write_end.get(), line.data(), line.size());
+    };
 
     Supervisor supervisor(
         loop_, std::move(ranks),
@@ -72,7 +90,9 @@ class Run {
          .find_fault = [](const RankOutcome& outcome) -> std::optional<std::string> {
            return outcome.exit.clean() ? std::nullopt : std::optional(outcome.exit.describe());
          },
-         .on_signal = [&](int signal) { on_signal(signal, supervisor, own_words.write_end); }},
+         .on_signal = [&](int signal) { on_signal(signal, supervisor, tell); },
+         .survival = {settings_.survive, settings_.min_ranks.value_or(1), settings_.replacements,
+                      start_replacement, tell}},
         &reception);
     JobOutcome outcome = supervisor.run();
     descendants_.kill_all();
@@ -81,42 +101,32 @@ class Run {
     return outcome;
   }
 
-  std::vector<RankProcess> start_ranks(const Reception& reception, const Attempt& shared,
-                                       std::vector<OutputForwarder::Source>& sources) {
-    const Descriptor nothing =
-        Descriptor::open(::open, "/dev/null", O_RDONLY | O_CLOEXEC).or_throw("open /dev/null");
-    std::vector<RankProcess> ranks;
-    for (int rank = 0; rank != ranks_; ++rank) {
-      Pipe output = Pipe::open(0);
-      Pipe error = Pipe::open(0);
-      // Ranks are not the terminal's foreground group, so reading it would stop them.
-      const bool reads_input = rank == 0 && ::isatty(STDIN_FILENO) == 0;
-      const StandardStreams streams{reads_input ? STDIN_FILENO : nothing.get(),
-                                    output.write_end.get(), error.write_end.get()};
-      ranks.push_back({exec_rank(settings_.command, reception.ticket_for(rank), shared, streams)});
-      const std::string tag = settings_.tag_output ? fmt::format("[{}] ", rank) : "";
-      sources.push_back({share(std::move(output.read_end)), STDOUT_FILENO, tag});
-      sources.push_back({share(std::move(error.read_end)), STDERR_FILENO, tag});
-      watch_.read();
-    }
-    return ranks;
+  Process start_rank(const Ticket& ticket, const Attempt& shared,
+                     std::vector<OutputForwarder::Source>& sources) {
+    Pipe output = Pipe::open(0);
+    Pipe error = Pipe::open(0);
+    // Ranks are not the terminal's foreground group, so reading it would stop them.
+    const bool reads_input = ticket.rank == 0 && ::isatty(STDIN_FILENO) == 0;
+    const StandardStreams streams{reads_input ? STDIN_FILENO : no_input_.get(),
+                                  output.write_end.get(), error.write_end.get()};
+    Process process = exec_rank(settings_.command, ticket, shared, streams);
+    const std::string tag = settings_.tag_output ? fmt::format("[{}] ", ticket.rank) : "";
+    sources.push_back({share(std::move(output.read_end)), STDOUT_FILENO, tag});
+    sources.push_back({share(std::move(error.read_end)), STDERR_FILENO, tag});
+    watch_.read();
+    return process;
   }
 
-  void on_signal(int signal, Supervisor& supervisor, const Descriptor& own_words) const {
-    const auto tell = [&own_words](const std::string& text) {
-      [[maybe_unused]] const auto written = ::write(own_words.get(), text.data(), text.size());
-    };
+  void on_signal(int signal, Supervisor& supervisor, const Tell& tell) const {
     if (ends_job(signal)) {
       if (supervisor.interrupt(signal) && settings_.grace > default_grace) {
-        tell(fmt::format("uvcoll run: the ranks have {} to end; a second signal kills them\n",
+        tell(fmt::format("the ranks have {} to end; a second signal kills them",
                          describe(*settings_.grace)));
       }
     } else if (settings_.forwarded.contains(signal)) {
       supervisor.forward(signal);
     } else if (signal == SIGUSR1) {
-      supervisor.query_all([tell](const std::string& table) {
-        tell(fmt::format("uvcoll run: the ranks now:{}\n", table));
-      });
+      supervisor.query_all([tell](const std::string& table) { tell("the ranks now:" + table); });
     } else if (signal == SIGTSTP) {
       supervisor.signal_all(SIGSTOP);
       (void)std::raise(SIGSTOP);
@@ -143,6 +153,8 @@ class Run {
   Stopwatch watch_;
   EventLoop loop_;
   Descendants descendants_;
+  Descriptor no_input_ =
+      Descriptor::open(::open, "/dev/null", O_RDONLY | O_CLOEXEC).or_throw("open /dev/null");
   bool output_is_stuck_ = false;
   bool lost_output_ = false;
 };

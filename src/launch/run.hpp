@@ -15,7 +15,10 @@ struct RunSettings {
   std::chrono::milliseconds timeout{};  // For the whole job, restarts included; zero for none.
   bool tag_output = false;
   int max_restarts = 0;
-  std::optional<int> min_ranks;  // If given, each restart has one rank fewer, down to this.
+  /// If given, each restart has one rank fewer, down to this. No job survives with fewer.
+  std::optional<int> min_ranks;
+  bool survive = false;
+  int replacements = 0;  // In each attempt.
   std::optional<std::chrono::milliseconds> grace;
   std::set<int> forwarded{SIGUSR2};
 };

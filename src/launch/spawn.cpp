@@ -4,11 +4,13 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
 #include <uvcoll/errors.hpp>
 
+#include "base/log.hpp"
 #include "join/options.hpp"
 #include "launch/rank_report.hpp"
 #include "launch/rank_starter.hpp"
@@ -33,6 +35,17 @@ void flush_output() {
   ::_exit(status);
 }
 
+/// Closes the latest generation of a job that survives. The supervisor knows of any failure.
+void finish_survivor(JobId first_job) {
+  for (const std::shared_ptr<RunningJob>& job : running_jobs()) {
+    auto& runtime = static_cast<Runtime&>(*job);
+    try {
+      if (runtime.state.origin.job == first_job) runtime.finish();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
+}
+
 [[noreturn]] void be_rank(RankSetup setup, const Descriptor& report, const Body& body,
                           const Options& options, const DiagnosticSettings& diagnostics) noexcept {
   // Handlers run last in, first out, so this one ends a rank that calls `exit` before the others.
@@ -46,8 +59,9 @@ void flush_output() {
     const Encoded result = call_traced(body, comm.emplace(GroupHandle::whole_job(runtime)), trace);
     if (!report) end_rank(0);  // This is a child that the rank has forked.
     returned = true;
-    runtime->finish();
+    if (!options.survive) runtime->finish();
     report_result(report, result);
+    if (options.survive) finish_survivor(runtime->state.origin.job);
     end_rank(0);
   } catch (...) {
     if (!report) end_rank(1);
@@ -60,10 +74,10 @@ void flush_output() {
 }
 
 std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& options,
-                                    Stopwatch& watch) {
+                                    const std::optional<Reception>& reception, Stopwatch& watch) {
   const DiagnosticSettings diagnostics = diagnostics_from_env();
   const pid_t parent = ::getpid();
-  RankStarter starter(world);
+  RankStarter starter(world, options.survive);
   flush_output();  // Or each rank would write it again.
   while (!starter.complete()) {
     RankSetup setup = starter.next_setup();
@@ -80,6 +94,7 @@ std::vector<RankProcess> fork_ranks(int world, const Body& body, const Options& 
       setup.listener = Descriptor(listener);
       setup.supervisor = Descriptor(supervisor);
       if (memory >= 0) setup.host_memory = share(Descriptor(memory));
+      if (reception) survive_by_ticket(setup, reception->ticket_for(setup.rank), options);
       be_rank(std::move(setup), Descriptor(report_pipe), body, options, diagnostics);
     }
     starter.add(Process(child, false), std::move(report.read_end));
@@ -112,6 +127,14 @@ std::optional<std::string> find_fault(const RankOutcome& outcome) {
   }
 }
 
+/// What went wrong in a job that has results all the same.
+void log_troubles(const JobOutcome& job) {
+  const auto warn = [](const std::string& text) { Log{}.write(LogLevel::warn, "spawn: " + text); };
+  for (const LostRank& loss : job.losses) warn(loss.describe());
+  if (job.cause) warn("the last group failed: " + job.cause->message);
+  if (job.timeout) warn(*job.timeout);
+}
+
 }  // namespace
 
 std::vector<Encoded> spawn_ranks(int world, const Body& body, const Options& options) {
@@ -126,19 +149,30 @@ std::vector<Encoded> fork_and_supervise(int world, const Body& body, const Optio
         "spawn: Options::loop is for init and connect, since a libuv loop does not survive fork");
   }
   Stopwatch watch;
-  const Supervisor::Policy policy{options.run_timeout, watch, false, options.grace, find_fault};
-  std::vector<RankProcess> ranks = fork_ranks(world, body, options, watch);
+  Supervisor::Policy policy{options.run_timeout, watch, false, options.grace, find_fault};
+  policy.survival.is_on = options.survive;
+  std::optional<Reception> reception;
+  if (options.survive) reception.emplace(world);
+  std::vector<RankProcess> ranks = fork_ranks(world, body, options, reception, watch);
   after_forks();
   EventLoop loop;
-  JobOutcome job = Supervisor(loop, std::move(ranks), policy).run();
+  JobOutcome job =
+      Supervisor(loop, std::move(ranks), std::move(policy), reception ? &*reception : nullptr)
+          .run();
 
-  if (job.timeout) throw TimeoutError(*job.timeout);
-  if (job.cause) {
+  const auto has_returned = [](const RankOutcome& rank) { return holds_result(rank.report); };
+  if (options.survive && std::ranges::any_of(job.ranks, has_returned)) {
+    log_troubles(job);
+  } else if (job.timeout) {
+    throw TimeoutError(*job.timeout);
+  } else if (job.cause) {
     throw_rank_error(*job.cause, job.ranks[static_cast<std::size_t>(job.cause->rank)]);
   }
   std::vector<Encoded> results;
   results.reserve(job.ranks.size());
-  for (RankOutcome& outcome : job.ranks) results.push_back(result_in(std::move(outcome.report)));
+  for (RankOutcome& rank : job.ranks) {
+    if (has_returned(rank)) results.push_back(result_in(std::move(rank.report)));
+  }
   return results;
 }
 

@@ -5,8 +5,6 @@
 #include <utility>
 #include <uvcoll/errors.hpp>
 
-#include "join/texts.hpp"
-
 namespace uvcoll::detail {
 namespace {
 
@@ -21,6 +19,12 @@ static_assert(
 
 }  // namespace
 
+std::optional<int> SupervisedJob::rank_of(int origin) const {
+  const auto found = std::ranges::lower_bound(origins_, origin);
+  if (found == origins_.end() || *found != origin) return std::nullopt;
+  return static_cast<int>(found - origins_.begin());
+}
+
 void SupervisedJob::attach(int rank, Descriptor control) {
   at(rank).control.attach({share(std::move(control))});
 }
@@ -33,13 +37,15 @@ RankSetup SupervisedJob::admit(int rank) {
   return std::move(setup);
 }
 
+void SupervisedJob::give_up_on(int rank) { at(rank).has_ended = true; }
+
 bool SupervisedJob::any_has_joined() const {
   return std::ranges::any_of(members_, &Member::joined);
 }
 
 bool SupervisedJob::over() const {
   return std::ranges::all_of(members_, [](const Member& member) {
-    return member.joined && member.control.socket() == nullptr;
+    return (member.joined || member.has_ended) && member.control.socket() == nullptr;
   });
 }
 
@@ -62,6 +68,7 @@ std::optional<Notice> SupervisedJob::receive(int rank) {
   try {
     while (const auto frame = member.control.receive()) {
       if (frame->kind == static_cast<std::uint8_t>(FrameKind::goodbye)) {
+        member.said_goodbye = true;
         note_close(member);
         continue;
       }
@@ -70,14 +77,8 @@ std::optional<Notice> SupervisedJob::receive(int rank) {
         continue;
       }
       Notice notice = decode_notice(frame->payload, world());
-      const auto* joined = std::get_if<Joined>(&notice);
-      if (joined == nullptr) return notice;
-      member.joined = true;
-      (joined->encrypts ? encrypting_rank_ : plain_rank_) = rank;
-      if (encrypting_rank_ && plain_rank_) {
-        return Failure{Failure::Type::mismatch, rank,
-                       encryption_differs(*encrypting_rank_, *plain_rank_)};
-      }
+      member.joined = member.joined || std::holds_alternative<Joined>(notice);
+      return notice;
     }
   } catch (const Error&) {
     note_close(member);
@@ -112,8 +113,11 @@ void SupervisedJob::tell(int rank, const Notice& notice) {
   send(rank, FrameKind::notice, encode_notice(notice));
 }
 
-void SupervisedJob::tell_all(const Notice& notice) {
-  for (int rank = 0; rank != world(); ++rank) tell(rank, notice);
+void SupervisedJob::fail(Failure failure) {
+  if (failure_) return;
+  const Encoded notice = encode_notice(failure);
+  failure_ = std::move(failure);
+  for (int rank = 0; rank != world(); ++rank) send(rank, FrameKind::notice, notice);
 }
 
 void SupervisedJob::announce_departure(int rank) {

@@ -6,12 +6,13 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <numeric>
 #include <utility>
 #include <uvcoll/errors.hpp>
 
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
-#include "engine/diagnosis/pacing.hpp"
+#include "engine/timeouts.hpp"
 
 namespace uvcoll::detail {
 namespace {
@@ -34,16 +35,23 @@ bool read_some(const Descriptor& pipe, Encoded& into) {
   }
 }
 
+void tell_cause(SupervisedJob& job, Failure cause) {
+  cause.rank = job.rank_of(cause.rank).value_or(0);
+  job.fail(std::move(cause));
+}
+
 }  // namespace
 
 Supervisor::Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy,
                        Reception* reception)
     : loop_(loop), policy_(std::move(policy)), reception_(reception) {
-  SupervisedJob& job = jobs_.emplace(0, static_cast<int>(ranks.size())).first->second;
+  std::vector<int> origins(ranks.size());
+  std::iota(origins.begin(), origins.end(), 0);
+  const SharedJob& job = add_job(std::move(origins));
   ranks_.reserve(ranks.size());
   for (RankProcess& rank : ranks) {
-    if (rank.control) job.attach(world(), std::move(rank.control));
-    ranks_.push_back({std::move(rank.process), std::move(rank.report)});
+    if (rank.control) job->attach(world(), std::move(rank.control));
+    ranks_.push_back({std::move(rank.process), std::move(rank.report), job});
   }
   if (policy_.timeout != 0ms && policy_.timeout < forever) {
     times_out_at_ = Clock::now() + (policy_.timeout - policy_.watch.read());
@@ -69,7 +77,13 @@ JobOutcome Supervisor::run() {
     }
     check_all_joined();
     meet_deadlines();
+    if (policy_.survival.is_on) notice_deaths_in_scripts();
+    if (is_regrouping_ && advance_regrouping()) serve_reception();
+    if (policy_.survival.is_on) end_those_left_out();
+    std::erase_if(jobs_,
+                  [this](auto& job) { return job.second != newest_job() && job.second->over(); });
   }
+  if (policy_.survival.is_on && !decided()) judge_last_job();
   for (SupervisedRank& rank : ranks_) outcome_.ranks.push_back(std::move(rank.outcome));
   return std::move(outcome_);
 }
@@ -84,9 +98,9 @@ std::span<const Descriptor* const> Supervisor::sleep() {
     reception_->watch(interests);
     if (reception_->backed_up()) consider(Clock::now() + check_every);
   }
-  for (const auto& [number, job] : jobs_) {
-    job.watch(interests);
-    consider(job.next_deadline());
+  for (const auto& [generation, job] : jobs_) {
+    job->watch(interests);
+    consider(job->next_deadline());
   }
   for (const SupervisedRank& rank : ranks_) {
     if (!rank.process.running()) continue;
@@ -96,7 +110,7 @@ std::span<const Descriptor* const> Supervisor::sleep() {
     } else {
       consider(Clock::now() + check_every);
     }
-    consider(earlier(rank.terminate_at, rank.kill_at));
+    consider(earlier(rank.regroups_by, earlier(rank.terminate_at, rank.kill_at)));
   }
   if (!next) return loop_.sleep(interests, std::nullopt);
   consider(Clock::now() + Stopwatch::period);
@@ -104,10 +118,10 @@ std::span<const Descriptor* const> Supervisor::sleep() {
 }
 
 void Supervisor::hear_ranks() {
-  for (auto& [number, job] : jobs_) {
-    job.flush();
-    for (int rank = 0; rank != world(); ++rank) {
-      if (ready_.contains(job.socket_of(rank))) read_control(job, rank);
+  for (const auto& [generation, job] : jobs_) {
+    job->flush();
+    for (int rank = 0; rank != job->world(); ++rank) {
+      if (ready_.contains(job->socket_of(rank))) read_control(*job, rank);
     }
   }
   for (SupervisedRank& rank : ranks_) {
@@ -116,81 +130,119 @@ void Supervisor::hear_ranks() {
       rank.report.reset();
     }
   }
+  serve_reception();
+}
+
+void Supervisor::serve_reception() {
   if (reception_ != nullptr) reception_->serve(std::bind_front(&Supervisor::admit, this));
 }
 
-SupervisedJob& Supervisor::job_numbered(std::uint64_t number) {
-  const auto [entry, is_new] = jobs_.try_emplace(number, world());
-  if (is_new && outcome_.cause) entry->second.tell_all(*outcome_.cause);
-  return entry->second;
+const Supervisor::SharedJob& Supervisor::add_job(std::vector<int> origins) {
+  const int generation = jobs_.empty() ? 0 : newest_job()->generation() + 1;
+  const SharedJob& job = jobs_[generation] =
+      std::make_shared<SupervisedJob>(generation, std::move(origins));
+  if (outcome_.cause) tell_cause(*job, *outcome_.cause);
+  return job;
 }
 
-RankSetup Supervisor::admit(int rank, pid_t process) {
-  SupervisedRank& supervised = at(rank);
-  SupervisedJob& latest = job_of(rank);
-  const bool again = latest.has_joined(rank);
-  if (again) {
-    read_control(latest, rank);
-    // A process that asks again has closed its job, or its claim would have stopped it. But a child
-    // that took its parent's turn would meet the other ranks' next job by surprise.
-    if (process != supervised.member &&
-        (latest.is_open(rank) || ::kill(supervised.member, 0) == 0)) {
-      throw UsageError(fmt::format("process {} has already joined as rank {}; {}",
-                                   supervised.member, rank, advice_for_children));
-    }
-    if (!latest.is_open(rank)) latest.announce_departure(rank);
+std::optional<RankSetup> Supervisor::admit(const JoinRequest& request, pid_t process) {
+  const int origin = request.rank;
+  SupervisedRank& supervised = at(origin);
+  if (request.purpose != JoinRequest::Purpose::init || supervised.is_new) {
+    return admit_survivor(request, process);
   }
-  const std::uint64_t number = supervised.job + (again ? 1 : 0);
-  RankSetup setup = job_numbered(number).admit(rank);
-  supervised.job = number;
-  supervised.member = process;
+  SupervisedJob& latest = *supervised.job;
+  const int rank = rank_of(origin);
+  if (!latest.has_joined(rank)) return enter(origin, supervised.job, process);
 
-  const std::uint64_t oldest = std::ranges::min_element(ranks_, {}, &SupervisedRank::job)->job;
-  std::erase_if(jobs_, [&](const auto& job) { return job.first < oldest && job.second.over(); });
+  read_control(latest, rank);
+  // A process that asks again has closed its job, or its claim would have stopped it. But a child
+  // that took its parent's turn would meet the other ranks' next job by surprise.
+  if (process != supervised.member && (latest.is_open(rank) || ::kill(supervised.member, 0) == 0)) {
+    throw UsageError(fmt::format("process {} has already joined as rank {}; {}", supervised.member,
+                                 origin, advice_for_children));
+  }
+  if (policy_.survival.is_on) check_may_init_again(origin);
+  if (!latest.is_open(rank)) latest.announce_departure(rank);
+  if (supervised.job == newest_job()) {
+    SupervisedJob& next = *add_job(latest.origins());
+    for (int other = 0; other != next.world(); ++other) {
+      if (!at(next.origin_of(other)).process.running()) next.give_up_on(other);
+    }
+  }
+  // A new process would take this job for the first.
+  policy_.survival.replacements = replacements_made_;
+  return enter(origin, jobs_.at(latest.generation() + 1), process);
+}
+
+RankSetup Supervisor::enter(int origin, const SharedJob& job, pid_t process) {
+  SupervisedRank& supervised = at(origin);
+  RankSetup setup = job->admit(job->rank_of(origin).value_or(0));
+  setup.given_origin = {
+      setup.job, origin, world(), job->generation(), replacements_made_, supervised.is_replacement};
+  supervised.job = job;
+  supervised.member = process;
+  supervised.has_withdrawn = supervised.has_closed = false;
   return setup;
 }
 
 void Supervisor::read_control(SupervisedJob& job, int rank) try {
-  while (std::optional<Notice> notice = job.receive(rank)) on_notice(rank, std::move(*notice));
+  while (std::optional<Notice> notice = job.receive(rank)) on_notice(job, rank, std::move(*notice));
 } catch (const Error& error) {
-  fail({Failure::Type::peer, rank,
-        fmt::format("rank {} wrote to a descriptor of uvcoll's: {}", rank, error.what())});
+  fail(job, fault_of(rank, fmt::format("wrote to a descriptor of uvcoll's: {}", error.what())));
 }
 
-void Supervisor::on_notice(int rank, Notice notice) {
+void Supervisor::on_notice(SupervisedJob& job, int rank, Notice notice) {
   if (auto* failure = std::get_if<Failure>(&notice)) {
-    fail(std::move(*failure));
+    fail(job, std::move(*failure));
+  } else if (const auto* joined = std::get_if<Joined>(&notice)) {
+    policy_.survival.is_on = policy_.survival.is_on || joined->survives;
+    if (auto complaint = job.check_switches(rank, *joined)) {
+      end_all(job, {Failure::Type::mismatch, rank, std::move(*complaint)});
+    }
   } else if (auto* status = std::get_if<Status>(&notice)) {
     if (query_round_ && status->query.round == query_rounds_) {
-      query_round_->answers[static_cast<std::size_t>(rank)] = std::move(*status);
+      const std::optional<int> row = query_round_->job->rank_of(job.origin_of(rank));
+      if (row) query_round_->answers[static_cast<std::size_t>(*row)] = std::move(*status);
     }
   }
 }
 
-void Supervisor::reap(int rank) {
-  SupervisedRank& supervised = at(rank);
+void Supervisor::reap(int origin) {
+  SupervisedRank& supervised = at(origin);
   const std::optional<Exit> exit = supervised.process.reap();
   if (!exit) return;
-  read_control(job_of(rank), rank);
+  read_control(*supervised.job, rank_of(origin));
   if (supervised.report) read_some(*supervised.report, supervised.outcome.report);
   supervised.outcome.exit = *exit;
-  supervised.outcome.fault = policy_.find_fault(supervised.outcome);
-  if (supervised.outcome.fault) {
-    fail({Failure::Type::peer, rank, fmt::format("rank {} {}", rank, *supervised.outcome.fault)});
-  } else {
-    job_of(rank).announce_departure(rank);
+  const auto& fault = supervised.outcome.fault = policy_.find_fault(supervised.outcome);
+  last_exit_was_clean_ = !fault;
+  if (fault && policy_.survival.is_on) serve_reception();
+  // The others can still finish a close that has succeeded here, and need not regroup for it.
+  const bool has_left = !fault || supervised.has_closed;
+  if (has_left) supervised.job->announce_departure(rank_of(origin));
+  for (auto next = jobs_.lower_bound(supervised.job->generation()); next != jobs_.end(); ++next) {
+    SupervisedJob& job = *next->second;
+    const std::optional<int> rank = job.rank_of(origin);
+    if (!rank) continue;
+    job.give_up_on(*rank);
+    if (fault && !(has_left && next->second == supervised.job)) fail(job, fault_of(*rank, *fault));
   }
+  if (fault && policy_.survival.is_on) check_enough_are_left();
 }
 
 /// A program that never uses uvcoll is free to; but not one rank of a job that does.
 void Supervisor::check_all_joined() {
-  const SupervisedJob& newest = jobs_.rbegin()->second;
-  if (decided() || !newest.any_has_joined()) return;
-  for (int rank = 0; rank != world(); ++rank) {
-    if (newest.has_joined(rank) || at(rank).process.running()) continue;
-    fail({Failure::Type::peer, rank,
-          fmt::format("rank {} exited without calling uvcoll::init(){}, which other ranks did",
-                      rank, job_of(rank).has_joined(rank) ? " again" : "")});
+  SupervisedJob& newest = *newest_job();
+  if (decided() || newest.failure() || !newest.any_has_joined()) return;
+  for (int rank = 0; rank != newest.world(); ++rank) {
+    const int origin = newest.origin_of(rank);
+    if (newest.has_joined(rank) || at(origin).process.running()) continue;
+    const bool had_joined = at(origin).job->has_joined(rank_of(origin));
+    fail(
+        newest,
+        fault_of(rank, fmt::format("exited without calling uvcoll::init(){}, which other ranks did",
+                                   had_joined ? " again" : "")));
   }
 }
 
@@ -198,11 +250,27 @@ bool Supervisor::decided() const noexcept {
   return outcome_.cause || outcome_.timeout || outcome_.interrupt;
 }
 
-void Supervisor::fail(Failure failure) {
+void Supervisor::fail(SupervisedJob& job, Failure failure) {
+  if (!policy_.survival.is_on) {
+    end_all(job, std::move(failure));
+  } else if (!decided()) {
+    job.fail(std::move(failure));
+  }
+}
+
+void Supervisor::end_all(const SupervisedJob& job, Failure failure) {
   if (decided()) return;
-  for (auto& [number, job] : jobs_) job.tell_all(failure);
-  for (int rank = 0; rank != world(); ++rank) {
-    end_after(at(rank), rank == failure.rank ? culprits_time : time_to_notice);
+  const int rank = std::exchange(failure.rank, job.origin_of(failure.rank));
+  for (const auto& [generation, each] : jobs_) tell_cause(*each, failure);
+  if (const auto& fault = at(failure.rank).outcome.fault;
+      fault && failure.message == fault_of(rank, *fault).message) {
+    failure = fault_of(failure.rank, *fault);
+  } else if (job.world() != world()) {
+    failure.message += fmt::format("\n  (as numbered in the group of what began as {})",
+                                   list_ranks(job.origins()));
+  }
+  for (int origin = 0; origin != world(); ++origin) {
+    end_after(at(origin), origin == failure.rank ? culprits_time : time_to_notice);
   }
   outcome_.cause = std::move(failure);
 }
@@ -249,29 +317,6 @@ void Supervisor::signal_all(int signal) {
   for (const SupervisedRank& rank : ranks_) rank.process.signal(signal);
 }
 
-void Supervisor::query_all(std::function<void(const std::string&)> show) {
-  if (query_round_) finish_query_round();
-  query_round_ = {std::move(show), Answers(ranks_.size()),
-                  Clock::now() + pacing::time_to_answer(world())};
-  const Query query{.round = ++query_rounds_};
-  for (int rank = 0; rank != world(); ++rank) job_of(rank).tell(rank, query);
-}
-
-void Supervisor::finish_query_round() {
-  std::optional<QueryRound> round = std::exchange(query_round_, std::nullopt);
-  if (!round) return;
-  for (int rank = 0; rank != world(); ++rank) {
-    const SupervisedRank& supervised = at(rank);
-    const SupervisedJob& job = job_of(rank);
-    std::optional<Status>& answer = round->answers[static_cast<std::size_t>(rank)];
-    if (answer || (supervised.process.running() && job.is_open(rank))) continue;
-    answer.emplace().doing = !supervised.process.running() ? supervised.outcome.exit.describe()
-                             : job.has_joined(rank)        ? "has closed"
-                                                           : "has not called uvcoll::init()";
-  }
-  round->show(status_table(round->answers));
-}
-
 /// By as long as this process was stopped, which the ranks probably were too.
 void Supervisor::put_off_deadlines() {
   const Clock::duration so_far = policy_.watch.time_stopped();
@@ -281,6 +326,7 @@ void Supervisor::put_off_deadlines() {
   for (SupervisedRank& rank : ranks_) {
     if (rank.terminate_at) *rank.terminate_at += more;
     if (rank.kill_at) *rank.kill_at += more;
+    if (rank.regroups_by) *rank.regroups_by += more;
   }
 }
 
@@ -293,21 +339,16 @@ void Supervisor::meet_deadlines() {
       for (SupervisedRank& rank : ranks_) end_after(rank, 0ms);
     });
   }
-  for (auto& [number, job] : jobs_) job.announce_due_departures();
-  bool all_answered = true;
-  for (int rank = 0; rank != world(); ++rank) {
-    SupervisedRank& supervised = at(rank);
-    if (!supervised.process.running()) continue;
-    all_answered =
-        all_answered && query_round_ && query_round_->answers[static_cast<std::size_t>(rank)];
-    if (expires(supervised.terminate_at)) terminate(supervised, SIGTERM);
-    if (expires(supervised.kill_at)) {
-      supervised.outcome.stopped_by_us = true;
-      supervised.process.signal(SIGKILL);
+  for (const auto& [generation, job] : jobs_) job->announce_due_departures();
+  for (SupervisedRank& rank : ranks_) {
+    if (!rank.process.running()) continue;
+    if (expires(rank.terminate_at)) terminate(rank, SIGTERM);
+    if (expires(rank.kill_at)) {
+      rank.outcome.stopped_by_us = true;
+      rank.process.signal(SIGKILL);
     }
   }
-  if (query_round_ && (all_answered || Clock::now() >= query_round_->deadline))
-    finish_query_round();
+  finish_query_round_if_due();
 }
 
 }  // namespace uvcoll::detail

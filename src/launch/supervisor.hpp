@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 #include "base/stopwatch.hpp"
 #include "engine/diagnosis/status_table.hpp"
 #include "engine/notices.hpp"
+#include "launch/outcome.hpp"
 #include "launch/rank_starter.hpp"
 #include "launch/reception.hpp"
 #include "launch/supervised_job.hpp"
@@ -23,33 +25,21 @@ namespace uvcoll::detail {
 /// From SIGTERM to SIGKILL.
 inline constexpr std::chrono::milliseconds default_grace{2000};
 
-/// What became of one rank.
-struct RankOutcome {
-  Exit exit;
-  Encoded report;
-  std::optional<std::string> fault;  // "exited with status 3"; nothing if it ended well.
-  bool stopped_by_us = false;
-};
-
-/// What became of a job. At most one of the first three is set.
-struct JobOutcome {
-  /// The user's wish to stop outranks any other reason.
-  void set_interrupt(int signal) {
-    cause.reset();
-    timeout.reset();
-    interrupt = interrupt.value_or(signal);
-  }
-
-  std::optional<Failure> cause;
-  std::optional<std::string> timeout;  // With the table of ranks.
-  std::optional<int> interrupt;        // A signal.
-  std::vector<RankOutcome> ranks;
-};
-
 /// Watches a job's ranks from a libuv loop until all have ended. It tells them the first failure,
-/// so that all name the same cause, and ends those that do not end by themselves.
+/// so that all name the same cause, and ends those that do not end by themselves. If the job
+/// survives, it ends none, and says who is left instead.
+///
+/// It knows each process by its origin, which is its rank in the first job.
 class Supervisor {
  public:
+  struct Survival {
+    bool is_on = false;  // Or else from when a rank joins with it.
+    int min_ranks = 1;
+    int replacements = 0;
+    std::function<Process(int origin)> start_replacement{};
+    std::function<void(const std::string&)> tell = [](const std::string&) {};
+  };
+
   struct Policy {
     std::chrono::milliseconds timeout;  // Zero for none.
     /// For the timeout. It has run since before the first rank was started.
@@ -61,9 +51,10 @@ class Supervisor {
     std::optional<std::chrono::milliseconds> grace;
     std::function<std::optional<std::string>(const RankOutcome&)> find_fault;
     std::function<void(int signal)> on_signal = {};
+    Survival survival{};
   };
 
-  /// Ranks that were started without their setups ask for them at `reception`.
+  /// Ranks that were started without their setups, or that regroup, ask at `reception`.
   Supervisor(EventLoop& loop, std::vector<RankProcess> ranks, Policy policy,
              Reception* reception = nullptr);
 
@@ -80,53 +71,107 @@ class Supervisor {
   void query_all(std::function<void(const std::string&)> show);
 
  private:
+  using SharedJob = std::shared_ptr<SupervisedJob>;
+
+  enum class Standing : std::uint8_t {
+    member,
+    waiting,   // It has asked for its place among those that are left.
+    admitted,  // And has one, which it has yet to be told.
+    left_out,
+  };
+
   struct SupervisedRank {
     Process process;
     SharedDescriptor report;
+    SharedJob job;  // Its latest.
     RankOutcome outcome{};
-    std::uint64_t job = 0;  // The number of its latest.
-    pid_t member = 0;       // The process that asked to join that one.
+    pid_t member = 0;  // The process that asked to join that one.
     Deadline terminate_at{};
     Deadline kill_at{};
+
+    Standing standing = Standing::member;
+    Deadline regroups_by{};
+    bool has_withdrawn = false;  // It will not regroup from its latest job.
+    bool has_closed = false;     // Since that has ended well for it.
+    bool is_to_be_replaced = false;
+    bool is_replacement = false;
+    bool is_new = false;  // A replacement that has yet to join.
   };
 
   struct QueryRound {
     std::function<void(const std::string&)> show;
+    SharedJob job;
     Answers answers;
     Clock::time_point deadline;
   };
 
   [[nodiscard]] int world() const noexcept { return static_cast<int>(ranks_.size()); }
   [[nodiscard]] bool decided() const noexcept;
-  SupervisedRank& at(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
+  SupervisedRank& at(int origin) { return ranks_[static_cast<std::size_t>(origin)]; }
+  [[nodiscard]] const SharedJob& newest_job() const { return jobs_.rbegin()->second; }
+  /// In its latest job.
+  int rank_of(int origin) { return at(origin).job->rank_of(origin).value_or(0); }
 
   std::span<const Descriptor* const> sleep();
-  SupervisedJob& job_of(int rank) { return jobs_.at(at(rank).job); }
-  SupervisedJob& job_numbered(std::uint64_t number);
+  const SharedJob& add_job(std::vector<int> origins);
   void hear_ranks();
-  RankSetup admit(int rank, pid_t process);
+  void serve_reception();
+  std::optional<RankSetup> admit(const JoinRequest& request, pid_t process);
+  RankSetup enter(int origin, const SharedJob& job, pid_t process);
   void read_control(SupervisedJob& job, int rank);
-  void on_notice(int rank, Notice notice);
-  void reap(int rank);
+  void on_notice(SupervisedJob& job, int rank, Notice notice);
+  void reap(int origin);
   void check_all_joined();
-  void fail(Failure failure);
+  void fail(SupervisedJob& job, Failure failure);
+  /// `failure` is numbered as in `job`.
+  void end_all(const SupervisedJob& job, Failure failure);
   void end_after(SupervisedRank& rank, std::chrono::milliseconds delay) const;
   void terminate(SupervisedRank& rank, int signal) const;
   void put_off_deadlines();
   void meet_deadlines();
+
+  // supervisor_status.cpp
+
   void finish_query_round();
+  void finish_query_round_if_due();
+
+  // supervisor_regroup.cpp
+
+  std::optional<RankSetup> admit_survivor(const JoinRequest& request, pid_t process);
+  void start_regrouping(const JoinRequest& request);
+  void check_may_init_again(int origin);
+  void notice_deaths_in_scripts();
+  bool advance_regrouping();
+  /// Whether it has closed the newest job, and so is neither needed nor lost.
+  [[nodiscard]] bool has_finished(const SupervisedRank& rank) const {
+    return rank.has_closed && rank.job == newest_job();
+  }
+  bool is_awaited(int origin);
+  bool is_worth_waiting_for(int origin);
+  bool is_replaced(int origin);
+  void note_loss(int origin, std::string fate);
+  bool take_replacement(SupervisedRank& rank);
+  void check_enough_are_left();
+  void end_for_lack_of_ranks(int left);
+  void end_those_left_out();
+  void judge_last_job();
 
   EventLoop& loop_;
   Policy policy_;
   Reception* reception_;
   std::vector<SupervisedRank> ranks_;
-  std::map<std::uint64_t, SupervisedJob> jobs_;  // By number; each rank joins them in order.
+  std::map<int, SharedJob> jobs_;  // By generation; each rank joins them in order.
   ReadySet ready_;
   JobOutcome outcome_;
   Clock::duration time_stopped_ = policy_.watch.time_stopped();  // That the deadlines allow for.
   Deadline times_out_at_;
   std::optional<QueryRound> query_round_;
   std::uint64_t query_rounds_ = 0;
+
+  bool is_regrouping_ = false;
+  JoinRequest regrouping_{0};  // The request that began the latest.
+  int replacements_made_ = 0;
+  bool last_exit_was_clean_ = false;
 };
 
 }  // namespace uvcoll::detail

@@ -121,6 +121,8 @@ detail::GroupHandle& Comm::handle() const {
 
 int Comm::rank() const { return handle().group().members().rank; }
 int Comm::world() const { return handle().group().members().world(); }
+int Comm::origin() const { return handle().runtime()->state.origin.rank; }
+bool Comm::is_replacement() const { return handle().runtime()->state.origin.is_replacement; }
 
 Bounds Comm::chunk(std::size_t n) const { return detail::Chunks(n, world())[rank()]; }
 

@@ -35,7 +35,8 @@ void let_go(Lock& lock, FutureState& state) {
   // The value may be the application's, so it is destroyed after the lock is released.
   const auto storage = std::move(state.storage);
   const auto error = std::exchange(state.error, nullptr);
-  const auto complains = error && !executor.job_failure() ? state.executor : nullptr;
+  const bool is_news = error && !executor.job_failure() && !executor.failure_seen;
+  const auto complains = is_news ? state.executor : nullptr;
   state.failure.reset();
   executor.futures.give_back(lock, state);
   if (complains) {
@@ -83,6 +84,7 @@ Received Pending::peek() const {
   Executor& executor = *seen.executor;
   Lock lock = executor.lock();
   if (!seen.ready || executor.may_be_ending) executor.wait(lock, seen, std::nullopt);
+  if (seen.error && !executor.has_job()) executor.failure_seen = true;
   if (seen.error) std::rethrow_exception(seen.error);
   if (!seen.failure) return seen.received;
   if (seen.failure == executor.job_failure()) executor.failure_seen = true;

@@ -54,7 +54,7 @@ void ProgressDriver::start_thread() {
     static_cast<ProgressDriver*>(self)->run_thread();
     return nullptr;
   };
-  ::pthread_sigmask(SIG_BLOCK, nullptr, &starters_mask_);
+  starters_mask_ = signal_mask_of_children();
   thread_ = Thread("uvcoll loop", run, this);
   has_thread_ = true;
 }
@@ -118,7 +118,7 @@ void ProgressDriver::end_sealed_thread(Deadline deadline) {
 }
 
 void ProgressDriver::shut_down(Lock& lock, Deadline deadline) {
-  state_.claim = {};
+  state_.release_claim();
   if (!flushes_until_) flushes_until_ = Clock::now() + longest_last_flush;
   while (!state_.network.flushed() && Clock::now() < *flushes_until_) {
     const bool overdue = deadline && Clock::now() >= *deadline;

@@ -28,7 +28,10 @@ struct RankState {
       : executor(owner),
         rank(setup.rank),
         world(setup.world),
+        origin(setup.origin()),
         claim(std::move(setup.claim)),
+        regroup(std::exchange(setup.regroup, nullptr)),
+        withdraw(std::move(setup.withdraw)),
         trace(diagnostics.trace_path.empty()
                   ? nullptr
                   : std::make_unique<Trace>(diagnostics.trace_path, setup, warn_later())),
@@ -36,8 +39,8 @@ struct RankState {
         network(std::move(setup), options,
                 {[this](int from, Bytes notice) { engine.receive(from, notice); },
                  [this](int peer) { engine.note_departure(peer); },
-                 [this](int peer, const std::string& message) {
-                   engine.fail({Failure::Type::peer, peer, message});
+                 [this](int peer, Loss loss, const std::string& message) {
+                   engine.fail({Failure::Type::peer, peer, message, loss == Loss::cut_off});
                  }}),
         engine(network, rank, world, tuned, warn_later()) {
     waits_.reserve(4 * static_cast<std::size_t>(world));
@@ -109,6 +112,15 @@ struct RankState {
     return engine.failure() || (!engine.has_groups() && groups_to_come == 0);
   }
 
+  /// For a job that is over. One that may yet be regrouped is still the launcher's.
+  void release_claim() {
+    if (regroup && (!engine.failure() || !may_regroup)) {
+      regroup = nullptr;
+      if (withdraw) withdraw(!engine.failure());
+    }
+    if (!regroup) claim = {};
+  }
+
   /// Logs the warnings that arose under the lock, and releases it meanwhile.
   void log_warnings(Lock& lock) {
     if (warnings.empty()) return;
@@ -121,7 +133,11 @@ struct RankState {
   Executor& executor;
   const int rank;
   const int world;
+  const Origin origin;
   Descriptor claim;
+  RankSetup::Regroup regroup;
+  std::function<void(bool has_closed)> withdraw;
+  bool may_regroup = true;  // Until the application has let go of the job.
   std::vector<std::string> warnings;
   std::unique_ptr<Trace> trace;  // Usually null.
   const Options tuned;
@@ -141,7 +157,7 @@ struct RankState {
   [[gnu::cold]] void note_end() {
     if (!over()) return;
     executor.may_be_ending = true;
-    claim = {};
+    release_claim();
     if (!engine.failure() && network.flushed()) network.shut_down();
   }
 

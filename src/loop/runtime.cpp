@@ -15,6 +15,8 @@ Runtime::Runtime(RankSetup setup, const Options& options, const DiagnosticSettin
       state(*this, std::move(setup), options, diagnostics),
       driver(state),
       waiter(state, driver),
+      options_(options),
+      diagnostics_(diagnostics),
       has_left_(std::make_shared<const Failure>(own_fault("has left the job"))) {
   stall_warning = options.stall_warning;
 }
@@ -28,6 +30,7 @@ std::shared_ptr<Runtime> Runtime::start(RankSetup setup, const Options& options,
       earlier.quietly([&](Lock& lock) { earlier.stop(lock, Clock::now()); });
   }
 
+  const std::optional<PeerError> failure = setup.failure;
   auto runtime = std::make_shared<Runtime>(std::move(setup), options, diagnostics);
   RankState& state = runtime->state;
   runtime->log(LogLevel::debug,
@@ -38,7 +41,12 @@ std::shared_ptr<Runtime> Runtime::start(RankSetup setup, const Options& options,
   add_running_job(runtime);
   try {
     runtime->futures.open();
-    state.network.send_notice(Network::supervisor, encode_notice(Joined{options.encrypt}));
+    if (failure) {
+      state.engine.abandon(Failure{Failure::Type::peer, failure->rank(), failure->what()});
+    } else {
+      const Joined joined{options.encrypt, options.survive};
+      state.network.send_notice(Network::supervisor, encode_notice(joined));
+    }
     runtime->driver.start(options, runtime);
   } catch (const std::exception& error) {
     runtime->fail_job(lock, fmt::format("failed to start: {}", error.what()));
@@ -85,6 +93,7 @@ void Runtime::release(Lock& lock, std::shared_ptr<Group>& group) {
   const bool last = --handles_ == 0;
   const bool exiting = last && exit_is_running();
   const bool unwinding = last && std::uncaught_exceptions() != 0;
+  if (last) forgo_regroup();
   if (exiting) depart(true);
   if (unwinding) abandon_calls();
   group ? start_closing(*group) : void(--state.groups_to_come);
@@ -128,6 +137,7 @@ void Runtime::finish() {
 
 void Runtime::leave_now() {
   Lock lock = this->lock();
+  forgo_regroup();
   abandon_calls();
   stop(lock, std::nullopt);
 }
@@ -167,12 +177,15 @@ void Runtime::fail_job(Lock& lock, std::string_view deed) {
       [this, deed = std::string(deed)] { quietly([&](Lock& held) { fail_job(held, deed); }); });
 }
 
+[[gnu::cold]] void Runtime::post_unwatched(Group& group, Kind kind) {
+  FutureState& call = new_future();
+  call.assign({.kind = kind}, nullptr);
+  call.dropped = true;
+  state.post(group, call);
+}
+
 [[gnu::cold]] void Runtime::start_closing(Group& group) {
-  if (group.members().closing) return;
-  FutureState& close = new_future();
-  close.assign({.kind = Kind::close}, nullptr);
-  close.dropped = true;
-  state.post(group, close);
+  if (!group.members().closing) post_unwatched(group, Kind::close);
 }
 
 void Runtime::abandon_calls() {

@@ -19,6 +19,16 @@ namespace uvcoll::detail {
 /// mappings go then. Handles and futures keep only its memory, as an executor with no driver.
 class Runtime final : public Executor, public RunningJob {
  public:
+  /// What a job leaves to the next generation.
+  struct Legacy {
+    RankSetup::Regroup regroup;
+    RegroupHints hints;
+    Descriptor claim;
+    Options options;
+    DiagnosticSettings diagnostics;
+    Processors processors;
+  };
+
   static std::shared_ptr<Runtime> start(RankSetup setup, const Options& options,
                                         const DiagnosticSettings& diagnostics);
   /// The process's running job, or null if it has none or several.
@@ -40,6 +50,10 @@ class Runtime final : public Executor, public RunningJob {
   std::pmr::memory_resource* heap();
   /// Closes every group. Throws if the job has failed.
   void finish();
+  /// Posts a barrier that nobody waits for, so that the job fails if a member never began it.
+  void check_attendance(Group& group);
+  /// For `regroup`, whose misuse it throws. The job must have failed, unless ranks are `excluded`.
+  Legacy take_legacy(std::vector<int> excluded);
 
   /// Gives up what is pending, and stops. Peers go on unless they need this rank.
   void leave_now();
@@ -81,7 +95,9 @@ class Runtime final : public Executor, public RunningJob {
 
   [[nodiscard]] Failure own_fault(std::string_view deed) const;
   void release(Lock& lock, std::shared_ptr<Group>& group);
+  void post_unwatched(Group& group, Kind kind);
   void start_closing(Group& group);
+  void forgo_regroup();
   void abandon_calls();
   void wait_until_idle(Lock& lock);
   void wind_down(Lock& lock, Deadline deadline);
@@ -92,6 +108,8 @@ class Runtime final : public Executor, public RunningJob {
   void depart_in_handler(bool success);
   void seal_for_exit(bool success) noexcept override;
 
+  const Options options_;
+  const DiagnosticSettings diagnostics_;
   /// Made in advance, since `exit` may have interrupted `malloc`.
   const SharedFailure has_left_;
   std::atomic<std::pmr::memory_resource*> heap_ = nullptr;

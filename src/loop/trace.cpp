@@ -114,14 +114,15 @@ class Trace::GroupTrack final : public TraceTrack {
   bool waiting_ = false;
 };
 
+/// A process keeps its file and its row through `regroup`.
 Trace::Trace(const std::string& path, const RankSetup& setup, TraceFile::Warn warn)
-    : file_(path, setup, warn, first_event(setup.world)),
-      process_(process_of(setup.rank, setup.world)),
+    : file_(path, setup, warn, first_event(setup.origin().world)),
+      process_(process_of(setup.origin().rank, setup.origin().world)),
       warn_(std::move(warn)),
       epoch_(Clock::now() - (std::chrono::system_clock::now() - file_.epoch())) {
-  add('M', 0, 0, fmt::format(R"(,"name":"process_name","args":{{"name":"rank {}"}})", setup.rank));
-  add('M', 0, 0,
-      fmt::format(R"(,"name":"process_sort_index","args":{{"sort_index":{}}})", setup.rank));
+  const int rank = setup.origin().rank;
+  add('M', 0, 0, fmt::format(R"(,"name":"process_name","args":{{"name":"rank {}"}})", rank));
+  add('M', 0, 0, fmt::format(R"(,"name":"process_sort_index","args":{{"sort_index":{}}})", rank));
   flush();
 }
 

@@ -82,7 +82,7 @@ Descriptor TraceFile::open(const std::string& path) {
 TraceFile::TraceFile(const std::string& path, const RankSetup& setup, const Warn& warn,
                      std::string_view first_event)
     : file_(open_for_host(path, setup, warn)),
-      job_(setup.job),
+      job_(setup.origin().job),
       signature_(fmt::format(R"({{"otherData":{{"job":"{:016x}","epoch_ns":")", job_)),
       epoch_(std::chrono::system_clock::now()) {
   const FileLock lock(file_, job_);

@@ -60,6 +60,11 @@ std::vector<int> ranks_on_host_of(const RankSetup& setup) {
   return ranks;
 }
 
+Processors processors_for(const RankSetup& setup) {
+  if (setup.world == 1) return {};  // It waits for nobody.
+  return setup.processors ? *setup.processors : Processors::look_up();
+}
+
 PipeSettings pipe_settings(const Options& options, std::size_t ranks) {
   // An ordinary user has 64 MiB for all pipes together, so a job keeps to half of that.
   const bool given = options.pipe_bytes != 0;
@@ -72,7 +77,8 @@ PipeSettings pipe_settings(const Options& options, std::size_t ranks) {
 SystemNetwork::SystemNetwork(RankSetup setup, const Options& options, Hooks hooks)
     : rank_(setup.rank),
       ranks_on_host_(ranks_on_host_of(setup)),
-      crowding_(Crowding::of(setup.world, ranks_on_host_.size())),
+      processors_(processors_for(setup)),
+      crowding_(Crowding::of(processors_, ranks_on_host_.size())),
       local_transport_(local_transport(options)),
       uses_boards_(local_transport_ == Transport::shm && options.mode == Mode::concurrent),
       ring_bytes_(share_of(4 * MiB, ranks_on_host_.size() - 1, 512 * KiB)),
@@ -330,13 +336,15 @@ void SystemNetwork::on_loss(int rank, Loss loss) {
       announce_departures();
       return;
     case Loss::died:
-      hooks_.on_death(rank, fmt::format("rank {} died: it ended without closing, and its launcher "
-                                        "may know why",
-                                        rank));
+      hooks_.on_death(rank, loss,
+                      fmt::format("rank {} died: it ended without closing, and its launcher "
+                                  "may know why",
+                                  rank));
       return;
     case Loss::cut_off:
-      hooks_.on_death(rank, fmt::format("{}, has vanished or is cut off from rank {}",
-                                        tcp_.describe_host_of(rank), rank_));
+      hooks_.on_death(rank, loss,
+                      fmt::format("{}, has vanished or is cut off from rank {}",
+                                  tcp_.describe_host_of(rank), rank_));
       return;
   }
 }

@@ -33,7 +33,7 @@ class SystemNetwork final : public Network {
   struct Hooks {
     std::function<void(int from, Bytes notice)> on_notice;
     std::function<void(int rank)> on_departure;
-    std::function<void(int rank, const std::string& message)> on_death;
+    std::function<void(int rank, Loss, const std::string& message)> on_death;
   };
 
   SystemNetwork(RankSetup setup, const Options& options, Hooks hooks);
@@ -58,6 +58,7 @@ class SystemNetwork final : public Network {
 
   /// Null if the host's ranks share no memory, and once it is shut down.
   [[nodiscard]] HostMemory* host_memory() noexcept { return host_ ? &*host_ : nullptr; }
+  [[nodiscard]] const Processors& processors() const noexcept { return processors_; }
   [[nodiscard]] Crowding crowding() const noexcept { return crowding_; }
   /// For the application's buffers. It is made on first use.
   std::pmr::memory_resource* heap();
@@ -102,6 +103,7 @@ class SystemNetwork final : public Network {
 
   int rank_;
   std::vector<int> ranks_on_host_;
+  Processors processors_;
   Crowding crowding_;
   Transport local_transport_;
   bool uses_boards_;

@@ -14,9 +14,9 @@ constexpr std::size_t own_rank = 1;
 
 const std::vector<Introduction>& ranks() {
   const auto nonce = [](const char* seed) { return Secret::hash_of({text_bytes(seed)}).hex(); };
-  static const std::vector<Introduction> all{{0, 3, false, 5, 7, nonce("0")},
-                                             {1, 3, false, 5, 7, nonce("1")},
-                                             {2, 3, false, 6, 8, nonce("2")}};
+  static const std::vector<Introduction> all{{0, 3, false, false, 5, 7, nonce("0")},
+                                             {1, 3, false, false, 5, 7, nonce("1")},
+                                             {2, 3, false, false, 6, 8, nonce("2")}};
   return all;
 }
 

@@ -42,7 +42,7 @@ void read_damaged_grant(Input& input) {
   frame.payload = payload;
   frame.descriptors.resize(frame.descriptors.size() - lost);
   try {
-    const RankSetup setup = read_grant(frame, 1);
+    const RankSetup setup = read_grant(frame);
     expect(setup.job == job && setup.listener && setup.supervisor, "it has its job's sockets");
     expect(setup.rank < setup.world && setup.world <= max_ranks, "the rank is in the world");
   } catch (const Error&) {

@@ -104,7 +104,7 @@ class FetchContent(Outside):
         r"((typeinfo|typeinfo name|vtable) for )?uvcoll::(?!detail::).*"
         # What the headers' templates call.
         r"|uvcoll::detail::(Pending::|Resolver::|PieceList::|Codec<(uvcoll::Array|std::.*)>::"
-        r"|spawn_ranks|append|strided_size).*")
+        r"|spawn_ranks|run_with_retries|append|strided_size).*")
 
     def fetch(self, *settings):
         # A repository of the sources as they are now, committed or not.

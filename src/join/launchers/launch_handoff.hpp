@@ -1,13 +1,14 @@
 #pragma once
 
 // How `uvcoll run` hands a rank its `RankSetup`. An environment variable names a socket of the
-// supervisor's, on which each `init` asks for its place in the rank's next job:
+// supervisor's, on which each `init` and `regroup` asks for its place in the rank's next job:
 //
-//   rank:        which rank it is
+//   rank:        which rank it began as, and any job that it comes from
 //   supervisor:  a grant, with the job's sockets and shared memory; or a refusal, with the reason
 //
 // So a rank holds nothing between its jobs that a fork could copy, or a plugin take with it.
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -35,11 +36,29 @@ Ticket read_ticket(std::string_view text);
 
 enum class HandoffKind : std::uint8_t { request, grant, refusal };
 
-void send_grant(Channel& channel, RankSetup setup);
-/// The supervisor's answer to `rank`. Throws if that is a refusal, or malformed.
-RankSetup read_grant(Channel::Frame& frame, int rank);
+struct JoinRequest {
+  /// The last two get no answer: the rank only says that it will not regroup.
+  enum class Purpose : std::uint8_t { init, regroup, has_closed, has_given_up };
 
-/// Waits for the supervisor, but for no other rank.
+  int rank;  // The ticket's.
+  Purpose purpose = Purpose::init;
+
+  // Of the job that it comes from, unless it is for `init`.
+  JobId first_job = 0;
+  int generation = 0;
+  std::chrono::milliseconds join_timeout{};
+};
+
+/// Throws unless `frame` is a request from one of `world` ranks.
+JoinRequest read_request(const Channel::Frame& frame, int world);
+
+void send_grant(Channel& channel, RankSetup setup);
+/// The supervisor's answer. Throws if that is a refusal, or malformed.
+RankSetup read_grant(Channel::Frame& frame);
+
+/// Waits for the supervisor, but for no other rank, unless this process replaces one.
 RankSetup join_by_ticket(const Ticket& ticket, const Options& options);
+/// Lets `setup`'s job regroup through its supervisor, which sees every exit and says who is left.
+void survive_by_ticket(RankSetup& setup, const Ticket& ticket, const Options& options);
 
 }  // namespace uvcoll::detail

@@ -128,25 +128,19 @@ class Pmix final : public LauncherStore {
   }
 
   std::optional<std::string> read(int rank, const std::string& key) override {
-    // A fence brings every value here, so the launcher need not be asked for one that is missing.
-    const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_OPTIONAL);
-    if (!value || value->type != PMIX_STRING) return std::nullopt;
-    return value->data.string;
+    return get_text(rank, key, PMIX_OPTIONAL);  // Without asking the launcher.
   }
 
-  /// Once it has seen ranks leave in MPI_Finalize, the launcher may end a fence before all have
-  /// come.
+  /// From PMIx 5 on, a fence may leave the values with the launcher. And once that has seen ranks
+  /// leave in MPI_Finalize, it may end a fence before all have come.
   std::optional<std::string> read_late(int rank, const std::string& key,
                                        const KeepsWaiting& keeps_waiting) override {
-    Stopwatch waited;
-    const bool has_had_no_fence = skips_fences();
-    while (mpi_stage() == MpiStage::finalized &&
-           (has_had_no_fence || waited.read() < std::chrono::seconds(10)) && keeps_waiting()) {
-      const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), PMIX_IMMEDIATE);
-      if (value && value->type == PMIX_STRING) return value->data.string;
-      wait_for({}, std::chrono::milliseconds(1));
+    for (Stopwatch waited;; wait_for({}, std::chrono::milliseconds(1))) {
+      if (auto text = get_text(rank, key, PMIX_IMMEDIATE)) return text;
+      const bool may_yet_come = mpi_stage() == MpiStage::finalized &&
+                                (skips_fences() || waited.read() < std::chrono::seconds(10));
+      if (!may_yet_come || !keeps_waiting()) return std::nullopt;
     }
-    return std::nullopt;
   }
 
   std::vector<int> absentees() override {
@@ -202,6 +196,13 @@ class Pmix final : public LauncherStore {
     UVCOLL_LOADED(PMIx_Get)(&owner, key, manner.empty() ? nullptr : &info, manner.empty() ? 0 : 1,
                             &value);
     return Value(value);
+  }
+
+  static std::optional<std::string> get_text(int rank, const std::string& key,
+                                             std::string_view manner) {
+    const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str(), manner);
+    if (!value || value->type != PMIX_STRING) return std::nullopt;
+    return value->data.string;
   }
 
   int world_ = 0;

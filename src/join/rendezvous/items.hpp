@@ -14,6 +14,7 @@
 #include <uvcoll/detail/codec.hpp>
 #include <uvcoll/errors.hpp>
 
+#include "base/encoded.hpp"
 #include "join/texts.hpp"
 #include "transport/control/channel.hpp"
 #include "transport/tcp/tcp_socket.hpp"
@@ -29,13 +30,6 @@ using RefusalItem = std::tuple<Refusal, std::string>;
 
 inline constexpr std::size_t texts_per_item = 1024;
 static_assert(texts_per_item * (longest_text + 64) < Channel::max_frame_bytes);
-
-template <class T>
-Encoded encoded(const T& value) {
-  Encoded bytes;
-  encode(bytes, value);
-  return bytes;
-}
 
 inline void send_item(Channel& channel, ItemKind item, Bytes bytes) {
   channel.send(static_cast<std::uint8_t>(item), bytes);

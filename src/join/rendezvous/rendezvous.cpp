@@ -35,14 +35,6 @@ Dialer::Result run_dialer(Dialer& dialer, const KeepsWaiting& keeps_waiting) {
   return result;
 }
 
-Dialer::Route route_to_unix_socket(std::string name, JobId id, Users users) {
-  return {std::move(name), [=] {
-            Connection connection = connect_to(id, 0, users);
-            errno = connection.try_again ? EAGAIN : ECONNREFUSED;
-            return std::move(connection.socket);
-          }};
-}
-
 /// Decides where rank 0 listens, and how the others reach it.
 class Meeting {
  public:
@@ -107,7 +99,7 @@ class Meeting {
         .first_bits();
   }
   [[nodiscard]] Dialer::Route local_route() const {
-    return route_to_unix_socket("this host's Unix socket", local_name(), Users::own);
+    return Dialer::route_to_unix_socket("this host's Unix socket", local_name(), 0, Users::own);
   }
 
   [[nodiscard]] std::string token_advice() const {
@@ -207,8 +199,8 @@ class Meeting {
     if (local) routes.push_back(local_route());
     if (!has_token()) return routes;
     if (local) {
-      routes.push_back(
-          route_to_unix_socket("its containers' Unix socket", shared_name(), Users::any));
+      routes.push_back(Dialer::route_to_unix_socket("its containers' Unix socket", shared_name(), 0,
+                                                    Users::any));
     }
     for (const std::uint16_t candidate : point_.ports) {
       std::ranges::move(Dialer::routes_to(addresses, candidate), std::back_inserter(routes));

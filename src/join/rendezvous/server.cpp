@@ -1,7 +1,6 @@
 #include "join/rendezvous/server.hpp"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <utility>
@@ -19,16 +18,6 @@ using namespace std::chrono_literals;
 /// After a refusal, ranks that come this much later still hear the reason.
 constexpr auto lingering = 1s;
 
-/// It holds a connection to every rank at once, and as many again may be proving themselves. The
-/// limit is not put back, since by then the job or another thread may rely on it.
-void make_room_for_descriptors(int world) {
-  const rlim_t needed = (2 * static_cast<rlim_t>(world)) + 128;
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
-  limit.rlim_cur = std::min(needed, limit.rlim_max);
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 RendezvousServer::RendezvousServer(JoiningRank& self, const Credentials& credentials,
@@ -37,7 +26,8 @@ RendezvousServer::RendezvousServer(JoiningRank& self, const Credentials& credent
       advice_(std::move(advice)),
       has_come_(static_cast<std::size_t>(self.world)),
       texts_(has_come_.size()) {
-  make_room_for_descriptors(self.world);
+  // It holds a connection to every rank at once, and as many again may be proving themselves.
+  make_room_for_descriptors(2 * has_come_.size());
   for (Descriptor& listener : listeners) {
     listeners_.emplace_back(share(std::move(listener)), credentials, 0, self.world);
   }

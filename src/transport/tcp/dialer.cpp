@@ -41,6 +41,14 @@ std::vector<Dialer::Route> Dialer::routes_to(const IpAddresses& addresses, std::
   return routes;
 }
 
+Dialer::Route Dialer::route_to_unix_socket(std::string name, JobId id, int number, Users users) {
+  return {std::move(name), [=] {
+            Connection connection = connect_to(id, number, users);
+            errno = connection.try_again ? EAGAIN : ECONNREFUSED;
+            return std::move(connection.socket);
+          }};
+}
+
 Dialer::Dialer(const std::vector<Route>& routes, const Credentials& credentials,
                const Greeting& greeting, std::chrono::milliseconds host_timeout)
     : credentials_(credentials), greeting_(greeting), host_timeout_(host_timeout) {
@@ -109,6 +117,9 @@ void Dialer::advance(Attempt& attempt) {
         last_contact_ -= longest_silence(host_timeout_);
         errno = ETIMEDOUT;
       }
+      // A listener that has just closed with this in its queue will refuse the next try.
+      if (handshake.is_connected() && !std::exchange(attempt.has_been_reset, true))
+        next_start_ = {};
       on_broken(attempt, errno);
       break;
   }

@@ -36,6 +36,8 @@ class Dialer {
   /// Connections start from the most fitting of `sources`, if there are any.
   static std::vector<Route> routes_to(const IpAddresses& addresses, std::uint16_t port,
                                       const IpAddresses& sources = {});
+  /// To the socket of this host that `listen_as(id, number)` has made.
+  static Route route_to_unix_socket(std::string name, JobId id, int number, Users users);
 
   Dialer(const std::vector<Route>& routes, const Credentials& credentials, const Greeting& greeting,
          std::chrono::milliseconds host_timeout);
@@ -62,6 +64,7 @@ class Dialer {
     Clock::time_point not_before{};
     std::string reply = "no answer";
     bool has_been_turned_away = false;
+    bool has_been_reset = false;
   };
 
   void start_next();

@@ -9,13 +9,13 @@
 namespace uvcoll::detail {
 
 /// Changes whenever ranks or launchers of two releases could no longer understand each other.
-inline constexpr int protocol_version = 5;
+inline constexpr int protocol_version = 6;
 
 /// Who is connecting to whom, and what for. Like the whole handshake, its layout must stay the same
 /// in later versions, so that a differing version can be named.
 struct Greeting {
   // NOLINTNEXTLINE(performance-enum-size): it leaves no padding to send.
-  enum class Purpose : std::uint64_t { rendezvous, control, collectives, messages, probe };
+  enum class Purpose : std::uint64_t { rendezvous, control, collectives, messages, probe, vote };
 
   std::int32_t version = protocol_version;
   std::int32_t from = 0;

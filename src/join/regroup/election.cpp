@@ -1,0 +1,152 @@
+#include "join/regroup/election.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "base/text.hpp"
+#include "join/rendezvous/items.hpp"
+
+namespace uvcoll::detail {
+namespace {
+
+std::vector<int> joined(std::vector<int> ranks, std::span<const int> more) {
+  ranks.insert(ranks.end(), more.begin(), more.end());
+  return ranks;
+}
+
+}  // namespace
+
+Election::Election(const Voters& voters, const Options& options, const RegroupHints& hints,
+                   int next_port)
+    : voters_(voters),
+      timer_(voters.rank, options),
+      vote_({static_cast<std::uint64_t>(voters.origin.generation), voters.rank, voters.count(),
+             timer_.limit(), next_port, joined(voters.out_of_reach, hints.excluded)}),
+      links_(
+          voters, options.host_timeout, hints.on_silent_host,
+          {std::bind_front(&Election::send_state, this), std::bind_front(&Election::on_frame, this),
+           std::bind_front(&Vote::note_gone, &vote_)}) {
+  for (const int rank : hints.excluded) vote_.note_gone(rank);
+}
+
+// The vote.
+
+std::span<const Survivor> Election::vote() {
+  while (true) {
+    const Duration now = std::chrono::floor<Duration>(watch_.read());
+    vote_.tick(now - std::exchange(ticked_, now));
+    for (const int rank : vote_.advance()) {
+      links_.watch(rank);
+      send_state(rank);
+    }
+    if (vote_.outcome() != Vote::Outcome::pending) break;
+    timer_.keeps_waiting([this] { return explain_vote(); });  // The vote keeps the limit itself.
+    links_.run_once();
+  }
+  links_.flush();
+  if (vote_.outcome() != Vote::Outcome::member) throw_outcome();
+  return members();
+}
+
+void Election::send_state(int rank) {
+  links_.send(rank, VoteFrame::state, encode_voter_state(vote_.state()));
+}
+
+void Election::on_frame(int rank, VoteFrame kind, Bytes payload) {
+  if (kind == VoteFrame::state) {
+    vote_.receive(rank, decode_voter_state(payload, voters_.count()));
+    return;
+  }
+  Reader::require(kind == VoteFrame::texts);
+  Reader in(payload);
+  std::ranges::move(decode<Texts>(in), std::back_inserter(texts_[rank]));
+}
+
+std::string Election::explain_vote() const {
+  if (const std::optional<int> leader = vote_.leader()) {
+    return fmt::format("rank {} to gather the ranks that are left", *leader);
+  }
+  const std::vector<int> silent = vote_.silent();
+  return silent.empty() ? "the ranks that are left to agree"
+                        : list_ranks(silent) + " to call regroup";
+}
+
+void Election::throw_outcome() const {
+  if (vote_.outcome() == Vote::Outcome::left_out) {
+    throw Error(fmt::format(
+        "rank {} was left out: it came too late or was cut off, and the others have gone on",
+        voters_.rank));
+  }
+  std::string text = fmt::format("rank {} found no majority, which takes {} of the job's {} ranks",
+                                 voters_.rank, vote_.majority(), voters_.count());
+  if (const std::vector<int> gone = vote_.gone(); !gone.empty()) {
+    text += fmt::format("; dead, out of reach, or gone on without it, which leaves it out: {}",
+                        list_ranks(gone));
+  }
+  if (vote_.outcome() == Vote::Outcome::no_majority) throw Error(text);
+  if (const std::vector<int> silent = vote_.silent(); !silent.empty()) {
+    text +=
+        fmt::format("; not heard from within {}: {}", describe(timer_.limit()), list_ranks(silent));
+  }
+  throw TimeoutError(text);
+}
+
+// The exchange.
+
+Texts Election::exchange(const std::string& mine, JoinTimer& timer) {
+  const std::size_t world = members().size();
+  Texts texts{mine};
+  if (members().front().rank != voters_.rank) {
+    send_texts(0, texts, timer);
+    texts = await_texts(0, world, timer);
+  } else {
+    for (const Survivor& member : std::span(members()).subspan(1)) links_.watch(member.rank);
+    for (std::size_t member = 1; member != world; ++member) {
+      texts.push_back(await_texts(member, 1, timer).front());
+    }
+    for (std::size_t member = 1; member != world; ++member) {
+      if (!texts[member].empty()) send_texts(member, texts, timer);
+    }
+    links_.flush();
+  }
+  const auto lost = static_cast<int>(std::ranges::find(texts, "") - texts.begin());
+  if (lost == std::ssize(texts)) return texts;
+  throw PeerError(lost, fmt::format("rank {} was lost while the ranks were regrouping", lost));
+}
+
+Texts Election::await_texts(std::size_t member, std::size_t count, JoinTimer& timer) {
+  Texts& received = texts_[members()[member].rank];
+  while (received.size() < count && keeps_waiting_for(member, timer)) links_.run_once();
+  return received.size() == count ? std::exchange(received, {}) : Texts(count);
+}
+
+void Election::send_texts(std::size_t member, std::span<const std::string> texts,
+                          JoinTimer& timer) {
+  const int rank = members()[member].rank;
+  links_.watch(rank);
+  while (!texts.empty()) {
+    const auto part = texts.first(std::min(texts_per_item, texts.size()));
+    if (links_.send(rank, VoteFrame::texts, encoded(Texts(part.begin(), part.end())))) {
+      texts = texts.subspan(part.size());
+    } else if (keeps_waiting_for(member, timer)) {
+      links_.run_once();
+    } else {
+      return;
+    }
+  }
+}
+
+bool Election::keeps_waiting_for(std::size_t member, JoinTimer& timer) {
+  const auto explain = [member] {
+    return fmt::format("rank {} of the new group to go on", member);
+  };
+  // The lowest knows who is missing, so its limit ends first.
+  const std::chrono::seconds extra(member == 0 ? 2 : 0);
+  return !std::ranges::binary_search(vote_.gone(), members()[member].rank) &&
+         timer.keeps_waiting(explain, extra);
+}
+
+}  // namespace uvcoll::detail
