@@ -88,7 +88,7 @@ def processor() -> str:
     return platform.machine()
 
 
-def _align(rows: Sequence[Sequence[str]]) -> str:
+def align(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
@@ -123,7 +123,7 @@ def _table(
     if against_peers := ratio_rows("Times as fast", peers):
         rows.append(row("Fastest peer", ((case, r.peer) for (case, _), r in peers.items())))
     rows += against_peers + ratio_rows("Times as fast as the baseline", baseline)
-    return _align(rows + ratio_rows("Times as fast as the bare loop", bare))
+    return align(rows + ratio_rows("Times as fast as the bare loop", bare))
 
 
 def _about_hops(least: float, most: float) -> str:
@@ -186,7 +186,7 @@ def of_jobs(plan: Plan, readings: dict[Reading, list[float]], array: str) -> Rep
     parts = [f"{processor()}, {core_count()} cores. Interleaved rounds: {plan.rounds}."]
     for ranks, size in itertools.product(plan.ranks, plan.sizes or [0]):
         title = f"{ranks} ranks" + (f", {array} of {format_size(size)}" if size else "")
-        parts.append(_align([[title, "median", "least", "most"]] + [
+        parts.append(align([[title, "median", "least", "most"]] + [
             [f"  {reading.contender}: {reading.quantity} ({reading.unit})"]
             + [format_figure(value) for value in spread(rounds).values()]
             for reading, rounds in readings.items()

@@ -25,4 +25,5 @@ if(UVCOLL_BUILD_BENCHMARKS)
   set_tests_properties(cli.baseline PROPERTIES TIMEOUT 900)  # It compiles.
   uvcoll_add_cli_test(compare "COMPARE_BUILD_DIR=${PROJECT_BINARY_DIR}")
   uvcoll_add_cli_test(jobs "COMPARE_BUILD_DIR=${PROJECT_BINARY_DIR}")
+  uvcoll_add_cli_test(recovery "COMPARE_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endif()
