@@ -1,4 +1,4 @@
-uvcoll_add_tests(faults environments.cpp hangs.cpp spawning.cpp)
+uvcoll_add_tests(faults environments.cpp hangs.cpp spawning.cpp surviving.cpp)
 find_package(nlohmann_json 3 REQUIRED)
 target_link_libraries(faults_tests PRIVATE nlohmann_json::nlohmann_json)
 
