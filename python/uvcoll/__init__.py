@@ -9,6 +9,7 @@
 """
 
 from ._core import Comm, Future, __version__, chunk_bounds, wait_any
+from ._retry import retry_on_loss
 from ._start import Rendezvous, connect, init, spawn
 from ._support import Memory, Message, Received
 from .errors import (
@@ -41,6 +42,7 @@ __all__ = [
     "chunk_bounds",
     "connect",
     "init",
+    "retry_on_loss",
     "spawn",
     "wait_any",
 ]

@@ -112,6 +112,8 @@ def spawn(world: int, fn: Callable[[Comm], Any], **options: object) -> list[Any]
     Results are pickled, and `fn` is not. It may be a coroutine function, or return a Future. The
     first failure ends the other ranks, and raises a RankError with that rank's traceback. The
     option `run_timeout` limits the whole, by default to 60 s.
+
+    With `survive=True` a failure ends nobody, and the results are those of the ranks that returned.
     """
     if not callable(fn):
         raise UsageError(f"spawn: {fn!r} is no function")

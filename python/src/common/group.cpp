@@ -8,6 +8,7 @@
 #include "common/interpreter.hpp"
 #include "common/per_process.hpp"
 #include "common/posted_call.hpp"
+#include "join/regroup/regroup.hpp"
 #include "loop/group_handle.hpp"
 
 namespace uvcoll::python {
@@ -100,6 +101,18 @@ Group::~Group() {
 
 bool Group::has_thread() const {
   return detail::GroupHandle::of(*comm_).runtime()->state.tuned.progress == Progress::thread;
+}
+
+bool Group::has_regrouped() const {
+  detail::Runtime& runtime = *detail::GroupHandle::of(*comm_).runtime();
+  const detail::Lock lock = runtime.lock();
+  return runtime.state.tuned.survive && runtime.job_failure() && !runtime.state.regroup;
+}
+
+Comm Group::regroup_without(std::vector<int> excluded) const {
+  Future<Comm> next = detail::regroup(*comm_, std::move(excluded));
+  while (!next.wait_for(50ms)) check_signals();
+  return next.get();
 }
 
 void Group::leave_all() {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <uvcoll/comm.hpp>
+#include <vector>
 
 namespace uvcoll::python {
 
@@ -20,6 +21,11 @@ class Group {
 
   /// Whether a thread advances its calls while nobody waits.
   [[nodiscard]] bool has_thread() const;
+
+  /// Whether this rank has gone on to a later generation of its job.
+  [[nodiscard]] bool has_regrouped() const;
+  /// The job's other ranks, in a new job. It need not have failed. Call it without the GIL.
+  [[nodiscard]] Comm regroup_without(std::vector<int> excluded) const;
 
   /// Ends this rank's part in a job, whose groups these are: it closes them, and waits until their
   /// collectives and sends are through. If the other ranks do not close within a moment, they have

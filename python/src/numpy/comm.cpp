@@ -5,8 +5,11 @@
 #include <fmt/format.h>
 #include <nanobind/stl/string.h>
 
+#include <optional>
+
 #include "base/parse.hpp"
 #include "common/interpreter.hpp"
+#include "join/regroup/retry_policy.hpp"
 #include "numpy/call_builder.hpp"
 
 namespace uvcoll::python {
@@ -19,16 +22,26 @@ nb::object post_plain(Self self) {
   return CallBuilder(self, kind).post();
 }
 
-nb::object split(Self self, int color, int key) {
+nb::object future_of_group(Self self, Future<Comm> group) {
   nb::object result = new_future(self.h);
   PyFuture& future = *nb::inst_ptr<PyFuture>(result);
   // It becomes a `Group` at once, so that it closes without a wait if nobody takes it.
   const auto made = std::make_shared<std::shared_ptr<Group>>();
-  future.call.adopt(self.p->get().split(color, key).then([made](Comm comm) {
-    *made = std::make_shared<Group>(std::move(comm));
-  }));
+  future.call.adopt(
+      group.then([made](Comm comm) { *made = std::make_shared<Group>(std::move(comm)); }));
   future.make_value = [made](Received) { return nb::cast(PyComm(*made)); };
   return result;
+}
+
+nb::object split(Self self, int color, int key) {
+  return future_of_group(self, self.p->get().split(color, key));
+}
+
+nb::object regroup(Self self) {
+  std::optional<GilReleased> released(std::in_place);  // With no thread, the call itself waits.
+  Future<Comm> group = self.p->get().regroup();
+  released.reset();
+  return future_of_group(self, std::move(group));
 }
 
 nb::object allocate(const PyComm& self, std::size_t bytes) {
@@ -51,6 +64,7 @@ void abort(const PyComm& self, const std::string& reason) {
 
 void leave_block(Self self, nb::handle /*type*/, nb::handle error, nb::handle /*traceback*/) {
   if (error.is_none() || nb::cast<bool>(support("is_clean_exit")(error))) {
+    if (self.p->has_regrouped()) return;  // Its failure has been dealt with.
     post_plain<detail::Kind::close>(self).attr("result")();
   } else {
     abort(*self.p, nb::repr(error).c_str());
@@ -76,6 +90,12 @@ void PyComm::bind(nb::module_& module) {
       .def_prop_ro(
           "world", [](const PyComm& self) { return self.get().world(); },
           "The number of ranks in the group.")
+      .def_prop_ro(
+          "origin", [](const PyComm& self) { return self.get().origin(); },
+          "This process's rank when the job began, before any `regroup`.")
+      .def_prop_ro(
+          "is_replacement", [](const PyComm& self) { return self.get().is_replacement(); },
+          "Whether `uvcoll run --replace` has started this process in the place of a lost one.")
       .def(
           "chunk", [](const PyComm& self, std::size_t n) { return slice_of(self.get().chunk(n)); },
           "n"_a, "This rank's part of `n` rows, as a slice.")
@@ -97,6 +117,9 @@ void PyComm::bind(nb::module_& module) {
       .def("barrier", post_plain<detail::Kind::barrier>, "Finishes once every rank has arrived.")
       .def("split", split, "color"_a, "key"_a,
            "A Comm of the ranks that pass this `color`, ordered by `key` and then by rank.")
+      .def(
+          "regroup", regroup,
+          "With the option `survive`, after the job has failed: a Comm of the ranks that are left.")
       .def("close", post_plain<detail::Kind::close>,
            "Finishes once what was posted has, and every rank has closed.")
       .def("abort", abort, "reason"_a,
@@ -112,6 +135,12 @@ void PyComm::bind(nb::module_& module) {
   bind_reductions(comm);
   bind_movements(comm);
   bind_messages(comm);
+
+  nb::class_<detail::RetryPolicy>(module, "RetryPolicy")
+      .def(nb::init())
+      .def("allows_retry", [](detail::RetryPolicy& self, const PyComm& failed) {
+        return self.allows_retry(failed.get());
+      });
 
   module.def(
       "chunk_bounds",

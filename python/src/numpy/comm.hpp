@@ -10,7 +10,7 @@ namespace uvcoll::python {
 
 namespace nb = nanobind;
 
-/// `uvcoll.Comm`. A group that `split` makes begins outside Python, so it is shared.
+/// `uvcoll.Comm`. A group from `split` or `regroup` begins outside Python, so it is shared.
 class PyComm {
  public:
   static void bind(nb::module_& module);
@@ -20,6 +20,7 @@ class PyComm {
 
   [[nodiscard]] Comm& get() const noexcept { return group_->comm(); }
   [[nodiscard]] bool has_thread() const { return group_->has_thread(); }
+  [[nodiscard]] bool has_regrouped() const { return group_->has_regrouped(); }
 
   std::uint64_t receives = 0;
   nb::list unread;  // See `uvcoll/_unread.py`.

@@ -23,13 +23,16 @@ Comm join(c10d::Store& store, int rank, int world, std::chrono::milliseconds tim
 
 }  // namespace
 
-// The split also shows that every rank is done with the store, whose server rank 0 may take away.
 Backend::Backend(c10d::Store& store, int rank, int world, Milliseconds timeout,
                  GlobalRanks global_ranks)
-    : c10d::Backend(rank, world),
-      group_(join(store, rank, world, timeout)),
-      monitor_(group_.comm().split(0, rank).get()) {
-  if (!global_ranks.empty() && !std::ranges::equal(global_ranks, std::views::iota(0, world))) {
+    : Backend(join(store, rank, world, timeout), timeout, std::move(global_ranks)) {}
+
+// The split also shows that every rank is done with the store, whose server rank 0 may take away.
+Backend::Backend(Comm comm, Milliseconds timeout, GlobalRanks global_ranks)
+    : c10d::Backend(comm.rank(), comm.world()),
+      group_(std::move(comm)),
+      monitor_(group_.comm().split(0, rank_).get()) {
+  if (!global_ranks.empty() && !std::ranges::equal(global_ranks, std::views::iota(0, size_))) {
     global_ranks_ = std::make_shared<GlobalRanks>(std::move(global_ranks));
   }
   setTimeout(timeout);
@@ -46,19 +49,23 @@ void Backend::setTimeout(Milliseconds timeout) {
   timeout_ = timeout;
 }
 
-c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
-                                                 const std::vector<int>& ranks,
-                                                 const c10::intrusive_ptr<Options>& options) {
-  const auto own = std::ranges::find(ranks, rank_);
-  if (own == ranks.end()) return nullptr;
+GlobalRanks Backend::global_ranks_of(const std::vector<int>& ranks) const {
   GlobalRanks global_ranks;
   for (const int rank : ranks) {
     global_ranks.push_back(global_ranks_ ? global_ranks_->at(static_cast<std::size_t>(rank))
                                          : rank);
   }
+  return global_ranks;
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& store,
+                                                 const std::vector<int>& ranks,
+                                                 const c10::intrusive_ptr<Options>& options) {
+  const auto own = std::ranges::find(ranks, rank_);
+  if (own == ranks.end()) return nullptr;
   return c10::make_intrusive<Backend>(
       *store, static_cast<int>(own - ranks.begin()), static_cast<int>(ranks.size()),
-      options ? options->timeout : timeout_.load(), std::move(global_ranks));
+      options ? options->timeout : timeout_.load(), global_ranks_of(ranks));
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::Store>& store,
@@ -67,6 +74,32 @@ c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::
   return c10::make_intrusive<Backend>(*store, rank, world,
                                       options ? options->timeout : timeout_.load());
 }
+
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 10
+c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<std::int64_t>& excluded,
+                                                  int flags,
+                                                  const c10::intrusive_ptr<Options>& options) try {
+  constexpr int shrink_abort = 1;
+  if ((flags & shrink_abort) != 0) group_.comm().abort("its process group is being shrunk");
+  std::vector<int> kept;
+  std::vector<int> left_out;
+  for (int rank = 0; rank != size_; ++rank) {
+    (std::ranges::count(excluded, rank) == 0 ? kept : left_out).push_back(rank);
+  }
+  Comm comm = group_.regroup_without(std::move(left_out));
+
+  // PyTorch goes by the list that it was given, and not by who is there.
+  if (const std::vector<int> members = comm.all_gather(rank_).get(); members != kept) {
+    throw MismatchError(c10::str("shrink_group was to keep ranks ", c10::Join(", ", kept),
+                                 ", but those left are ", c10::Join(", ", members),
+                                 "; every rank must exclude the same, and all that are lost"));
+  }
+  return c10::make_intrusive<Backend>(std::move(comm), options ? options->timeout : timeout_.load(),
+                                      global_ranks_ ? global_ranks_of(kept) : GlobalRanks());
+} catch (const Interrupted&) {
+  throw_python_error();
+}
+#endif
 
 at::Tensor Backend::allocateTensor(long count, at::TensorOptions options) {
   constexpr std::size_t alignment = 64;

@@ -26,6 +26,7 @@ class Backend final : public c10d::Backend {
   /// `global_ranks` is empty for the default group, and where they are not known.
   Backend(c10d::Store& store, int rank, int world, Milliseconds timeout,
           GlobalRanks global_ranks = {});
+  Backend(Comm comm, Milliseconds timeout, GlobalRanks global_ranks);
 
   // The group: backend.cpp.
 
@@ -41,6 +42,11 @@ class Backend final : public c10d::Backend {
   c10::intrusive_ptr<c10d::Backend> merge(const c10::intrusive_ptr<c10d::Store>& store,
                                           const c10::intrusive_ptr<Options>& options,
                                           const int& rank, const int& world) override;
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 10
+  [[nodiscard]] bool supportsShrinking() const override { return true; }
+  c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
+                                           const c10::intrusive_ptr<Options>& options) override;
+#endif
   bool supportsTensorAlloc(c10::DeviceIndex /*index*/) override { return true; }
   at::Tensor allocateTensor(long count, at::TensorOptions options) override;
   void monitoredBarrier(const c10d::BarrierOptions& options, bool names_all) override;
@@ -89,6 +95,8 @@ class Backend final : public c10d::Backend {
   WorkPtr recvAnysource(Tensors& tensors, int tag) override;
 
  private:
+  [[nodiscard]] GlobalRanks global_ranks_of(const std::vector<int>& ranks) const;
+
   /// Runs `post(work)` with the call's own timeout, if it has one.
   template <std::invocable<Work&> Post>
   WorkPtr start(const Work::Description& description, Milliseconds timeout, Post post);
