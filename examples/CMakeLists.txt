@@ -1,6 +1,6 @@
 foreach(source IN ITEMS worked_example.cpp overlap.cpp event_loop.cpp resume/resume.cpp
-                        training/data_parallel.cpp training/zero.cpp conjugate_gradients.cpp
-                        task_farm.cpp tensor_parallel.cpp)
+                        training/data_parallel.cpp training/survive.cpp training/zero.cpp
+                        conjugate_gradients.cpp task_farm.cpp tensor_parallel.cpp)
   cmake_path(GET source STEM example)
   add_executable(${example} ${source})
   target_link_libraries(${example} PRIVATE uvcoll::uvcoll)

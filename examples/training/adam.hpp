@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <span>
@@ -25,6 +26,11 @@ class Adam {
       mean_square_[i] += (1 - square_decay) * (gradient[i] * gradient[i] - mean_square_[i]);
       weights[i] -= rate * mean_[i] / (std::sqrt(mean_square_[i]) + epsilon);
     }
+  }
+
+  /// All that another process needs to go on from here.
+  std::array<std::span<float>, 4> state() {
+    return {mean_, mean_square_, std::span(&mean_bias_, 1), std::span(&square_bias_, 1)};
   }
 
  private:

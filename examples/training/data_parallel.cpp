@@ -9,56 +9,17 @@
 #include <cstdio>
 #include <cstring>
 #include <exception>
-#include <random>
-#include <ranges>
 #include <stdexcept>
 #include <tuple>
 #include <uvcoll/uvcoll.hpp>
 #include <vector>
 
-#include "adam.hpp"
 #include "job.hpp"
-#include "model.hpp"
+#include "replica.hpp"
 
 namespace {
 
 using namespace training;
-
-/// A layer's gradient is one bucket: one all-reduce.
-struct Bucket {
-  Layer layer;
-  Tensor weights;
-  Tensor gradient = Tensor(layer.size());
-  Adam adam{layer.size()};
-  uvcoll::Future<void> summed{};  // Last, so that it is gone before the gradient that it borrows.
-};
-
-std::vector<Bucket> make_replica(uvcoll::Comm& comm, const Job& job) {
-  std::mt19937 random(static_cast<unsigned>(comm.rank()));  // Ranks differ until the broadcast.
-  std::vector<Bucket> replica;
-  for (const Layer& layer : job.layers) {
-    replica.push_back({layer, layer.random_weights(random)});
-    comm.broadcast_into(replica.back().weights, 0).get();
-  }
-  return replica;
-}
-
-/// Returns the loss on the whole batch.
-double train_step(uvcoll::Comm& comm, std::vector<Bucket>& replica, Pass pass, bool overlap) {
-  for (const Bucket& bucket : replica) pass.forward(bucket.layer, bucket.weights);
-  auto loss = comm.all_reduce(pass.loss());
-
-  for (Bucket& bucket : replica | std::views::reverse) {
-    pass.backward(bucket.layer, bucket.weights, bucket.gradient);
-    bucket.summed = comm.all_reduce_into(bucket.gradient, bucket.gradient);
-    if (!overlap) bucket.summed.wait();
-  }
-  for (Bucket& bucket : replica | std::views::reverse) {
-    bucket.summed.get();
-    bucket.adam.update(bucket.weights, bucket.gradient);
-  }
-  return loss.get();
-}
 
 struct Style {
   bool overlap = false;
@@ -67,7 +28,8 @@ struct Style {
 
 /// Returns each step's loss, the final weights, and the milliseconds that a step took.
 auto train(uvcoll::Comm& comm, const Job& job, Style style) {
-  std::vector<Bucket> replica = make_replica(comm, job);
+  Replica replica = make_replica(job, comm.rank());  // Ranks differ until the broadcast.
+  for (Bucket& bucket : replica) comm.broadcast_into(bucket.weights, 0).get();
   std::vector<double> losses;
   const int steps_between_reports = std::max(1, job.steps / 10);
 
@@ -81,12 +43,7 @@ auto train(uvcoll::Comm& comm, const Job& job, Style style) {
     }
   }
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-
-  std::vector<float> weights;
-  for (const Bucket& bucket : replica) {
-    weights.insert(weights.end(), bucket.weights.begin(), bucket.weights.end());
-  }
-  return std::tuple(losses, weights, took.count() / job.steps);
+  return std::tuple(losses, all_weights(replica), took.count() / job.steps);
 }
 
 struct Run {
@@ -121,15 +78,16 @@ double largest_difference(const std::vector<T>& a, const std::vector<T>& b) {
 
 int main(int argc, char** argv) try {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Progress shows through a pipe too.
-  const Job job(argc, argv);
+  int ranks = 2;
+  const Job job(argc, argv, {{"--ranks", &ranks, 1, 64}});
   std::printf("%zu weights in %zu buckets, %zu bytes of text, world of %d\n", job.weight_count(),
-              job.layers.size(), job.text.size(), job.ranks);
+              job.layers.size(), job.text.size(), ranks);
 
-  const Run overlapped = run(job, job.ranks, {.overlap = true, .show_progress = true});
+  const Run overlapped = run(job, ranks, {.overlap = true, .show_progress = true});
   std::printf("with overlap:    %.2f ms a step; the replicas are bit-identical\n",
               overlapped.step_ms);
 
-  const Run waiting = run(job, job.ranks, {.overlap = false});
+  const Run waiting = run(job, ranks, {.overlap = false});
   require_same_bits(waiting.weights, overlapped.weights, "overlap changed the weights");
   std::printf("without overlap: %.2f ms a step; the same bits again\n", waiting.step_ms);
 

@@ -37,19 +37,18 @@ inline std::string read_text(const std::string& path) {
 }
 
 struct Job {
-  int ranks = 2;
   int steps = 100;
   int batch_size = 64;  // Over all ranks.
   int width = 256;
   std::string text;
   std::vector<Layer> layers;
 
-  Job(int argc, char** argv) {
-    text = read_text(examples::parse_arguments(argc, argv, "TEXT_FILE",
-                                               {{"--ranks", &ranks, 1, 64},
-                                                {"--steps", &steps, 1, 1'000'000},
-                                                {"--batch", &batch_size, 1, 65'536},
-                                                {"--width", &width, 1, 4'096}}));
+  /// `flags` are those that the program has besides the job's.
+  Job(int argc, char** argv, std::vector<examples::Flag> flags) {
+    flags.push_back({"--steps", &steps, 1, 1'000'000});
+    flags.push_back({"--batch", &batch_size, 1, 65'536});
+    flags.push_back({"--width", &width, 1, 4'096});
+    text = read_text(examples::parse_arguments(argc, argv, "TEXT_FILE", flags));
     layers = make_layers(static_cast<std::size_t>(width));
   }
 

@@ -150,19 +150,20 @@ std::pair<std::vector<double>, Cost> train(uvcoll::Comm& comm, const Job& job, i
 
 int main(int argc, char** argv) try {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Progress shows through a pipe too.
-  const Job job(argc, argv);
+  int ranks = 2;
+  const Job job(argc, argv, {{"--ranks", &ranks, 1, 64}});
   uvcoll::Options options = training_options();
   // The paper counts the ring's bytes. For a small layer, `automatic` sends more to save a step.
   options.algorithm = uvcoll::Algorithm::ring;
 
   std::printf("%zu weights, world of %d; memory and traffic are per rank\n", job.weight_count(),
-              job.ranks);
+              ranks);
   std::printf("stage  first loss  last loss  held KiB  peak KiB  process KiB  bytes sent a step\n");
   std::vector<double> plain_losses;
   double plain_bytes = 0;
   for (const int stage : {0, 1, 2, 3}) {
     const auto rank = [&](uvcoll::Comm& comm) { return train(comm, job, stage); };
-    const auto [losses, cost] = uvcoll::spawn(job.ranks, rank, options).front();
+    const auto [losses, cost] = uvcoll::spawn(ranks, rank, options).front();
     if (stage == 0) {
       plain_losses = losses;
       plain_bytes = cost.sent_bytes;

@@ -16,7 +16,7 @@ set(programs
 
 # The time limit only guards against a hang.
 foreach(topic IN ITEMS basics training event_loop resume conjugate_gradients task_farm
-                       tensor_parallel)
+                       tensor_parallel survive)
   add_test(NAME "examples: ${topic}" COMMAND Python3::Interpreter -B -m unittest test_${topic}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties("examples: ${topic}" PROPERTIES
