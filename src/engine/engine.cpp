@@ -238,8 +238,7 @@ void Engine::handle(int from, Notice notice) {
 
 void Engine::fail_with_current_exception() noexcept {
   const auto own_fault = [this](std::string_view reason) {
-    return Failure{Failure::Type::peer, context_.rank,
-                   fmt::format("rank {} failed inside a call: {}", context_.rank, reason)};
+    return fault_of(context_.rank, fmt::format("failed inside a call: {}", reason));
   };
   try {
     throw;

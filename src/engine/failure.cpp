@@ -17,9 +17,12 @@ void Failure::raise() const {
   throw PeerError(rank, message);
 }
 
+Failure fault_of(int rank, std::string_view deed) {
+  return {Failure::Type::peer, rank, fmt::format("rank {} {}", rank, deed)};
+}
+
 Failure peer_has_left(int peer, int rank, const std::string& call) {
-  return {Failure::Type::peer, peer,
-          fmt::format("rank {} left while rank {} still needed it for {}", peer, rank, call)};
+  return fault_of(peer, fmt::format("left while rank {} still needed it for {}", rank, call));
 }
 
 }  // namespace uvcoll::detail

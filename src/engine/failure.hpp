@@ -4,6 +4,7 @@
 #include <exception>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace uvcoll::detail {
@@ -37,6 +38,8 @@ class FailureFound : public std::exception {
   SharedFailure failure_;
 };
 
+/// Blames `rank`, as in "rank 1 " and then "has left the job".
+Failure fault_of(int rank, std::string_view deed);
 /// "rank 1 left while rank 0 still needed it for ...".
 Failure peer_has_left(int peer, int rank, const std::string& call);
 

@@ -21,10 +21,6 @@ struct RankOutcome {
   bool was_lost = false;  // The job has gone on without it.
 };
 
-inline Failure fault_of(int rank, const std::string& fault) {
-  return {Failure::Type::peer, rank, "rank " + std::to_string(rank) + ' ' + fault};
-}
-
 struct LostRank {
   /// "lost rank 2, which exited with status 3, and replaced it".
   [[nodiscard]] std::string describe() const {

@@ -17,7 +17,7 @@ Runtime::Runtime(RankSetup setup, const Options& options, const DiagnosticSettin
       waiter(state, driver),
       options_(options),
       diagnostics_(diagnostics),
-      has_left_(std::make_shared<const Failure>(own_fault("has left the job"))) {
+      has_left_(std::make_shared<const Failure>(fault_of(state.rank, "has left the job"))) {
   stall_warning = options.stall_warning;
 }
 
@@ -146,7 +146,8 @@ void Runtime::abort(std::string_view reason) noexcept {
   const std::string deed = fmt::format("aborted the job{}{}", reason.empty() ? "" : ": ", reason);
   // Two jobs' reduction functions that abort each other's must not wait for each other's locks.
   const bool in_function = ReductionWatch::inside_function();
-  if (in_function && !mutex.held_here() && state.reductions.fail_after_function(own_fault(deed))) {
+  if (in_function && !mutex.held_here() &&
+      state.reductions.fail_after_function(fault_of(state.rank, deed))) {
     return;
   }
   quietly([&](Lock& lock) {
@@ -158,20 +159,16 @@ void Runtime::abort(std::string_view reason) noexcept {
   });
 }
 
-Failure Runtime::own_fault(std::string_view deed) const {
-  return {Failure::Type::peer, state.rank, fmt::format("rank {} {}", state.rank, deed)};
-}
-
 void Runtime::fail_job(Lock& lock, std::string_view deed) {
   if (state.over()) return;
   if (lock) {
-    state.engine.fail(own_fault(deed));
+    state.engine.fail(fault_of(state.rank, deed));
     state.collect();
     driver.request_progress();
     return;
   }
   state.network.cancel_zero_copy();
-  if (state.reductions.fail_after_function(own_fault(deed))) return;
+  if (state.reductions.fail_after_function(fault_of(state.rank, deed))) return;
   // A signal handler has interrupted the engine.
   run_later(
       [this, deed = std::string(deed)] { quietly([&](Lock& held) { fail_job(held, deed); }); });

@@ -93,7 +93,6 @@ class Runtime final : public Executor, public RunningJob {
   /// Stopping takes longer only if a peer is out of reach, or a continuation is slow.
   static constexpr std::chrono::milliseconds time_to_stop{100};
 
-  [[nodiscard]] Failure own_fault(std::string_view deed) const;
   void release(Lock& lock, std::shared_ptr<Group>& group);
   void post_unwatched(Group& group, Kind kind);
   void start_closing(Group& group);
