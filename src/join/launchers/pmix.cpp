@@ -92,6 +92,7 @@ class Pmix final : public LauncherStore {
     const Value size = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     check(size && size->type == PMIX_UINT32 ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, "learn the world");
     world_ = static_cast<int>(size->data.uint32);
+    skips_fences_ = mpi_stage() == MpiStage::finalized && is_on_one_host();
     post(presence_key, "here");
   }
 
@@ -107,7 +108,7 @@ class Pmix final : public LauncherStore {
   }
 
   bool fence(const KeepsWaiting& keeps_waiting) override {
-    if (skips_fences()) return true;
+    if (skips_fences_) return true;
     std::future<pmix_status_t>& done = session.unfinished_fence;
     while (true) {
       if (!done.valid()) done = start_fence();
@@ -138,7 +139,7 @@ class Pmix final : public LauncherStore {
     for (Stopwatch waited;; wait_for({}, std::chrono::milliseconds(1))) {
       if (auto text = get_text(rank, key, PMIX_IMMEDIATE)) return text;
       const bool may_yet_come = mpi_stage() == MpiStage::finalized &&
-                                (skips_fences() || waited.read() < std::chrono::seconds(10));
+                                (skips_fences_ || waited.read() < std::chrono::seconds(10));
       if (!may_yet_come || !keeps_waiting()) return std::nullopt;
     }
   }
@@ -158,10 +159,7 @@ class Pmix final : public LauncherStore {
   static constexpr const char* presence_key = "uvcoll-presence";
   static constexpr pmix_status_t partial_success = -52;  // It has a name only from PMIx 4 on.
 
-  /// Fences that end early get out of step, and some ranks then wait in one that the others never
-  /// enter. On one host none is needed, since the launcher has each value once it is posted.
-  [[nodiscard]] bool skips_fences() const {
-    if (mpi_stage() != MpiStage::finalized) return false;
+  [[nodiscard]] bool is_on_one_host() const {
     const Value here = get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE);
     return here && here->type == PMIX_UINT32 && std::cmp_equal(here->data.uint32, world_);
   }
@@ -206,6 +204,9 @@ class Pmix final : public LauncherStore {
   }
 
   int world_ = 0;
+  /// Fences that end early get out of step, and some ranks then wait in one that the others never
+  /// enter. On one host none is needed, since the launcher has each value once it is posted.
+  bool skips_fences_ = false;
 };
 
 }  // namespace
