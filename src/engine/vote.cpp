@@ -114,7 +114,7 @@ std::optional<int> Vote::leader() const {
 }
 
 std::vector<int> Vote::gone() const {
-  return ranks_that([this](int rank) { return peer(rank).gone; });
+  return ranks_that([this](int rank) { return is_gone(rank); });
 }
 
 std::vector<int> Vote::silent() const {

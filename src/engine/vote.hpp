@@ -88,6 +88,7 @@ class Vote {
   [[nodiscard]] int majority() const noexcept { return (voters() / 2) + 1; }
   /// The rank that this one follows, if any.
   [[nodiscard]] std::optional<int> leader() const;
+  [[nodiscard]] bool is_gone(int rank) const { return peer(rank).gone; }
   [[nodiscard]] std::vector<int> gone() const;
   /// Those that it has not heard from, and that are not gone.
   [[nodiscard]] std::vector<int> silent() const;

@@ -61,7 +61,8 @@ void note_shared_memory(std::vector<PeerAddress>& directory) {
 
 class Join {
  public:
-  Join(JoiningRank& self, const Exchange& exchange) : self_(self), exchange_(exchange) {}
+  Join(JoiningRank& self, const Exchange& exchange, const KeepsWaiting& all_are_there)
+      : self_(self), exchange_(exchange), all_are_there_(all_are_there) {}
 
   RankSetup run() {
     const Introduction own{self_.rank,   self_.world, self_.options.encrypt, self_.options.survive,
@@ -129,7 +130,7 @@ class Join {
     for (int round = 1;; ++round) {
       const Texts texts = tell([&] {
         if (round == 1) read_directory(addresses);
-        const Findings findings = probe_other_hosts(self_, setup_, round);
+        const Findings findings = probe_other_hosts(self_, setup_, round, all_are_there_);
         self_.timer.restart();
         return write_findings(self_.rank, setup_.job, findings);
       });
@@ -145,6 +146,7 @@ class Join {
 
   JoiningRank& self_;
   const Exchange& exchange_;
+  const KeepsWaiting& all_are_there_;
   RankSetup setup_{.job = 0};
   std::optional<MemoryHandover> handover_;
   VoteListeners votes_;
@@ -152,6 +154,8 @@ class Join {
 
 }  // namespace
 
-RankSetup join(JoiningRank& self, const Exchange& exchange) { return Join(self, exchange).run(); }
+RankSetup join(JoiningRank& self, const Exchange& exchange, const KeepsWaiting& all_are_there) {
+  return Join(self, exchange, all_are_there).run();
+}
 
 }  // namespace uvcoll::detail

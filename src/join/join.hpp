@@ -3,6 +3,7 @@
 #include <uvcoll/connect.hpp>
 
 #include "join/joining_rank.hpp"
+#include "join/wait.hpp"
 #include "transport/rank_setup.hpp"
 
 namespace uvcoll::detail {
@@ -14,7 +15,10 @@ namespace uvcoll::detail {
 ///   3. On several hosts, each says whom it could not reach. This is repeated if some were slow.
 ///
 /// A rank that fails in one round still takes part in the next, so that none is left waiting for
-/// it.
-RankSetup join(JoiningRank& self, const Exchange& exchange);
+/// it. An exchange that can see a rank's death ends the probes with `all_are_there`, and must then
+/// throw in its next round.
+RankSetup join(
+    JoiningRank& self, const Exchange& exchange,
+    const KeepsWaiting& all_are_there = [] { return true; });
 
 }  // namespace uvcoll::detail

@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "join/wait.hpp"
 #include "transport/tcp/authenticating_listener.hpp"
 #include "transport/tcp/dialer.hpp"
 #include "transport/tcp/tcp_socket.hpp"
@@ -51,12 +50,12 @@ class Prober {
         partners_(partners_of(self.rank, setup.directory)),
         callers_(partners_.begin(), partners_.end()) {}
 
-  Findings run() {
+  Findings run(const KeepsWaiting& all_are_there) {
     while (advance()) {
       Interests interests;
       listener_.watch(interests);
       for (const Dialer& dialer : dialers_) dialer.watch(interests);
-      wait_for(interests, 20ms);
+      if (wait_for(interests, 20ms).empty() && !all_are_there()) break;
       self_.timer.keeps_waiting([this] { return explain(); });
     }
     findings_.inconclusive =
@@ -162,8 +161,9 @@ PeerError first_trouble(const UnreachableError::Details& details, int own_rank, 
 
 }  // namespace
 
-Findings probe_other_hosts(JoiningRank& self, RankSetup& setup, int round) {
-  return Prober(self, setup, round).run();
+Findings probe_other_hosts(JoiningRank& self, RankSetup& setup, int round,
+                           const KeepsWaiting& all_are_there) {
+  return Prober(self, setup, round).run(all_are_there);
 }
 
 bool may_all_be_slow(const std::vector<Findings>& all) {

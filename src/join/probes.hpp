@@ -8,12 +8,14 @@
 
 #include "join/joining_rank.hpp"
 #include "join/texts.hpp"
+#include "join/wait.hpp"
 
 namespace uvcoll::detail {
 
 /// Dials ranks of every other host, and answers theirs, so that each rank is dialed from each
 /// host. In `setup`'s directory, the addresses that work move to the front.
-Findings probe_other_hosts(JoiningRank& self, RankSetup& setup, int round);
+Findings probe_other_hosts(JoiningRank& self, RankSetup& setup, int round,
+                           const KeepsWaiting& all_are_there);
 
 /// Whether each rank that could not be reached has at least taken someone's connection.
 bool may_all_be_slow(const std::vector<Findings>& all);

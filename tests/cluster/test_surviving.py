@@ -296,6 +296,27 @@ class SeveralHosts(Voting):
         self.assertLessEqual(ports, set(range(7000, 7008)))
         job.finish(left)
 
+    def test_an_address_that_never_answers_holds_nothing_up(self):
+        hosts = self.add_hosts(3, networks=2)
+        for host in hosts:
+            host.filter("iifname eth1 drop")
+        # With no limits, only the refusal at the address that works can end the wait.
+        job = self.start_by_hand(hosts + hosts[:1], MASTER_ADDR=hosts[0].address(),
+                                 UVCOLL_JOIN_TIMEOUT=0, UVCOLL_HOST_TIMEOUT=0)
+        self.lose(job, 1)
+        job.finish(self.lose(job, 2))
+
+    def test_a_death_ends_the_probes(self):
+        first, second, third = self.hosts
+        job = self.start_by_hand([first, first, first, second, third])
+        # From now on these two can make no connection, so their probes wait.
+        second.filter(f"ip saddr {third.address()} tcp flags syn drop")
+        third.filter(f"ip saddr {second.address()} tcp flags syn drop")
+        job.kill(2)
+        self.eventually(lambda: third.address() in second.run("ss", "-tn", "state", "syn-sent"))
+        job.finish(self.lose(job, 4))
+        self.assertNotIn("is waiting for", job.output())
+
     def test_too_few_ports(self):
         ranks = self.start_job(self.hosts[:2], "sum", each=2, UVCOLL_SURVIVE=1,
                                UVCOLL_PORT_RANGE="7000-7006")

@@ -31,7 +31,9 @@ std::vector<int> out_of_reach_after(const UnreachableError& error, const Voters&
 RankSetup join_members(JoiningRank& self, Election& election, Voters& members) {
   RankSetup failed{.rank = self.rank, .world = self.world};
   try {
-    return join(self, [&](const std::string& mine) { return election.exchange(mine, self.timer); });
+    return join(
+        self, [&](const std::string& mine) { return election.exchange(mine, self.timer); },
+        [&] { return election.all_are_there(); });
   } catch (const UnreachableError& error) {
     members.out_of_reach = out_of_reach_after(error, members);
     failed.failure.emplace(error.rank(), error.what());
@@ -68,6 +70,7 @@ RankSetup vote_and_join(const JoiningRank& earlier, const Voters& voters,
   RankSetup setup = join_members(self, election, members);
   for (std::size_t rank = 0; rank != setup.directory.size(); ++rank) {
     members.directory[rank].port = setup.directory[rank].port;
+    members.directory[rank].addresses = setup.directory[rank].addresses;
   }
   setup.given_origin = members.origin;
   setup.regroup = regroup_by_vote(self, std::move(members));

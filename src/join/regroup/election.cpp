@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <utility>
 
@@ -15,6 +16,14 @@ namespace {
 std::vector<int> joined(std::vector<int> ranks, std::span<const int> more) {
   ranks.insert(ranks.end(), more.begin(), more.end());
   return ranks;
+}
+
+bool has_time_for(std::size_t member, JoinTimer& timer) {
+  const auto explain = [member] {
+    return fmt::format("rank {} of the new group to go on", member);
+  };
+  // The lowest knows who is missing, so its limit ends first.
+  return timer.keeps_waiting(explain, std::chrono::seconds(member == 0 ? 2 : 0));
 }
 
 }  // namespace
@@ -60,8 +69,12 @@ void Election::on_frame(int rank, VoteFrame kind, Bytes payload) {
     vote_.receive(rank, decode_voter_state(payload, voters_.count()));
     return;
   }
-  Reader::require(kind == VoteFrame::texts);
   Reader in(payload);
+  if (kind == VoteFrame::loss) {
+    lost_ = decode<int>(in);
+    return;
+  }
+  Reader::require(kind == VoteFrame::texts);
   std::ranges::move(decode<Texts>(in), std::back_inserter(texts_[rank]));
 }
 
@@ -97,56 +110,72 @@ void Election::throw_outcome() const {
 // The exchange.
 
 Texts Election::exchange(const std::string& mine, JoinTimer& timer) {
+  if (!is_lowest()) send_texts(0, {&mine, 1}, timer);
+  Texts texts = is_lowest() ? relay(mine, timer) : await_texts(0, members().size(), timer);
+  if (!lost_) return texts;
+  throw PeerError(*lost_, fmt::format("rank {} was lost while the ranks were regrouping", *lost_));
+}
+
+bool Election::all_are_there() {
+  links_.run_once({});
+  return !finds_loss();
+}
+
+Texts Election::relay(const std::string& mine, JoinTimer& timer) {
   const std::size_t world = members().size();
+  for (const Survivor& member : std::span(members()).subspan(1)) links_.watch(member.rank);
   Texts texts{mine};
-  if (members().front().rank != voters_.rank) {
-    send_texts(0, texts, timer);
-    texts = await_texts(0, world, timer);
-  } else {
-    for (const Survivor& member : std::span(members()).subspan(1)) links_.watch(member.rank);
-    for (std::size_t member = 1; member != world; ++member) {
-      texts.push_back(await_texts(member, 1, timer).front());
-    }
-    for (std::size_t member = 1; member != world; ++member) {
-      if (!texts[member].empty()) send_texts(member, texts, timer);
-    }
-    links_.flush();
+  for (std::size_t member = 1; member != world; ++member) {
+    texts.push_back(await_texts(member, 1, timer).front());
   }
-  const auto lost = static_cast<int>(std::ranges::find(texts, "") - texts.begin());
-  if (lost == std::ssize(texts)) return texts;
-  throw PeerError(lost, fmt::format("rank {} was lost while the ranks were regrouping", lost));
+  for (std::size_t member = 1; member != world; ++member) {
+    if (!lost_) {
+      send_texts(member, texts, timer);
+    } else if (std::cmp_not_equal(member, *lost_)) {
+      send(member, VoteFrame::loss, encoded(*lost_), timer);
+    }
+  }
+  links_.flush();
+  return texts;
 }
 
 Texts Election::await_texts(std::size_t member, std::size_t count, JoinTimer& timer) {
   Texts& received = texts_[members()[member].rank];
-  while (received.size() < count && keeps_waiting_for(member, timer)) links_.run_once();
+  while (received.size() < count && !finds_loss()) {
+    if (has_time_for(member, timer)) {
+      links_.run_once();
+    } else {
+      lost_ = static_cast<int>(member);
+    }
+  }
   return received.size() == count ? std::exchange(received, {}) : Texts(count);
 }
 
 void Election::send_texts(std::size_t member, std::span<const std::string> texts,
                           JoinTimer& timer) {
-  const int rank = members()[member].rank;
-  links_.watch(rank);
   while (!texts.empty()) {
     const auto part = texts.first(std::min(texts_per_item, texts.size()));
-    if (links_.send(rank, VoteFrame::texts, encoded(Texts(part.begin(), part.end())))) {
-      texts = texts.subspan(part.size());
-    } else if (keeps_waiting_for(member, timer)) {
-      links_.run_once();
-    } else {
-      return;
-    }
+    send(member, VoteFrame::texts, encoded(Texts(part.begin(), part.end())), timer);
+    texts = texts.subspan(part.size());
   }
 }
 
-bool Election::keeps_waiting_for(std::size_t member, JoinTimer& timer) {
-  const auto explain = [member] {
-    return fmt::format("rank {} of the new group to go on", member);
-  };
-  // The lowest knows who is missing, so its limit ends first.
-  const std::chrono::seconds extra(member == 0 ? 2 : 0);
-  return !std::ranges::binary_search(vote_.gone(), members()[member].rank) &&
-         timer.keeps_waiting(explain, extra);
+void Election::send(std::size_t member, VoteFrame kind, Bytes payload, JoinTimer& timer) {
+  const int rank = members()[member].rank;
+  links_.watch(rank);
+  while (!links_.send(rank, kind, payload) && !vote_.is_gone(rank) && has_time_for(member, timer)) {
+    links_.run_once();
+  }
+}
+
+/// The lowest watches all members, and the others only it.
+bool Election::finds_loss() {
+  if (lost_) return true;
+  const auto watched = std::span(members()).first(is_lowest() ? members().size() : 1);
+  const auto gone =
+      std::ranges::find_if(watched, std::bind_front(&Vote::is_gone, &vote_), &Survivor::rank);
+  if (gone != watched.end()) lost_ = static_cast<int>(gone - watched.begin());
+  return lost_.has_value();
 }
 
 }  // namespace uvcoll::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <uvcoll/options.hpp>
@@ -22,6 +23,8 @@ class Election {
   std::span<const Survivor> vote();
   /// Throws a `PeerError` if a member is lost, which it numbers as the next generation does.
   Texts exchange(const std::string& mine, JoinTimer& timer);
+  /// False once the next `exchange` is sure to throw. It never waits.
+  bool all_are_there();
 
  private:
   void send_state(int rank);
@@ -30,10 +33,14 @@ class Election {
   [[noreturn]] void throw_outcome() const;
 
   [[nodiscard]] const std::vector<Survivor>& members() const { return vote_.state().members; }
-  /// Empty ones, if that member is lost.
+  [[nodiscard]] bool is_lowest() const { return members().front().rank == voters_.rank; }
+  Texts relay(const std::string& mine, JoinTimer& timer);
+  /// Empty ones, if any member is lost.
   Texts await_texts(std::size_t member, std::size_t count, JoinTimer& timer);
   void send_texts(std::size_t member, std::span<const std::string> texts, JoinTimer& timer);
-  bool keeps_waiting_for(std::size_t member, JoinTimer& timer);
+  /// Waits for a connection, unless that member is gone or too late.
+  void send(std::size_t member, VoteFrame kind, Bytes payload, JoinTimer& timer);
+  bool finds_loss();
 
   const Voters& voters_;
   JoinTimer timer_;
@@ -41,6 +48,7 @@ class Election {
   Stopwatch watch_;
   Duration ticked_{};
   std::map<int, Texts> texts_;  // From each voter; some may come while this one still votes.
+  std::optional<int> lost_;     // A member, as the next generation numbers it.
   VoteLinks links_;
 };
 

@@ -52,8 +52,10 @@ Dialer VoteLinks::dialer_for(int rank) const {
   }
   const PeerAddress& peer = voters_.address_of(rank);
   const bool was_silent = on_silent_host_ && voters_.share_host(rank, *on_silent_host_);
-  return {Dialer::routes_to(peer.addresses, peer.vote_port, voters_.own_addresses), credentials_,
-          greeting,
+  auto routes = Dialer::routes_to(peer.addresses, peer.vote_port, voters_.own_addresses);
+  // The probes have put the address that works first. The others may never answer.
+  if (!routes.empty()) routes.front().is_proven = true;
+  return {routes, credentials_, greeting,
           was_silent ? shorter_limit(host_timeout_, timeout_of_silent_host) : host_timeout_};
 }
 
@@ -63,12 +65,12 @@ bool VoteLinks::send(int rank, VoteFrame kind, Bytes payload) {
   return first != end;
 }
 
-void VoteLinks::run_once() {
+void VoteLinks::run_once(std::chrono::milliseconds most) {
   Interests interests;
   for (const AuthenticatingListener& listener : listeners_) listener.watch(interests);
   for (const auto& [rank, dialer] : dialers_) dialer.watch(interests);
   for (const auto& [rank, channel] : channels_) channel.watch(interests);
-  const auto ready = wait_for(interests, std::exchange(has_news_, false) ? 0ms : 20ms);
+  const auto ready = wait_for(interests, std::exchange(has_news_, false) ? 0ms : most);
   ready_.assign(ready);
   read();
   accept();

@@ -15,7 +15,7 @@
 
 namespace uvcoll::detail {
 
-enum class VoteFrame : std::uint8_t { state, texts };
+enum class VoteFrame : std::uint8_t { state, texts, loss };
 
 /// A voter's connections to the others, for as long as it regroups.
 class VoteLinks {
@@ -35,8 +35,8 @@ class VoteLinks {
   void watch(int rank);
   /// False, and nothing is sent, if there is no connection.
   bool send(int rank, VoteFrame kind, Bytes payload);
-  /// Waits for a moment at most, and handles what has happened.
-  void run_once();
+  /// Waits for that long at most, and handles what has happened.
+  void run_once(std::chrono::milliseconds most = std::chrono::milliseconds(20));
   /// Waits briefly for what has yet to be sent.
   void flush();
 

@@ -74,7 +74,9 @@ Dialer::Result Dialer::advance() {
       host_timeout_ != 0ms && now - last_contact_ > longest_silence(host_timeout_);
   const bool all_given_up =
       std::ranges::all_of(attempts_, [](auto& a) { return a.outcome.has_value(); });
-  return silent_too_long || all_given_up ? likeliest_failure() : Result::pending;
+  const bool has_left = std::ranges::any_of(
+      attempts_, [](auto& a) { return a.route.is_proven && a.outcome == Result::refused; });
+  return silent_too_long || all_given_up || has_left ? likeliest_failure() : Result::pending;
 }
 
 void Dialer::start_next() {

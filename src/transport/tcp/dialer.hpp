@@ -22,6 +22,7 @@ class Dialer {
     std::string name;
     /// Starts a connection. If it cannot, the descriptor is empty and `errno` says why.
     std::function<Descriptor()> open;
+    bool is_proven = false;  // It is known to lead to the rank's host, so its refusal is final.
   };
 
   enum class Result : std::uint8_t {
