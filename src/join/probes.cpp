@@ -110,7 +110,9 @@ class Prober {
     } else if (const auto address = peer_address(*dialer.socket().descriptor)) {
       const HostId host = address_of(dialer.greeting().to).host;
       for (PeerAddress& peer : setup_.directory) {
-        if (peer.host == host) put_first(peer.addresses, {*address});
+        if (peer.host != host) continue;
+        put_first(peer.addresses, {*address});
+        peer.proven = address;
       }
     }
     return true;

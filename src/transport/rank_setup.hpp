@@ -25,9 +25,10 @@ struct PeerAddress {
   HostId host = 0;
   std::string host_name;
   std::uint16_t port = 0;
-  IpAddresses addresses;        // The likeliest first.
-  bool shares_memory = false;   // With the other ranks of its host.
-  std::uint16_t vote_port = 0;  // Under `survive`.
+  IpAddresses addresses;              // The likeliest first.
+  bool shares_memory = false;         // With the other ranks of its host.
+  std::uint16_t vote_port = 0;        // Under `survive`.
+  std::optional<IpAddress> proven{};  // At which this rank's probes have reached that host.
 };
 
 /// Where a rank comes from. Each `regroup` makes a job of the next generation.

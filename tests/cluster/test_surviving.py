@@ -308,7 +308,9 @@ class SeveralHosts(Voting):
 
     def test_a_death_ends_the_probes(self):
         first, second, third = self.hosts
-        job = self.start_by_hand([first, first, first, second, third])
+        # In a range, a rank that has moved on could take the port at which others still seek it.
+        job = self.start_by_hand([first, first, first, second, third],
+                                 UVCOLL_PORT_RANGE="7000-7011")
         # From now on these two can make no connection, so their probes wait.
         second.filter(f"ip saddr {third.address()} tcp flags syn drop")
         third.filter(f"ip saddr {second.address()} tcp flags syn drop")

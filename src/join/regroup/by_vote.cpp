@@ -71,6 +71,7 @@ RankSetup vote_and_join(const JoiningRank& earlier, const Voters& voters,
   for (std::size_t rank = 0; rank != setup.directory.size(); ++rank) {
     members.directory[rank].port = setup.directory[rank].port;
     members.directory[rank].addresses = setup.directory[rank].addresses;
+    members.directory[rank].proven = setup.directory[rank].proven;
   }
   setup.given_origin = members.origin;
   setup.regroup = regroup_by_vote(self, std::move(members));

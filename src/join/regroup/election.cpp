@@ -129,10 +129,10 @@ Texts Election::relay(const std::string& mine, JoinTimer& timer) {
     texts.push_back(await_texts(member, 1, timer).front());
   }
   for (std::size_t member = 1; member != world; ++member) {
-    if (!lost_) {
+    if (lost_) {
+      links_.send(members()[member].rank, VoteFrame::loss, encoded(*lost_));
+    } else {
       send_texts(member, texts, timer);
-    } else if (std::cmp_not_equal(member, *lost_)) {
-      send(member, VoteFrame::loss, encoded(*lost_), timer);
     }
   }
   links_.flush();
@@ -153,18 +153,17 @@ Texts Election::await_texts(std::size_t member, std::size_t count, JoinTimer& ti
 
 void Election::send_texts(std::size_t member, std::span<const std::string> texts,
                           JoinTimer& timer) {
-  while (!texts.empty()) {
-    const auto part = texts.first(std::min(texts_per_item, texts.size()));
-    send(member, VoteFrame::texts, encoded(Texts(part.begin(), part.end())), timer);
-    texts = texts.subspan(part.size());
-  }
-}
-
-void Election::send(std::size_t member, VoteFrame kind, Bytes payload, JoinTimer& timer) {
   const int rank = members()[member].rank;
   links_.watch(rank);
-  while (!links_.send(rank, kind, payload) && !vote_.is_gone(rank) && has_time_for(member, timer)) {
-    links_.run_once();
+  while (!texts.empty() && !lost_) {
+    const auto part = texts.first(std::min(texts_per_item, texts.size()));
+    if (links_.send(rank, VoteFrame::texts, encoded(Texts(part.begin(), part.end())))) {
+      texts = texts.subspan(part.size());
+    } else if (!vote_.is_gone(rank) && has_time_for(member, timer)) {
+      links_.run_once();
+    } else {
+      return;
+    }
   }
 }
 

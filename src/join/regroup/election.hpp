@@ -38,8 +38,6 @@ class Election {
   /// Empty ones, if any member is lost.
   Texts await_texts(std::size_t member, std::size_t count, JoinTimer& timer);
   void send_texts(std::size_t member, std::span<const std::string> texts, JoinTimer& timer);
-  /// Waits for a connection, unless that member is gone or too late.
-  void send(std::size_t member, VoteFrame kind, Bytes payload, JoinTimer& timer);
   bool finds_loss();
 
   const Voters& voters_;

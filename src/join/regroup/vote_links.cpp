@@ -52,10 +52,8 @@ Dialer VoteLinks::dialer_for(int rank) const {
   }
   const PeerAddress& peer = voters_.address_of(rank);
   const bool was_silent = on_silent_host_ && voters_.share_host(rank, *on_silent_host_);
-  auto routes = Dialer::routes_to(peer.addresses, peer.vote_port, voters_.own_addresses);
-  // The probes have put the address that works first. The others may never answer.
-  if (!routes.empty()) routes.front().is_proven = true;
-  return {routes, credentials_, greeting,
+  return {Dialer::routes_to(peer.addresses, peer.vote_port, voters_.own_addresses, peer.proven),
+          credentials_, greeting,
           was_silent ? shorter_limit(host_timeout_, timeout_of_silent_host) : host_timeout_};
 }
 

@@ -73,9 +73,9 @@ VoteListeners Voters::next_listeners(PortRange range) const {
   const std::vector<int> here = on_host_of(rank);
   if (std::ssize(here) == count()) return opened;
 
-  // Nobody accepts on it yet, so on a port of a neighbour that has died, it would make that seem
-  // busy.
-  std::vector<std::uint16_t> taken;
+  // Nobody accepts on it yet, so on the port of a rank that has died or moved on, it would make
+  // that seem busy.
+  std::vector<std::uint16_t> taken = last_vote_ports;
   for (const int neighbour : here) {
     taken.insert(taken.end(), {address_of(neighbour).port, address_of(neighbour).vote_port});
   }
@@ -92,6 +92,10 @@ Voters Voters::next(std::span<const Survivor> members, VoteListeners opened) con
     if (directory.empty()) continue;
     later.directory.emplace_back(address_of(member.rank)).vote_port =
         static_cast<std::uint16_t>(member.port);
+  }
+  if (directory.empty()) return later;
+  for (const int neighbour : on_host_of(rank)) {
+    later.last_vote_ports.push_back(address_of(neighbour).vote_port);
   }
   return later;
 }

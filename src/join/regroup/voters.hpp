@@ -53,6 +53,8 @@ struct Voters {
   IpAddresses own_addresses;
   VoteListeners listeners;
   std::vector<int> out_of_reach{};  // As the probes of this job's join have found.
+  /// This host's in the last vote, at which a slow rank may still be calling.
+  std::vector<std::uint16_t> last_vote_ports{};
 };
 
 }  // namespace uvcoll::detail

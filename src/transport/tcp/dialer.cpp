@@ -24,7 +24,8 @@ constexpr auto longest_attentive_gap = 1s;
 }  // namespace
 
 std::vector<Dialer::Route> Dialer::routes_to(const IpAddresses& addresses, std::uint16_t port,
-                                             const IpAddresses& sources) {
+                                             const IpAddresses& sources,
+                                             const std::optional<IpAddress>& proven) {
   // Hosts often share an address, such as a container bridge's. A refusal from this host's own
   // would say that the rank had left.
   IpAddresses elsewhere = addresses;
@@ -35,7 +36,8 @@ std::vector<Dialer::Route> Dialer::routes_to(const IpAddresses& addresses, std::
       routes.push_back({fmt::format("{} port {}", address.text(), port),
                         [address, port, source = closest_to(address, sources)] {
                           return start_connecting(address, port, source);
-                        }});
+                        },
+                        proven && address == *proven && address.link == proven->link});
     }
   }
   return routes;

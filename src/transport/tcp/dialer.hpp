@@ -36,7 +36,8 @@ class Dialer {
 
   /// Connections start from the most fitting of `sources`, if there are any.
   static std::vector<Route> routes_to(const IpAddresses& addresses, std::uint16_t port,
-                                      const IpAddresses& sources = {});
+                                      const IpAddresses& sources = {},
+                                      const std::optional<IpAddress>& proven = {});
   /// To the socket of this host that `listen_as(id, number)` has made.
   static Route route_to_unix_socket(std::string name, JobId id, int number, Users users);
 
