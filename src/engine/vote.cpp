@@ -19,23 +19,24 @@ using Stage = VoterState::Stage;
 constexpr std::chrono::milliseconds time_to_lead{100};
 
 using VoterFields = std::tuple<std::uint64_t, std::uint64_t, int, std::vector<int>, std::uint8_t,
-                               Stage, Ballot, Ballot, std::vector<Survivor>>;
+                               Stage, Ballot, Ballot, std::vector<Survivor>, std::vector<int>>;
 
 }  // namespace
 
 Encoded encode_voter_state(const VoterState& s) {
   return encoded(VoterFields(s.generation, s.version, s.port, s.out_of_reach, s.overdue, s.stage,
-                             s.promised, s.accepted, s.members));
+                             s.promised, s.accepted, s.members, s.missed));
 }
 
 VoterState decode_voter_state(Bytes bytes, int voters) {
   Reader in(bytes);
   VoterState s;
   std::tie(s.generation, s.version, s.port, s.out_of_reach, s.overdue, s.stage, s.promised,
-           s.accepted, s.members) = decode<VoterFields>(in);
+           s.accepted, s.members, s.missed) = decode<VoterFields>(in);
   const auto is_voter = [voters](int rank) { return rank >= 0 && rank < voters; };
   Reader::require(in.done() && s.stage <= Stage::finished &&
                   std::ranges::all_of(s.out_of_reach, is_voter) &&
+                  std::ranges::all_of(s.missed, is_voter) &&
                   std::ranges::all_of(s.members, is_voter, &Survivor::rank) &&
                   std::ranges::is_sorted(s.members, std::less_equal(), &Survivor::rank));
   return s;
@@ -57,6 +58,8 @@ void Vote::receive(int from, VoterState state) {
   sender.heard_at = now_;
   if (sender.state && sender.state->version >= state.version) return;
   if (state.overdue) limit_ = std::min(limit_, now_);
+  // Or else each rank would find out for itself only once its turn to lead had come.
+  for (const int rank : state.missed) peer(rank).missed = true;
   if (state.stage > own_.stage) {
     own_.stage = state.stage;
     own_.members = state.members;
@@ -77,6 +80,7 @@ std::vector<int> Vote::advance() {
     own_.stage = Stage::finished;
   }
   outcome_ = find_outcome(leads);
+  if (outcome_ == Outcome::no_majority) own_.missed = gone();
   if (own_ != published_) {
     ++own_.version;
     published_ = own_;
@@ -244,7 +248,7 @@ std::vector<int> Vote::recipients(bool leads) {
     if (is_awake(rank) && now_ - other.sent_at >= beat()) return true;
     const bool wants_result = other.state && own_.stage != Stage::voting;
     return rank != rank_ && other.version_sent != own_.version &&
-           (wants_result || (!other.gone && (leads || rank == followed)));
+           (wants_result || (!other.gone && (leads || rank == followed || other.missed)));
   });
   for (const int rank : ranks) {
     peer(rank).version_sent = own_.version;

@@ -48,6 +48,7 @@ struct VoterState {
   Ballot promised{};
   Ballot accepted{};
   std::vector<Survivor> members{};  // What it has accepted, in the order of their ranks.
+  std::vector<int> missed{};        // It has given up for lack of these.
 
   friend bool operator==(const VoterState&, const VoterState&) = default;
 };
@@ -99,6 +100,7 @@ class Vote {
   struct Peer {
     std::optional<VoterState> state;
     bool gone = false;
+    bool missed = false;  // By a rank that has given up.
     std::optional<std::uint64_t> version_sent;
     Duration heard_at{};
     Duration sent_at{};

@@ -198,11 +198,10 @@ std::string advice_on_reaching(const PeerAddress& rank, PortRange ports) {
   return fmt::format(
       "If a firewall is in the way, {}. If the address is on the wrong network, name the right "
       "interface in UVCOLL_IFACE",
-      ports.first == 0
-          ? "open a range of TCP ports on every host, one for each of its ranks, and name it as in "
-            "UVCOLL_PORT_RANGE=50000-50063"
-          : fmt::format("open TCP ports {}-{} (UVCOLL_PORT_RANGE) on every host", ports.first,
-                        ports.last));
+      ports.first == 0 ? "open a range of TCP ports on every host, one for each of its ranks (four "
+                         "with survive), and name it as in UVCOLL_PORT_RANGE=50000-50063"
+                       : fmt::format("open TCP ports {}-{} (UVCOLL_PORT_RANGE) on every host",
+                                     ports.first, ports.last));
 }
 
 }  // namespace uvcoll::detail

@@ -82,6 +82,9 @@ void check_sum(Comm& comm, std::size_t count, int scale, int bits) {
 void work(Comm& comm) try {
   // Said before any call, since a group may fail before its members have heard of each other.
   const auto& origin = uvcoll::detail::GroupHandle::of(comm).runtime()->state.origin;
+  if (origin.generation == 1 && variable("STOPS_AFTER_REGROUP") == variable("RANK")) {
+    (void)std::raise(SIGSTOP);
+  }
   say("group " + to_string(origin.job) + " " + to_string(origin.generation) + " " +
       to_string(comm.rank()) + " " + to_string(comm.world()) + " " + to_string(comm.origin()) +
       (comm.is_replacement() ? " 1" : " 0"));

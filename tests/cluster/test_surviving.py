@@ -22,6 +22,10 @@ def has_socket(pid):
         return False
 
 
+def is_stopped(pid):
+    return "\nState:\tT" in Path(f"/proc/{pid}/status").read_text()
+
+
 class Surviving(Case):
     def new_job(self):
         job = Survivors()
@@ -302,8 +306,11 @@ class SeveralHosts(Voting):
             host.filter("iifname eth1 drop")
         # With no limits, only the refusal at the address that works can end the wait.
         job = self.start_by_hand(hosts + hosts[:1], MASTER_ADDR=hosts[0].address(),
-                                 UVCOLL_JOIN_TIMEOUT=0, UVCOLL_HOST_TIMEOUT=0)
-        self.lose(job, 1)
+                                 UVCOLL_JOIN_TIMEOUT=0, UVCOLL_HOST_TIMEOUT=0,
+                                 STOPS_AFTER_REGROUP=2)
+        job.kill(1)
+        # The second victim has then yet to speak in the new job.
+        self.eventually(lambda: is_stopped(job.running()[2].pid))
         job.finish(self.lose(job, 2))
 
     def test_a_death_ends_the_probes(self):
@@ -322,7 +329,7 @@ class SeveralHosts(Voting):
     def test_too_few_ports(self):
         ranks = self.start_job(self.hosts[:2], "sum", each=2, UVCOLL_SURVIVE=1,
                                UVCOLL_PORT_RANGE="7000-7006")
-        self.assert_fail(ranks, "with survive this host's 2 ranks need 8 ports")
+        self.assert_fail(ranks, "it has 7, and with survive this host needs 8, which is 4 for each")
 
     def test_a_stopped_rank_wakes_late(self):
         job = self.start_by_hand(self.layout, UVCOLL_JOIN_TIMEOUT=SHORT_JOIN)

@@ -35,10 +35,12 @@ Election::Election(const Voters& voters, const Options& options, const RegroupHi
       vote_({static_cast<std::uint64_t>(voters.origin.generation), voters.rank, voters.count(),
              timer_.limit(), next_port, joined(voters.out_of_reach, hints.excluded)}),
       links_(
-          voters, options.host_timeout, hints.on_silent_host,
+          voters, options.host_timeout,
           {std::bind_front(&Election::send_state, this), std::bind_front(&Election::on_frame, this),
            std::bind_front(&Vote::note_gone, &vote_)}) {
   for (const int rank : hints.excluded) vote_.note_gone(rank);
+  if (!hints.on_silent_host) return;
+  for (const int rank : voters.on_host_of(*hints.on_silent_host)) links_.note_waited_for(rank);
 }
 
 // The vote.
@@ -66,7 +68,9 @@ void Election::send_state(int rank) {
 
 void Election::on_frame(int rank, VoteFrame kind, Bytes payload) {
   if (kind == VoteFrame::state) {
-    vote_.receive(rank, decode_voter_state(payload, voters_.count()));
+    VoterState state = decode_voter_state(payload, voters_.count());
+    for (const int missed : state.missed) links_.note_waited_for(missed);
+    vote_.receive(rank, std::move(state));
     return;
   }
   Reader in(payload);

@@ -11,17 +11,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For a host whose silence has failed the job, and that has had its whole `host_timeout`.
-constexpr std::chrono::milliseconds timeout_of_silent_host = 3s;
+/// The `host_timeout` for a rank that has had the whole of one.
+constexpr std::chrono::milliseconds brief_timeout = 3s;
 
 }  // namespace
 
-VoteLinks::VoteLinks(const Voters& voters, std::chrono::milliseconds host_timeout,
-                     std::optional<int> on_silent_host, Hooks hooks)
+VoteLinks::VoteLinks(const Voters& voters, std::chrono::milliseconds host_timeout, Hooks hooks)
     : voters_(voters),
       credentials_(voters.credentials()),
       host_timeout_(host_timeout),
-      on_silent_host_(on_silent_host),
       hooks_(std::move(hooks)) {
   const auto& [on_host, on_network] = voters.listeners;
   listeners_.emplace_back(on_host, credentials_, voters.rank, voters.count());
@@ -51,10 +49,9 @@ Dialer VoteLinks::dialer_for(int rank) const {
             0ms};
   }
   const PeerAddress& peer = voters_.address_of(rank);
-  const bool was_silent = on_silent_host_ && voters_.share_host(rank, *on_silent_host_);
   return {Dialer::routes_to(peer.addresses, peer.vote_port, voters_.own_addresses, peer.proven),
           credentials_, greeting,
-          was_silent ? shorter_limit(host_timeout_, timeout_of_silent_host) : host_timeout_};
+          waited_for_.contains(rank) ? shorter_limit(host_timeout_, brief_timeout) : host_timeout_};
 }
 
 bool VoteLinks::send(int rank, VoteFrame kind, Bytes payload) {

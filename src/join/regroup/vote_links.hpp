@@ -5,7 +5,7 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <optional>
+#include <set>
 
 #include "join/regroup/voters.hpp"
 #include "transport/control/channel.hpp"
@@ -28,9 +28,10 @@ class VoteLinks {
     std::function<void(int rank)> on_gone;
   };
 
-  VoteLinks(const Voters& voters, std::chrono::milliseconds host_timeout,
-            std::optional<int> on_silent_host, Hooks hooks);
+  VoteLinks(const Voters& voters, std::chrono::milliseconds host_timeout, Hooks hooks);
 
+  /// Somebody has waited for `rank` already, so from now on it gets only a brief try.
+  void note_waited_for(int rank) { waited_for_.insert(rank); }
   /// Keeps a connection to `rank` from now on, until it is gone.
   void watch(int rank);
   /// False, and nothing is sent, if there is no connection.
@@ -50,7 +51,7 @@ class VoteLinks {
   const Voters& voters_;
   Credentials credentials_;
   std::chrono::milliseconds host_timeout_;
-  std::optional<int> on_silent_host_;
+  std::set<int> waited_for_;
   Hooks hooks_;
   std::list<AuthenticatingListener> listeners_;
   std::map<int, Dialer> dialers_;

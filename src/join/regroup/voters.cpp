@@ -33,8 +33,8 @@ void VoteListeners::listen_on_network(PortRange range, std::size_t ranks,
       range.first != 0 && ports < ports_of_survivor * ranks) {
     throw UsageError(fmt::format(
         "the port range {}-{} (UVCOLL_PORT_RANGE) is too small: it has {}, and with survive this "
-        "host's {} ranks need {} ports",
-        range.first, range.last, ports, ranks, ports_of_survivor * ranks));
+        "host needs {}, which is {} for each of its ranks",
+        range.first, range.last, ports, ports_of_survivor * ranks, ports_of_survivor));
   }
   std::vector<SharedDescriptor> tried;  // Kept open, so that each try gets another port.
   do {

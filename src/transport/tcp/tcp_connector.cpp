@@ -19,6 +19,10 @@ TcpConnector::TcpConnector(RankSetup& setup, const Options& options, Hooks hooks
       port_range_(options.port_range),
       host_timeout_(options.host_timeout),
       hooks_(std::move(hooks)) {
+  // A firewall may refuse at one address only, and a job that cannot regroup must try them all.
+  if (!options.survive) {
+    for (PeerAddress& peer : directory_) peer.proven.reset();
+  }
   if (setup.network_listener) {
     loopback_ = {*IpAddress::parse("127.0.0.1"), own_port(*setup.network_listener)};
     listeners_.emplace_back(std::move(setup.network_listener), credentials_, rank_, world_,
@@ -60,9 +64,10 @@ TcpConnector::Endpoint TcpConnector::endpoint_for(int peer) {
 
 void TcpConnector::dial(int peer, Greeting::Purpose purpose, std::uint64_t group,
                         Endpoint endpoint) {
-  const auto routes = is_remote(peer) ? Dialer::routes_to(address_of(peer).addresses,
-                                                          address_of(peer).port, own_addresses_)
-                                      : Dialer::routes_to({endpoint.address}, endpoint.port);
+  const auto routes = is_remote(peer)
+                          ? Dialer::routes_to(address_of(peer).addresses, address_of(peer).port,
+                                              own_addresses_, address_of(peer).proven)
+                          : Dialer::routes_to({endpoint.address}, endpoint.port);
   dialers_.emplace_back(routes, credentials_,
                         Greeting{protocol_version, rank_, peer, world_, purpose, group},
                         host_timeout_);

@@ -40,6 +40,29 @@ TEST_CASE("ranks go on as one group or not at all", "[regroup]") {
   }
 }
 
+TEST_CASE("when a leader gives up, all its followers try the ranks that it missed", "[regroup]") {
+  using detail::Vote;
+  const auto vote_of = [](int rank) {
+    return Vote({.generation = 0, .rank = rank, .voters = 6, .limit = std::chrono::hours(1)});
+  };
+  Vote leader = vote_of(0);
+  Vote last = vote_of(2);
+  last.receive(1, vote_of(1).state());
+  const std::vector missed{3, 4, 5};
+  for (const int rank : missed) leader.note_gone(rank);
+  leader.advance();
+  REQUIRE(leader.outcome() == Vote::Outcome::no_majority);
+
+  // It does not take the leader's word, since it may reach those ranks.
+  last.receive(0, leader.state());
+  last.note_gone(0);
+  CHECK(last.advance() == std::vector{1, 3, 4, 5});
+  CHECK(last.outcome() == Vote::Outcome::pending);
+  for (const int rank : missed) last.note_gone(rank);
+  last.advance();
+  CHECK(last.outcome() == Vote::Outcome::no_majority);
+}
+
 TEST_CASE("a voter's state is decoded exactly, or refused", "[regroup]") {
   constexpr int voters = 4;
   const VoterState sound{.generation = 7,
@@ -50,7 +73,8 @@ TEST_CASE("a voter's state is decoded exactly, or refused", "[regroup]") {
                          .stage = VoterState::Stage::decided,
                          .promised = {3, 2},
                          .accepted = {2, 1},
-                         .members = {{0, 5000}, {3, 5003}}};
+                         .members = {{0, 5000}, {3, 5003}},
+                         .missed = {2}};
   const auto is_refused = [](detail::Bytes bytes) {
     try {
       detail::decode_voter_state(bytes, voters);
@@ -76,6 +100,7 @@ TEST_CASE("a voter's state is decoded exactly, or refused", "[regroup]") {
   CHECK(is_refused_with(&VoterState::stage, VoterState::Stage{3}));
   CHECK(is_refused_with(&VoterState::out_of_reach, {-1}));
   CHECK(is_refused_with(&VoterState::out_of_reach, {voters}));
+  CHECK(is_refused_with(&VoterState::missed, {voters}));
   CHECK(is_refused_with(&VoterState::members, {{-1, 0}}));
   CHECK(is_refused_with(&VoterState::members, {{voters, 0}}));
   CHECK(is_refused_with(&VoterState::members, {{2, 0}, {1, 0}}));
