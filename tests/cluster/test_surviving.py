@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 
 from case import HANG, PORT, Case
@@ -325,6 +326,27 @@ class SeveralHosts(Voting):
         self.eventually(lambda: third.address() in second.run("ss", "-tn", "state", "syn-sent"))
         job.finish(self.lose(job, 4))
         self.assertNotIn("is waiting for", job.output())
+
+    def test_the_last_votes_port_serves_if_no_other_is_free(self):
+        hosts = self.hosts + self.add_hosts(1)
+        job = self.start_by_hand(hosts, UVCOLL_PORT_RANGE="7000-7003")
+        self.lose(job, 3)
+
+        def free_ports():
+            return set(range(7000, 7004)) - {port for _, port in hosts[0].listeners()}
+
+        self.eventually(lambda: len(free_ports()) == 2)
+        other, = free_ports() - {7000}  # The first vote had that.
+        holder = hosts[0].start(sys.executable, "-uc", "import socket; "
+                                f"held = socket.create_server(('', {other})); input('ready\\n')")
+        self.await_ready([holder])
+        job.send(signal.SIGSTOP, 1)  # So that the vote lasts until the port is free again.
+        job.kill(2)
+        self.eventually(lambda: 7000 not in free_ports() or 0 not in job.running())
+        holder.kill()
+        holder.wait()
+        job.send(signal.SIGCONT, 1)
+        job.finish([0, 1])
 
     def test_too_few_ports(self):
         ranks = self.start_job(self.hosts[:2], "sum", each=2, UVCOLL_SURVIVE=1,

@@ -7,14 +7,8 @@
 #include "transport/tcp/tcp_socket.hpp"
 
 namespace uvcoll::detail {
-namespace {
 
 using namespace std::chrono_literals;
-
-/// The `host_timeout` for a rank that has had the whole of one.
-constexpr std::chrono::milliseconds brief_timeout = 3s;
-
-}  // namespace
 
 VoteLinks::VoteLinks(const Voters& voters, std::chrono::milliseconds host_timeout, Hooks hooks)
     : voters_(voters),
@@ -50,8 +44,7 @@ Dialer VoteLinks::dialer_for(int rank) const {
   }
   const PeerAddress& peer = voters_.address_of(rank);
   return {Dialer::routes_to(peer.addresses, peer.vote_port, voters_.own_addresses, peer.proven),
-          credentials_, greeting,
-          waited_for_.contains(rank) ? shorter_limit(host_timeout_, brief_timeout) : host_timeout_};
+          credentials_, greeting, host_timeout_};
 }
 
 bool VoteLinks::send(int rank, VoteFrame kind, Bytes payload) {
@@ -96,6 +89,7 @@ void VoteLinks::accept() {
 
 void VoteLinks::dial() {
   for (auto next = dialers_.begin(); next != dialers_.end();) {
+    if (waited_for_.erase(next->first) != 0) next->second.hurry();
     const Dialer::Result result = next->second.advance();
     const auto current = next++;
     if (result == Dialer::Result::pending) continue;

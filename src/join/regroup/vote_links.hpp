@@ -30,7 +30,7 @@ class VoteLinks {
 
   VoteLinks(const Voters& voters, std::chrono::milliseconds host_timeout, Hooks hooks);
 
-  /// Somebody has waited for `rank` already, so from now on it gets only a brief try.
+  /// Somebody has waited for `rank` already, so its dialer, or the next, is hurried.
   void note_waited_for(int rank) { waited_for_.insert(rank); }
   /// Keeps a connection to `rank` from now on, until it is gone.
   void watch(int rank);

@@ -75,11 +75,17 @@ VoteListeners Voters::next_listeners(PortRange range) const {
 
   // Nobody accepts on it yet, so on the port of a rank that has died or moved on, it would make
   // that seem busy.
-  std::vector<std::uint16_t> taken = last_vote_ports;
+  std::vector<std::uint16_t> taken;
   for (const int neighbour : here) {
     taken.insert(taken.end(), {address_of(neighbour).port, address_of(neighbour).vote_port});
   }
-  opened.listen_on_network(range, here.size(), taken);
+  std::vector<std::uint16_t> avoided = last_vote_ports;
+  avoided.insert(avoided.end(), taken.begin(), taken.end());
+  try {
+    opened.listen_on_network(range, here.size(), avoided);
+  } catch (const Error&) {  // An old job may still hold the rest of the range.
+    opened.listen_on_network(range, here.size(), taken);
+  }
   return opened;
 }
 

@@ -18,6 +18,7 @@ using namespace std::chrono_literals;
 
 constexpr auto between_starts = 100ms;
 constexpr auto between_retries = 300ms;
+constexpr auto brief_try = 2s;
 /// A longer gap between calls means that this rank was busy, which says nothing about the host.
 constexpr auto longest_attentive_gap = 1s;
 
@@ -72,8 +73,9 @@ Dialer::Result Dialer::advance() {
   }
   if (std::ranges::none_of(attempts_, under_way)) start_next();
 
-  const bool silent_too_long =
-      host_timeout_ != 0ms && now - last_contact_ > longest_silence(host_timeout_);
+  const auto silence = now - last_contact_;
+  const bool silent_too_long = host_timeout_ != 0ms && (silence > longest_silence(host_timeout_) ||
+                                                        (is_hurried_ && silence > brief_try));
   const bool all_given_up =
       std::ranges::all_of(attempts_, [](auto& a) { return a.outcome.has_value(); });
   const bool has_left = std::ranges::any_of(
@@ -102,6 +104,7 @@ void Dialer::advance(Attempt& attempt) {
     case Handshake::Step::pending:
       if (!handshake.is_connected()) return;
       last_contact_ = Clock::now();
+      is_hurried_ = false;
       attempt.outcome.reset();
       return;
     case Handshake::Step::done: socket_ = handshake.socket(); return;

@@ -44,6 +44,9 @@ class Dialer {
   Dialer(const std::vector<Route>& routes, const Credentials& credentials, const Greeting& greeting,
          std::chrono::milliseconds host_timeout);
 
+  /// For a host that has been waited for already: unless it answers, it gets only a brief try.
+  void hurry() noexcept { is_hurried_ = true; }
+
   /// Never waits. Call it when `watch` says so, and every few milliseconds besides.
   Result advance();
   void watch(Interests& interests) const;
@@ -80,6 +83,7 @@ class Dialer {
   Credentials credentials_;
   Greeting greeting_;
   std::chrono::milliseconds host_timeout_;
+  bool is_hurried_ = false;
   std::size_t next_ = 0;
   Clock::time_point next_start_;
   Clock::time_point last_contact_ = Clock::now();
